@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(sim)
+add_subdirectory(unit)
+add_subdirectory(contract)
+add_subdirectory(preload)
+if(HBMSHIM_CUDA_PROGRAMS)
+  add_subdirectory(gpu)
+endif()
