@@ -1,0 +1,72 @@
+// Control of the simulated driver, for tests. The functions are exported by its libcuda.so.1, act on the
+// calling process only, and may be called from any thread, before cuInit too.
+//
+// Environment, read by cuInit and nvmlInit:
+//   CUDASIM_DEVICES=16G,16G       the cards (default: one of 16G; at most 16)
+//   CUDA_VISIBLE_DEVICES          indexes or UUIDs, as with the real driver; NVML keeps the physical order
+//   CUDASIM_STATE=file            processes that name one file share the cards
+//   CUDASIM_DRIVER_VERSION=12020  an older driver (default 13000)
+//   CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
+//   CUDASIM_MPS=1                 the process is an MPS client
+//   CUDASIM_CONTEXT_BYTES=64M     what a context costs
+//   CUDASIM_QUERY_PROGRESS=8      the n-th query of a pending event or stream runs its work; 0 means never
+//
+// Card i has the UUID GPU-51d0000i-0000-4000-8000-00000000000i, with i as one hexadecimal digit.
+//
+// A `function` below is an entry point's name without version or stream suffix ("cuMemAlloc" stands for
+// cuMemAlloc_v2, "cuLaunchKernel" for cuLaunchKernel_ptsz too); a suffix is accepted and ignored. NULL stands
+// for any function but cuGetErrorName and cuGetErrorString. An unknown name aborts the process.
+#pragma once
+
+#include <cuda.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The nth next call (1 is the very next) returns `error` and has no other effect.
+void cudasim_fail_once(const char* function, unsigned nth, CUresult error);
+// The same for the nth next call and every later one, until cudasim_reset.
+void cudasim_fail_from(const char* function, unsigned nth, CUresult error);
+// How many calls were made to fail since the last cudasim_reset.
+unsigned cudasim_faults_fired(void);
+// The name of the last of them, or NULL.
+const char* cudasim_last_fault(void);
+
+// Calls since the last cudasim_reset, failed ones included.
+unsigned long long cudasim_calls(const char* function);
+
+// Each later call sleeps before it does anything.
+void cudasim_delay(const char* function, unsigned milliseconds);
+// Each later call waits, before it does anything, until cudasim_unblock or cudasim_reset.
+void cudasim_block(const char* function);
+void cudasim_unblock(const char* function);
+// Returns 1 as soon as a call is held by cudasim_block, or 0 when the time is up.
+int cudasim_wait_until_blocked(const char* function, unsigned timeout_milliseconds);
+
+// From `cuda_version` on, cuGetProcAddress answers for `function` with an address that no export has, as a
+// future driver would. Calling that address returns CUDA_ERROR_NOT_SUPPORTED.
+void cudasim_offer_newer_variant(const char* function, int cuda_version);
+
+// Forgets all faults, delays, blocks, newer variants and call counts.
+void cudasim_reset(void);
+
+struct CudasimLive {
+  size_t handles;        // VMM allocations that the process still holds, by a handle or by a mapping
+  size_t mappings;       // made by cuMemMap
+  size_t reservations;   // made by cuMemAddressReserve
+  size_t streams;        // default streams are not counted
+  size_t events;         //
+  size_t native_blocks;  // made by cuMemAlloc or cuMemAllocPitch
+  size_t contexts;       // active primary contexts included
+  size_t pending_work;   // stream operations that have not run yet
+  size_t handle_bytes;   // the size of `handles`
+};
+struct CudasimLive cudasim_live(void);
+
+// 1 if cuMemMap put memory behind the address.
+int cudasim_is_vmm(CUdeviceptr address);
+
+#ifdef __cplusplus
+}
+#endif
