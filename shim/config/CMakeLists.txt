@@ -1,0 +1,13 @@
+hbmshim_layer(hbmshim_config
+  SOURCES
+    config_file.cpp
+    config_lines.cpp
+    names.cpp
+    printable.cpp
+    settings.cpp
+    surroundings.cpp
+    table.cpp
+    text.cpp
+    text_file.cpp
+    utf16.cpp
+    values.cpp)

@@ -30,6 +30,7 @@ struct Settings {
   LogLevel log = LogLevel::kWarn;
   std::string log_file;     // empty: stderr
   std::string runtime_dir;  // empty: a private folder of the user's
+  std::string config_file;  // the further file that was read, if any
 
   bool operator==(const Settings&) const = default;
 };
@@ -43,6 +44,9 @@ struct Loaded {
 
 // Reads /etc/hbmshim.conf, then the file that HBMSHIM_CONFIG names, then the environment; later ones win.
 Loaded load();
+
+// The same, with the file at `path` in the place of /etc/hbmshim.conf.
+Loaded load_with_system_file(const std::string& path);
 
 // Whether the environment alone turns the shim off. Opens no file and allocates nothing, so that a symbol
 // lookup can ask before cuInit.

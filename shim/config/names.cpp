@@ -1,0 +1,64 @@
+#include "shim/config/names.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shim/config/text.h"
+
+namespace hbmshim::config {
+namespace {
+
+std::string as_key(std::string_view name) {
+  consume(name, "--");
+  std::string spelled(name);
+  for (char& letter : spelled) letter = letter == '-' || letter == ' ' ? '_' : to_lower(letter);
+  std::string_view key = spelled;
+  consume(key, kVariablePrefix);
+  return std::string(key);
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// Smaller is nearer. A word too many or too few (pool_size, native) is as likely a slip as two wrong letters.
+std::pair<std::size_t, std::size_t> remoteness(std::string_view typed, std::string_view key) {
+  constexpr std::size_t kCostOfWord = 2;
+  const std::size_t edits = edit_distance(typed, key);
+  const bool one_holds_other =
+      typed.find(key) != std::string_view::npos || key.find(typed) != std::string_view::npos;
+  return {one_holds_other ? std::min(edits, kCostOfWord) : edits, edits};
+}
+
+}  // namespace
+
+const SettingSpec* find_setting(std::string_view name) {
+  const std::string key = as_key(name);
+  for (const SettingSpec& setting : all_settings()) {
+    if (setting.key() == key) return &setting;
+  }
+  return nullptr;
+}
+
+const SettingSpec& nearest_setting(std::string_view name) {
+  const std::string typed = as_key(name);
+  const auto settings = all_settings();
+  return *std::min_element(settings.begin(), settings.end(), [&](const auto& left, const auto& right) {
+    return remoteness(typed, left.key()) < remoteness(typed, right.key());
+  });
+}
+
+}  // namespace hbmshim::config

@@ -1,0 +1,24 @@
+// The library's only view of the environment. A set-user-ID or otherwise privileged program sees an empty
+// one, since whoever started it must not choose the files that it reads and writes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hbmshim::config {
+
+// Nothing if the variable is unset or empty.
+std::optional<std::string> environment_value(const char* name);
+
+// The same without allocating: empty if unset, and valid until the environment changes.
+std::string_view environment_view(const char* name) noexcept;
+
+// Whether the name of any variable that is not empty starts with `name_prefix`.
+bool environment_has_prefix(std::string_view name_prefix);
+
+// The names of the variables that are not empty.
+std::vector<std::string> environment_names();
+
+}  // namespace hbmshim::config

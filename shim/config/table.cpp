@@ -1,0 +1,184 @@
+#include "shim/config/table.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <utility>
+
+#include "shim/config/printable.h"
+#include "shim/config/text.h"
+#include "shim/config/values.h"
+
+namespace hbmshim::config {
+namespace {
+
+template <typename Value>
+bool choose(std::string_view text, std::initializer_list<std::pair<std::string_view, Value>> words,
+            Value& chosen) {
+  for (const auto& [word, value] : words) {
+    if (!equals_any_case(text, word)) continue;
+    chosen = value;
+    return true;
+  }
+  return false;
+}
+
+bool parse_pool(std::string_view text, Settings& settings) {
+  using enum PoolSetting::Kind;
+  if (const auto bytes = parse_size(text)) {
+    settings.pool = {.kind = kBytes, .bytes = *bytes};
+    return true;
+  }
+  if (const auto percent = parse_percent(text)) {
+    settings.pool = {.kind = kPercent, .percent = *percent};
+    return true;
+  }
+  return choose(text, {{"auto", {kAuto}}, {"grow", {kGrow}}, {"off", {kOff}}}, settings.pool);
+}
+
+bool parse_free(std::string_view text, Settings& settings) {
+  return choose(text, {{"sync", FreeMode::kSync}, {"ordered", FreeMode::kOrdered}}, settings.free);
+}
+
+bool parse_native_above(std::string_view text, Settings& settings) {
+  const auto bytes = parse_size(text);
+  if (!bytes && !equals_any_case(text, "none")) return false;
+  settings.native_above = bytes;
+  return true;
+}
+
+bool parse_log(std::string_view text, Settings& settings) {
+  using enum LogLevel;
+  // "warning" and "err" are spdlog's other spellings.
+  return choose(text,
+                {{"trace", kTrace},
+                 {"debug", kDebug},
+                 {"info", kInfo},
+                 {"warn", kWarn},
+                 {"warning", kWarn},
+                 {"error", kError},
+                 {"err", kError},
+                 {"critical", kCritical},
+                 {"off", kOff}},
+                settings.log);
+}
+
+bool parse_log_file(std::string_view text, Settings& settings) {
+  settings.log_file = equals_any_case(text, "stderr") ? std::string_view() : text;
+  return true;
+}
+
+template <bool Settings::*kMember>
+bool parse_switch_into(std::string_view text, Settings& settings) {
+  const auto on = parse_switch(text);
+  if (on) settings.*kMember = *on;
+  return on.has_value();
+}
+
+template <std::string Settings::*kMember>
+bool parse_path_into(std::string_view text, Settings& settings) {
+  settings.*kMember = text;
+  return true;
+}
+
+constexpr std::string_view kSwitchForms = "1 or 0 (also on/off, true/false, yes/no)";
+
+constexpr std::array kSettings = {
+    SettingSpec{
+        .variable = "HBMSHIM_POOL",
+        .placeholder = "AMOUNT",
+        .forms = "auto, grow, off, a size (8G, 7.5GiB) or a percentage of free memory (0% to 100%)",
+        .default_text = "auto",
+        .help = "How much GPU memory to map ahead of use; not a cap. grow maps on demand, and off leaves "
+                "every allocation to the driver.",
+        .parse = parse_pool,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_FREE",
+        .placeholder = "MODE",
+        .forms = "sync or ordered",
+        .default_text = "sync",
+        .help = "sync waits for GPU work in a free, as the driver does. ordered returns at once, and still "
+                "never lets two uses of a block overlap.",
+        .parse = parse_free,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_NATIVE_ABOVE",
+        .placeholder = "SIZE",
+        .forms = "a size (512M, 1.5GiB) or none",
+        .default_text = "none",
+        .help = "Blocks larger than this come from the driver, not from the pool.",
+        .parse = parse_native_above,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_ZERO",
+        .forms = kSwitchForms,
+        .default_text = "0",
+        .help = "Clears reused blocks, for programs that count on fresh memory being zero.",
+        .parse = parse_switch_into<&Settings::zero>,
+    },
+    SettingSpec{
+        .variable = kDisableVariable,
+        .forms = kSwitchForms,
+        .default_text = "0",
+        .help = "Turns every hook off.",
+        .parse = parse_switch_into<&Settings::disable>,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_LOG",
+        .placeholder = "LEVEL",
+        .forms = "trace, debug, info, warn, error, critical or off",
+        .default_text = "warn",
+        .help = "The least severe messages that are logged. info tells what the pool did.",
+        .parse = parse_log,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_LOG_FILE",
+        .placeholder = "FILE",
+        .forms = "a path, or stderr",
+        .default_text = "stderr",
+        .help = "Where messages go.",
+        .parse = parse_log_file,
+        .path = &Settings::log_file,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_RUNTIME_DIR",
+        .placeholder = "FOLDER",
+        .forms = "a path",
+        .default_text = "/dev/shm/hbmshim-<uid>, else /tmp/hbmshim-<uid>",
+        .help = "Holds the lock files through which processes ask each other for idle memory.",
+        .parse = parse_path_into<&Settings::runtime_dir>,
+        .path = &Settings::runtime_dir,
+    },
+    SettingSpec{
+        .variable = kConfigVariable,
+        .placeholder = "FILE",
+        .forms = "a path",
+        .default_text = "none",
+        .help = "A further config file, read after /etc/hbmshim.conf.",
+        .parse = parse_path_into<&Settings::config_file>,
+        .path = &Settings::config_file,
+    },
+};
+
+}  // namespace
+
+std::string SettingSpec::key() const {
+  std::string name(std::string_view(variable).substr(kVariablePrefix.size()));
+  std::transform(name.begin(), name.end(), name.begin(), to_lower);
+  return name;
+}
+
+std::string SettingSpec::option() const {
+  std::string name = "--" + key();
+  std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+std::string SettingSpec::refusal(std::string_view name, std::string_view value) const {
+  return printable(name) + ": cannot read " + in_quotes(value) + "; expected " + std::string(forms);
+}
+
+std::span<const SettingSpec> all_settings() noexcept { return kSettings; }
+
+}  // namespace hbmshim::config

@@ -1,0 +1,37 @@
+// The one table of settings. Environment variables, options of `hbmshim run`, keys of config files, help
+// text and error messages all come from it, and a test holds docs/settings.md to it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "shim/config/settings.h"
+
+namespace hbmshim::config {
+
+inline constexpr std::string_view kVariablePrefix = "HBMSHIM_";
+inline constexpr const char* kConfigVariable = "HBMSHIM_CONFIG";
+inline constexpr const char* kDisableVariable = "HBMSHIM_DISABLE";
+
+struct SettingSpec {
+  const char* variable;
+  std::string_view placeholder;  // what help calls the value; empty for a switch, whose option needs none
+  std::string_view forms;
+  std::string_view default_text;
+  std::string_view help;
+  // Stores a value that is unwrapped and not empty. False, with nothing stored, if it is none of `forms`.
+  bool (*parse)(std::string_view value, Settings& settings);
+  std::string Settings::*path = nullptr;  // where `parse` stores the value, if that is a path
+
+  std::string key() const;     // native_above
+  std::string option() const;  // --native-above
+  bool is_switch() const { return placeholder.empty(); }
+
+  // The message for a value that `parse` refused. `name` is the setting as the user spelled it.
+  std::string refusal(std::string_view name, std::string_view value) const;
+};
+
+std::span<const SettingSpec> all_settings() noexcept;
+
+}  // namespace hbmshim::config
