@@ -7,6 +7,9 @@ option(HBMSHIM_CUDA_PROGRAMS "Build the benchmarks and tests that need nvcc" OFF
 include(cmake/Options.cmake)
 include(cmake/CudaHeaders.cmake)
 include(cmake/Spdlog.cmake)
+if(HBMSHIM_CUDA_PROGRAMS)
+  include(cmake/CudaPrograms.cmake)
+endif()
 
 add_subdirectory(shim)
 add_subdirectory(hooks)

@@ -1,0 +1,18 @@
+foreach(program bandwidth capacity live_blocks pairs startup)
+  hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
+endforeach()
+hbmshim_cuda_program(launch SOURCES programs/launch.cu DRIVER_API)
+
+function(add_bare_pool name waits)
+  add_library(${name} MODULE bare_pool/bare_pool.cpp bare_pool/lookup.cpp)
+  add_dependencies(cuda_programs ${name})
+  target_compile_definitions(${name} PRIVATE BARE_POOL_WAITS=${waits})
+  target_compile_options(${name} PRIVATE -O2) # for the tail call in dlsym
+  target_link_libraries(${name} PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE -s)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HBMSHIM_CUDA_OUTPUT}
+                                           CXX_VISIBILITY_PRESET hidden)
+endfunction()
+
+add_bare_pool(bare_pool 1)
+add_bare_pool(bare_pool_no_wait 0) # shows that the race tests can fail

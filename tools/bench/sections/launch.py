@@ -1,0 +1,25 @@
+"""the host's cost of a kernel launch"""
+
+import statistics
+
+from harness.build import program
+from harness.contender import DRIVER, SYNC
+
+from sections.bench import Bench, alternate
+from sections.report import times
+
+
+def measure(bench: Bench) -> None:
+    report = bench.report
+    runs = bench.compare(program("launch"), alternate((DRIVER, SYNC), rounds=3))
+    across = report.row("<<<>>>", {c.name: runs.samples_of(c, "runtime") for c in (DRIVER, SYNC)})
+    report.ratios("across processes", {"sync / driver": across[SYNC.name] / across[DRIVER.name]})
+
+    # Without the shim both entries are one function, so that ratio shows the method's own noise.
+    within = {}
+    for contender in (DRIVER, SYNC):
+        linked, direct = runs.samples_of(contender, "linked"), runs.samples_of(contender, "direct")
+        report.row(f"cuLaunchKernel, {contender.name}", {"as linked": linked, "the driver's own": direct})
+        within[contender.name] = statistics.median(a / b for a, b in zip(linked, direct, strict=True))
+    report.ratios("as linked / driver's own", within)
+    report.at_most("launch, shim / driver, within one process", within[SYNC.name], 1.02, times)

@@ -1,0 +1,30 @@
+"""Times ResNet-50 training steps on one fixed, synthetic batch."""
+
+import torch
+import torchvision
+from step_timer import time_steps, wait_for_turn
+
+BATCH = 64
+
+
+def main() -> None:
+    torch.set_num_threads(1)  # several of these start at once
+    torch.manual_seed(0)
+    model = torchvision.models.resnet50()
+    images = torch.randn(BATCH, 3, 224, 224)
+    labels = torch.randint(1000, (BATCH,))
+    wait_for_turn()
+
+    model, images, labels = model.cuda(), images.cuda(), labels.cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+
+    time_steps(step, torch.cuda.synchronize, batch=3, seconds=0.8)
+
+
+if __name__ == "__main__":
+    main()

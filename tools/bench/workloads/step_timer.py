@@ -1,0 +1,38 @@
+"""A workload's side of `Bench.compare_python`."""
+
+import sys
+import time
+from collections.abc import Callable
+
+MINIMUM_SAMPLES = 3
+
+
+def wait_for_turn() -> None:
+    print("ready", flush=True)
+    if not sys.stdin.readline():
+        sys.exit("the runner has gone")
+
+
+def time_steps(
+    step: Callable[[], object], synchronize: Callable[[], object], batch: int, seconds: float
+) -> None:
+    """Reports the time of a step, one sample for each batch. The host may run ahead within a batch."""
+
+    def sample() -> float:
+        start = time.perf_counter()
+        for _ in range(batch):
+            step()
+        synchronize()
+        return (time.perf_counter() - start) / batch
+
+    # The first step loads kernels. By the end of the warm-up the pool has finished mapping.
+    step()
+    warm_at = time.monotonic() + 0.7
+    while time.monotonic() < warm_at:
+        sample()
+
+    samples: list[float] = []
+    while len(samples) < MINIMUM_SAMPLES or sum(samples) * batch < seconds:
+        samples.append(sample())
+    for value in samples:
+        print("result step", value)
