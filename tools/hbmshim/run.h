@@ -1,0 +1,24 @@
+// `hbmshim run`: becomes a program, with the library preloaded.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shim/config/table.h"
+
+namespace hbmshim::command {
+
+struct RunRequest {
+  struct Option {
+    const config::SettingSpec* setting;
+    std::string value;
+  };
+
+  std::vector<Option> options;
+  std::vector<std::string> program;  // with its arguments; not empty
+};
+
+// Returns an exit status, or throws Failure, only if the program was not started.
+int run(RunRequest request);
+
+}  // namespace hbmshim::command
