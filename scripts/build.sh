@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# ./dev build and ./dev test.
+
+# Takes options for CMake.
+configure() {
+  need_packages "command:${CXX:-g++}:g++" command:cmake:cmake command:ninja:ninja-build \
+    header:spdlog/spdlog.h:libspdlog-dev header:fmt/format.h:libfmt-dev header:CLI/CLI.hpp:libcli11-dev \
+    header:gtest/gtest.h:libgtest-dev header:gmock/gmock.h:libgmock-dev
+  need_cuda_headers
+  # Unlike -G, the variable leaves alone a folder that was made with another generator.
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$ROOT" -B "$BUILD_DIR" --log-level=WARNING "$@"
+}
+
+# Takes the targets.
+compile() { cmake --build "$BUILD_DIR" --parallel "$JOBS" --target "$@"; }
+
+# For --no-build. Takes paths within the build folder.
+need_built() {
+  local file
+  for file in "$@"; do
+    [[ -e $BUILD_DIR/$file ]] || die "$BUILD_DIR/$file has not been built; leave out --no-build, or set BUILD_DIR"
+  done
+}
+
+command_build() {
+  configure "$@"
+  compile all
+}
+
+command_test() {
+  configure
+  compile all
+  ctest --test-dir "$BUILD_DIR" --parallel "$JOBS" --output-on-failure --timeout 180 --no-tests=error "$@"
+}

@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# ./dev lint. Every linter runs even after one has failed, so that one pass shows all there is to fix.
+
+PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
+
+# Runs a command on the project's files that match: with_files PATTERN... -- COMMAND...
+# It asks the file system and not git, which an unpacked archive does not have.
+with_files() {
+  local tests=(-false) files
+  while [[ $1 != -- ]]; do
+    tests+=(-o -path "$1")
+    shift
+  done
+  shift
+  mapfile -d '' files < <(find dev .ci hooks scripts shim tests tools -type f \( "${tests[@]}" \) -print0 | sort -z)
+  ((${#files[@]} == 0)) || "$@" "${files[@]}"
+}
+
+lint_clang_format() { with_files '*.h' '*.cpp' '*.c' '*.cu' '*.cuh' -- clang-format --dry-run --Werror; }
+
+# Not the .cu files: clang 14 cannot parse CUDA 13.
+lint_clang_tidy() { python3 scripts/tidy.py --jobs "$JOBS" "$BUILD_DIR"; }
+
+lint_ruff() {
+  local status=0
+  with_files '*.py' -- "$DEPS/venv/bin/python" -m ruff check --quiet || status=1
+  with_files '*.py' -- "$DEPS/venv/bin/python" -m ruff format --quiet --diff || status=1
+  return $status
+}
+
+lint_mypy() { with_files 'scripts/*.py' 'tools/*.py' -- "$DEPS/venv/bin/python" -m mypy --strict; }
+
+lint_shellcheck() { with_files dev .ci/run '*.sh' -- shellcheck --external-sources; }
+
+command_lint() {
+  (($# == 0)) || die "usage: ./dev lint"
+  need_packages command:clang-format:clang-format command:clang-tidy:clang-tidy command:shellcheck:shellcheck
+  need_python_tools "${PYTHON_LINTERS[@]}"
+  configure
+
+  local linter failed=()
+  for linter in clang-format ruff mypy shellcheck clang-tidy; do
+    say "$linter"
+    "lint_${linter//-/_}" || failed+=("$linter")
+  done
+  ((${#failed[@]} == 0)) || die "findings from ${failed[*]}"
+  say "no findings"
+}

@@ -1,0 +1,107 @@
+"""Runs clang-tidy on the project's .cpp files, and through them on its headers.
+
+Nearly all of clang-tidy's time goes into the headers of the standard library and GoogleTest, again for each
+file. So files with the same compiler flags are included into one unit and checked together. Where their
+private names clash, the unit is split until its parts compile.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LOCATION = re.compile(r"^(/[^:\n]+)(?=:\d+:\d+: )", re.MULTILINE)
+COMPILE_ERROR = re.compile(r"^(?:(/[^:\n]+):\d+:\d+: )?error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Unit:
+    files: tuple[Path, ...]
+    flags: tuple[str, ...]
+
+
+def flags_of(command: str) -> tuple[str, ...]:
+    """The words of CMake's `c++ FLAGS -o OBJECT -c SOURCE`, less those that differ within a target."""
+    words = shlex.split(command)
+    return tuple(word for word in words[1 : words.index("-o")] if not word.startswith(("-O", "-W")))
+
+
+def read_units(build: Path, wanted: list[Path]) -> list[Unit]:
+    """One unit for each set of flags, the largest first. A file that is built twice is checked once."""
+    flags_by_file: dict[Path, tuple[str, ...]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        file = Path(entry["file"]).resolve()
+        if file.suffix == ".cpp" and not file.is_relative_to(build) and any(map(file.is_relative_to, wanted)):
+            flags_by_file.setdefault(file, flags_of(entry["command"]))
+
+    files_by_flags: dict[tuple[str, ...], list[Path]] = {}
+    for file, flags in flags_by_file.items():
+        files_by_flags.setdefault(flags, []).append(file)
+    units = [Unit(tuple(files), flags) for flags, files in files_by_flags.items()]
+    return sorted(units, key=lambda unit: -len(unit.files))
+
+
+def run_tidy(unit: Unit) -> str:
+    """The findings; empty if there are none."""
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as source:
+        source.writelines(
+            f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in unit.files
+        )
+        source.flush()
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source.name, "--"]
+        result = subprocess.run(
+            [*command, *unit.flags, "-w", "-ferror-limit=0"], capture_output=True, text=True, errors="replace"
+        )
+    if result.returncode == 0:
+        return ""
+    findings = result.stdout or f"clang-tidy failed on {' '.join(map(str, unit.files))}\n{result.stderr}"
+    # Headers are reached through links in the build folder.
+    return LOCATION.sub(lambda match: str(Path(match[1]).resolve()), findings)
+
+
+def split(unit: Unit, blamed: set[Path]) -> list[Unit]:
+    """Sets apart the files that did not compile, or halves the unit if that tells nothing."""
+    apart = tuple(file for file in unit.files if file in blamed)
+    if len(apart) in (0, len(unit.files)):
+        apart = unit.files[len(unit.files) // 2 :]
+    rest = tuple(file for file in unit.files if file not in apart)
+    return [replace(unit, files=rest), replace(unit, files=apart)]
+
+
+def check(unit: Unit) -> str:
+    findings = run_tidy(unit)
+    blamed = {Path(file) for file in COMPILE_ERROR.findall(findings)}
+    if not blamed or len(unit.files) == 1:
+        return findings
+    return "".join(check(part) for part in split(unit, blamed))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Runs clang-tidy on the project's .cpp files.")
+    parser.add_argument("build", type=Path, help="a configured build folder")
+    parser.add_argument("paths", type=Path, nargs="*", default=[ROOT], help="only these files and folders")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+
+    units = read_units(options.build.resolve(), [path.resolve() for path in options.paths])
+    if not units:
+        parser.error("the build folder compiles no such .cpp file")
+    failed = False
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for findings in pool.map(check, units):
+            print(findings, end="", flush=True)
+            failed = failed or bool(findings)
+    print(f"clang-tidy checked {sum(len(unit.files) for unit in units)} files")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
