@@ -50,7 +50,9 @@ command_gpu_test() {
   fi
   need_built bin/hbmshim lib/libhbmshim.so cuda
   find_pytest || die "python3 has no pytest; install it, or leave out --no-build"
-  exec python3 -m pytest tests/gpu "$@"
+  # Naming the folder as well as a file in it would run all of the folder.
+  [[ " $*" == *" tests/gpu/"* ]] || set -- tests/gpu "$@"
+  exec python3 -m pytest "$@"
 }
 
 command_bench() {
