@@ -1,0 +1,27 @@
+# The simulated driver: build/sim/libcuda.so.1 and build/sim/libnvidia-ml.so.1. It is never installed.
+
+function(simulated_library target name)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC cuda_headers PRIVATE Threads::Threads)
+  # The simulator is built far more often than it is waited for.
+  target_compile_options(${target} PRIVATE -Og)
+  # -Bsymbolic: like the real driver, it never calls or hands out a preloaded library's function.
+  target_link_options(${target} PRIVATE
+    LINKER:-Bsymbolic,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endfunction()
+
+simulated_library(cudasim cuda
+  cards.cpp control.cpp dispatch.cpp driver.cpp exports.cpp inspect.cpp memory.cpp nvml_bridge.cpp
+  physical.cpp range_allocator.cpp scheduler.cpp settings.cpp
+  api/allocations.cpp api/async_pool.cpp api/capture.cpp api/contexts.cpp api/copies.cpp api/devices.cpp
+  api/events.cpp api/graphs.cpp api/green_contexts.cpp api/ipc.cpp api/launches.cpp api/lookup.cpp
+  api/memsets.cpp api/pointers.cpp api/streams.cpp api/vmm.cpp)
+target_compile_definitions(cudasim PRIVATE __CUDA_API_VERSION_INTERNAL)
+
+simulated_library(nvmlsim nvidia-ml nvml.cpp)
+target_link_libraries(nvmlsim PRIVATE cudasim)

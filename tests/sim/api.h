@@ -1,0 +1,27 @@
+// The functions behind the exports. Each takes its export's parameters, and returns normally for success or
+// throws a Refusal. Those of the gated entry points run with the driver's lock held.
+#pragma once
+
+#include <cuda.h>
+
+#include "tests/sim/entry_points.h"
+#include "tests/sim/error.h"
+
+namespace cudasim::api {
+
+template <typename Export>
+struct WithoutResult;
+template <typename... Parameters>
+struct WithoutResult<CUresult(Parameters...)> {
+  using Type = void(Parameters...);
+};
+
+// NOLINTBEGIN(readability-redundant-declaration): several exports share a function.
+#define CUDASIM_DECLARE(name, suffix, since, count, function, ...) \
+  WithoutResult<decltype(::name##suffix)>::Type function;
+CUDASIM_UNGATED_ENTRY_POINTS(CUDASIM_DECLARE)
+CUDASIM_GATED_ENTRY_POINTS(CUDASIM_DECLARE, CUDASIM_DECLARE)
+#undef CUDASIM_DECLARE
+// NOLINTEND(readability-redundant-declaration)
+
+}  // namespace cudasim::api

@@ -1,0 +1,109 @@
+#include "tests/sim/driver.h"
+
+namespace cudasim {
+namespace {
+
+constexpr size_t kDefaultStack = 1024;
+constexpr size_t kResidentThreads = 65536;
+
+template <typename T>
+void drop_owned(Objects<T>& objects, const Context& context) {
+  std::erase_if(objects, [&](const auto& entry) { return entry.second->context->root == &context; });
+}
+
+}  // namespace
+
+Resource::Resource(Context& owner, size_t bytes)
+    : context(&owner), charge(device_of(owner.device).card, bytes) {}
+
+Driver& driver() {
+  static auto* const kDriver = new Driver;
+  return *kDriver;
+}
+
+Thread& this_thread() {
+  thread_local Thread thread{};
+  if (thread.id == 0) thread.id = new_id();
+  return thread;
+}
+
+Device& device_of(CUdevice device) {
+  require(static_cast<size_t>(device) < driver().devices.size(), CUDA_ERROR_INVALID_DEVICE);
+  return *driver().devices[device];
+}
+
+Context& live_context(CUcontext handle) {
+  Context* context = handle == nullptr ? this_thread().top()
+                                       : find(driver().contexts, handle, CUDA_ERROR_INVALID_CONTEXT).get();
+  require(context != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+  require(context->active && context->root->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  return *context;
+}
+
+Context& usable_context(CUcontext handle) {
+  Context& context = live_context(handle);
+  refuse_if_spoilt(context);
+  return context;
+}
+
+void refuse_if_spoilt(const Context& context) {
+  if (const CUresult error = device_of(context.device).sticky_error) refuse(error);
+}
+
+bool can_access_peer(CUdevice from, CUdevice to) { return from != to && settings().peers; }
+
+CUdevice device_for_card(int card) {
+  for (size_t device = 0; device < driver().devices.size(); ++device) {
+    if (driver().devices[device]->card == card) return static_cast<CUdevice>(device);
+  }
+  refuse(CUDA_ERROR_INVALID_DEVICE);
+}
+
+Context& new_context(CUdevice device) {
+  auto* context = add<Context*>(driver().contexts, std::make_shared<Context>());
+  context->device = device;
+  return *context;
+}
+
+void activate(Context& context) {
+  refuse_if_spoilt(context);
+  if (context.active) return;
+  context.overhead = std::make_unique<Charge>(device_of(context.device).card, settings().context_bytes);
+  context.limits = {{CU_LIMIT_STACK_SIZE, kDefaultStack},
+                    {CU_LIMIT_PRINTF_FIFO_SIZE, 8 * kMiB},
+                    {CU_LIMIT_MALLOC_HEAP_SIZE, 8 * kMiB}};
+  context.id = new_id();
+  context.active = true;
+}
+
+void deactivate(Context& context) {
+  if (!context.active) return;
+  wait_for(all_work(context));
+  for (const auto& stream : context.streams) abandon(*stream);
+  drop_owned(driver().streams, context);
+  drop_owned(driver().events, context);
+  drop_owned(driver().arrays, context);
+  drop_owned(driver().modules, context);
+  std::erase_if(driver().regions, [&](const auto& entry) { return entry.second.context == &context; });
+  for (const auto& [handle, other] : driver().contexts) {
+    std::erase(other->peers, &context);
+    if (other->root != &context) continue;
+    other->active = false;
+    other->default_streams.clear();
+    other->barrier.clear();
+  }
+  context.streams.clear();
+  context.peers.clear();
+  context.imports.clear();
+  context.overhead.reset();
+  device_of(context.device).pool.trim(0);
+}
+
+void set_stack_size(Context& context, size_t bytes) {
+  require(bytes <= kMiB / 2);
+  const size_t stacks = bytes > kDefaultStack ? round_up(bytes * kResidentThreads, kPage) : 0;
+  context.root->overhead->resize(settings().context_bytes + stacks);
+  context.root->limits[CU_LIMIT_STACK_SIZE] = bytes;
+}
+
+}  // namespace cudasim

@@ -1,0 +1,36 @@
+// The part of cudasim.h that reports the driver's state.
+#include <set>
+
+#include "tests/sim/cudasim.h"
+#include "tests/sim/driver.h"
+
+using cudasim::driver;
+using cudasim::Region;
+
+CudasimLive cudasim_live() {
+  const std::lock_guard lock(driver().mutex);
+  CudasimLive live{.reservations = driver().reservations.size(),
+                   .streams = driver().streams.size(),
+                   .events = driver().events.size()};
+  std::set<const cudasim::Physical*> held;
+  for (const auto& [id, handle] : driver().handles) held.insert(handle.memory.get());
+  for (const auto& [address, region] : driver().regions) {
+    if (region.kind == Region::kNative) ++live.native_blocks;
+    if (region.kind != Region::kMapping) continue;
+    ++live.mappings;
+    held.insert(region.extent->memory.get());
+  }
+  live.handles = held.size();
+  for (const auto* memory : held) live.handle_bytes += memory->size();
+  for (const auto& [handle, context] : driver().contexts) {
+    if (context->active) ++live.contexts;
+    for (const auto& stream : context->streams) live.pending_work += stream->queue.size();
+  }
+  return live;
+}
+
+int cudasim_is_vmm(CUdeviceptr address) {
+  const std::lock_guard lock(driver().mutex);
+  const Region* region = cudasim::region_at(address);
+  return region != nullptr && region->kind == Region::kMapping ? 1 : 0;
+}

@@ -1,0 +1,123 @@
+// The simulated libnvidia-ml.so.1.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "tests/sim/nvml_bridge.h"
+
+namespace {
+
+std::atomic<int> initialisations{0};
+
+// A device's handle is the address of its element.
+std::array<char, 16> handles;
+
+template <typename Answer>
+nvmlReturn_t with_card(nvmlDevice_t device, const void* result, Answer answer) {
+  if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
+  const size_t index = reinterpret_cast<size_t>(device) - reinterpret_cast<size_t>(handles.data());
+  if (index >= cudasim_card_count() || result == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  CudasimCard card{};
+  cudasim_describe_card(index, &card);
+  card.used_bytes = std::min(card.used_bytes, card.total_bytes);
+  return answer(card);
+}
+
+// Under MPS the clients are listed apart, and the ordinary list would show only the server.
+nvmlReturn_t list_processes(nvmlDevice_t device, bool mps_clients, unsigned* count, nvmlProcessInfo_t* list) {
+  return with_card(device, count, [&](const CudasimCard& card) {
+    constexpr unsigned kNoInstance = 0xffffffff;
+    const unsigned room = *count;
+    *count = card.mps == mps_clients ? card.user_count : 0;
+    if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
+    if (*count != 0 && list == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+    for (unsigned i = 0; i < *count; ++i)
+      list[i] = {card.users[i].pid, card.users[i].bytes, kNoInstance, kNoInstance};
+    return NVML_SUCCESS;
+  });
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+nvmlReturn_t nvmlInit_v2() { return nvmlInitWithFlags(0); }
+
+nvmlReturn_t nvmlInitWithFlags(unsigned /*flags*/) {
+  ++initialisations;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlShutdown() {
+  int count = initialisations;
+  while (count > 0 && !initialisations.compare_exchange_weak(count, count - 1)) {
+  }
+  return count > 0 ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
+  if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
+  if (count == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  *count = cudasim_card_count();
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+  if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
+  if (index >= cudasim_card_count() || device == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  *device = reinterpret_cast<nvmlDevice_t>(&handles[index]);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
+  if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
+  if (uuid == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  for (unsigned index = 0; index < cudasim_card_count(); ++index) {
+    CudasimCard card{};
+    cudasim_describe_card(index, &card);
+    if (std::strcmp(card.uuid.data(), uuid) == 0) return nvmlDeviceGetHandleByIndex_v2(index, device);
+  }
+  return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
+  return with_card(device, uuid, [&](const CudasimCard& card) {
+    const size_t needed = std::strlen(card.uuid.data()) + 1;
+    if (length < needed) return NVML_ERROR_INSUFFICIENT_SIZE;
+    std::memcpy(uuid, card.uuid.data(), needed);
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
+  return with_card(device, memory, [&](const CudasimCard& card) {
+    *memory = {card.total_bytes, card.total_bytes - card.used_bytes, card.used_bytes};
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  return with_card(device, memory, [&](const CudasimCard& card) {
+    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    *memory = {memory->version, card.total_bytes, 0, card.total_bytes - card.used_bytes, card.used_bytes};
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned* count,
+                                                     nvmlProcessInfo_v2_t* list) {
+  return list_processes(device, false, count, list);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                     nvmlProcessInfo_t* list) {
+  return list_processes(device, false, count, list);
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                        nvmlProcessInfo_t* list) {
+  return list_processes(device, true, count, list);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,15 @@
+#include "tests/sim/nvml_bridge.h"
+
+#include "tests/sim/cards.h"
+#include "tests/sim/settings.h"
+
+unsigned cudasim_card_count() { return cudasim::settings().card_bytes.size(); }
+
+void cudasim_describe_card(unsigned index, CudasimCard* card) {
+  *card = {.total_bytes = cudasim::settings().card_bytes[index], .mps = cudasim::settings().mps};
+  cudasim::card_uuid_text(static_cast<int>(index)).copy(card->uuid.data(), card->uuid.size() - 1);
+  for (const auto& [pid, bytes] : cudasim::card_users(static_cast<int>(index))) {
+    card->users.at(card->user_count++) = {static_cast<unsigned>(pid), bytes};
+    card->used_bytes += bytes;
+  }
+}

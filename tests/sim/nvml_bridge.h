@@ -1,0 +1,23 @@
+// How the simulated NVML sees the cards. It asks the simulated libcuda, which it links, so that a process has
+// one state whichever of the two it loads first.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+struct CudasimCard {
+  struct User {
+    unsigned pid;
+    size_t bytes;
+  };
+
+  std::array<char, 48> uuid;
+  size_t total_bytes;
+  size_t used_bytes;
+  bool mps;
+  unsigned user_count;
+  std::array<User, 128> users;
+};
+
+extern "C" unsigned cudasim_card_count();
+extern "C" void cudasim_describe_card(unsigned index, CudasimCard* card);
