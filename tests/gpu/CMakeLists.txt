@@ -1,2 +1,7 @@
+foreach(program holder races spinning thrust_sort)
+  hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
+endforeach()
 hbmshim_cuda_program(beside_pool SOURCES programs/beside_pool.cu DRIVER_API)
-hbmshim_cuda_program(holder SOURCES programs/holder.cu)
+hbmshim_cuda_program(debuggee SOURCES programs/debuggee.cu DEBUGGABLE)
+hbmshim_cuda_program(runtime_static SOURCES programs/runtime_tour.cu)
+hbmshim_cuda_program(runtime_shared SOURCES programs/runtime_tour.cu SHARED_RUNTIME)

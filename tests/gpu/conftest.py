@@ -3,6 +3,8 @@
 import pytest
 from harness.card import Card, NoCardError
 
+VERSIONS = pytest.StashKey[dict[str, str]]()
+
 
 @pytest.fixture(scope="session", autouse=True)
 def card() -> Card:
@@ -16,3 +18,16 @@ def card() -> Card:
 def idle_card(card: Card) -> Card:
     card.wait_until_idle()
     return card
+
+
+@pytest.fixture(scope="session")
+def versions(pytestconfig: pytest.Config, card: Card) -> dict[str, str]:
+    """The version of each program that was tested, printed at the end."""
+    return pytestconfig.stash.setdefault(VERSIONS, {"card": str(card)})
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if tested := config.stash.get(VERSIONS, None):
+        terminalreporter.section("versions")
+        for name, version in sorted(tested.items(), key=lambda entry: entry[0].lower()):
+            terminalreporter.line(f"{name:<20}{version}")

@@ -1,9 +1,10 @@
 """The pool costs a program next to none of the card. The benchmark has the slower cases."""
 
 import pytest
+from comparison import both_free_modes
 from harness.build import program
 from harness.card import Card
-from harness.contender import DRIVER, ORDERED, SYNC, Contender
+from harness.contender import DRIVER, SYNC, Contender
 from harness.process import run
 from harness.units import MIB
 
@@ -24,7 +25,7 @@ def test_gets_what_the_driver_gives(card: Card, arguments: tuple[object, ...], r
 
 
 @pytest.mark.usefixtures("idle_card")
-@pytest.mark.parametrize("contender", [SYNC, ORDERED], ids=lambda contender: contender.name)
+@both_free_modes
 def test_checkerboard_leaves_room_for_a_large_block(contender: Contender) -> None:
     outcome = run(program("capacity", "holes", 256 * MIB), contender)
     assert outcome.value("written") >= 0.45 * outcome.value("card")

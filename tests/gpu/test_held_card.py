@@ -5,6 +5,7 @@ from harness.build import program
 from harness.card import HELD_SHARE, Card
 from harness.contender import DRIVER, SYNC, Contender
 from harness.process import Process, run
+
 from scripts import PYTHON_SECONDS, needs_package, script
 
 POOL_SETTINGS = ("auto", "95%")

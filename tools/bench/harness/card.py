@@ -10,6 +10,8 @@ from harness.units import MIB, size_text
 
 # Above this share of the card in use, the pool holds it.
 HELD_SHARE = 0.9
+# Less than a context takes, so that a leftover process still shows.
+IDLE_SLACK = 200 * MIB
 
 
 class NoCardError(Exception):
@@ -48,7 +50,7 @@ class Card:
 
     def wait_until_idle(self) -> None:
         """Waits for the driver to take back what earlier programs held."""
-        self._wait_for("idle", lambda: self.used() <= self._used_when_idle + 64 * MIB)
+        self._wait_for("idle", lambda: self.used() <= self._used_when_idle + IDLE_SLACK)
 
     def wait_until_held(self) -> None:
         self._wait_for("held by the pool", lambda: self.used() >= HELD_SHARE * self.total)
