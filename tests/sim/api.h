@@ -16,12 +16,10 @@ struct WithoutResult<CUresult(Parameters...)> {
   using Type = void(Parameters...);
 };
 
-// NOLINTBEGIN(readability-redundant-declaration): several exports share a function.
 #define CUDASIM_DECLARE(name, suffix, since, count, function, ...) \
   WithoutResult<decltype(::name##suffix)>::Type function;
 CUDASIM_UNGATED_ENTRY_POINTS(CUDASIM_DECLARE)
 CUDASIM_GATED_ENTRY_POINTS(CUDASIM_DECLARE, CUDASIM_DECLARE)
 #undef CUDASIM_DECLARE
-// NOLINTEND(readability-redundant-declaration)
 
 }  // namespace cudasim::api

@@ -45,7 +45,6 @@ CUresult enter(const EntryPoint& entry, Body body) {
   EXPORT(name, name##suffix##per_thread, since, count, function, true, true)
 #define ALL_EXPORTS CUDASIM_UNGATED_ENTRY_POINTS(UNGATED) CUDASIM_GATED_ENTRY_POINTS(GATED, STREAMED)
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 #define EXPORT(name, symbol, since, count, function, gated, per_thread)                       \
   CUresult symbol(REPEAT_##count(PARAMETER, symbol)) {                                        \
     return cudasim::enter({#name, since, gated, per_thread},                                  \
@@ -53,7 +52,6 @@ CUresult enter(const EntryPoint& entry, Body body) {
   }
 ALL_EXPORTS
 #undef EXPORT
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 std::span<const cudasim::EntryPoint> cudasim::entry_points() {
 #define EXPORT(name, symbol, since, count, function, gated, per_thread) \

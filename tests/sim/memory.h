@@ -23,9 +23,7 @@ inline bool is_device_address(CUdeviceptr address) {
 }
 
 inline CUdeviceptr to_address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-inline void* to_pointer(CUdeviceptr address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+inline void* to_pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 // One mapping: of a handle, of a large block, of a slab of small blocks, or of host memory.
 struct Extent {

@@ -42,7 +42,6 @@ nvmlReturn_t list_processes(nvmlDevice_t device, bool mps_clients, unsigned* cou
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 nvmlReturn_t nvmlInit_v2() { return nvmlInitWithFlags(0); }
 
 nvmlReturn_t nvmlInitWithFlags(unsigned /*flags*/) {
@@ -120,4 +119,3 @@ nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, uns
                                                         nvmlProcessInfo_t* list) {
   return list_processes(device, true, count, list);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -23,15 +23,12 @@ std::shared_ptr<Extent> imported(const Context& context, const Physical& memory)
   return found == context.imports.end() ? nullptr : found->second.lock();
 }
 
-// One context per device may have the memory open. With none current, that one is used.
-Context& importing_context(const Physical& memory) {
-  const Context* current = this_thread().top();
+// Only one context per device may have the memory open.
+void require_no_other_importer(const Context& context, const Physical& memory) {
   for (const auto& [handle, other] : driver().contexts) {
-    if (!imported(*other, memory)) continue;
-    if (current == nullptr) return *other;
-    require(other.get() == current->root || other->device != current->device, CUDA_ERROR_INVALID_HANDLE);
+    require(other.get() == &context || other->device != context.device || !imported(*other, memory),
+            CUDA_ERROR_INVALID_HANDLE);
   }
-  return *usable_context().root;
 }
 
 }  // namespace
@@ -47,6 +44,7 @@ void api::ipc_get(CUipcMemHandle* handle, CUdeviceptr address) {
 }
 
 void api::ipc_open(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
+  Context& context = *usable_context().root;
   require(address != nullptr && flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   IpcHandle contents{};
   std::memcpy(&contents, handle.reserved, sizeof contents);
@@ -54,7 +52,7 @@ void api::ipc_open(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) 
   const auto memory = Physical::from_name(contents.name);
   require(memory && contents.offset < memory->size() && contents.size <= memory->size() - contents.offset);
 
-  Context& context = importing_context(*memory);
+  require_no_other_importer(context, *memory);
   const CUdevice owner = device_for_card(memory->description().card);
   require(owner == context.device || can_access_peer(context.device, owner),
           CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);

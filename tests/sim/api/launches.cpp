@@ -1,4 +1,4 @@
-// Modules, kernels and host functions. Each kernel mirrors the PTX of its name in tests/support/kernels.cpp.
+// Modules, kernels and host functions. Each kernel mirrors its PTX in tests/support/kernels_ptx.h.
 #include <algorithm>
 #include <chrono>
 #include <string_view>
