@@ -108,6 +108,7 @@ void api::mem_alloc_pitch(CUdeviceptr* address, size_t* pitch, size_t width, siz
 
 void api::mem_free(CUdeviceptr address) {
   check_unsafe_call();
+  if (const Context* current = this_thread().top()) refuse_if_spoilt(*current);
   if (address == 0) return;
   Region* region = region_starting_at(address);
   require(region != nullptr);
