@@ -43,4 +43,8 @@ function(hbmshim_layer name)
   target_include_directories(${name} PUBLIC ${root})
   target_link_libraries(${name} PUBLIC ${layer_USES})
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  # An allocation passes through five layers, which link-time optimisation folds into one function.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HBMSHIM_SANITIZE)
+    target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-flto>)
+  endif()
 endfunction()

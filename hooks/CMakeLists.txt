@@ -1,0 +1,13 @@
+hbmshim_layer(hbmshim_hooks SOURCES dlsym_route.cpp dlsym_trampoline.S exports.cpp hook.cpp USES hbmshim_calls)
+
+file(CONFIGURE OUTPUT nothing.c CONTENT "")
+add_library(hbmshim SHARED ${CMAKE_CURRENT_BINARY_DIR}/nothing.c)
+target_link_libraries(hbmshim PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,hbmshim_hooks>")
+set_target_properties(hbmshim PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# nodelete: its threads and exit handlers outlive any dlclose. now: no hook stops in the loader to bind a symbol.
+target_link_options(hbmshim PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-Bsymbolic,--gc-sections,--as-needed
+  LINKER:-z,defs,-z,nodelete,-z,now)
+if(NOT HBMSHIM_SANITIZE)
+  target_link_options(hbmshim PRIVATE -static-libstdc++ -static-libgcc)
+endif()

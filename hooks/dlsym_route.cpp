@@ -1,0 +1,78 @@
+// Decides who answers a dlsym. Nearly always that is the dlsym behind ours. The two exceptions concern hooked
+// names: the driver's function becomes the hook, and a hook with no driver behind it is not found.
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "hooks/hook.h"
+#include "shim/config/settings.h"
+#include "shim/driver/loader.h"
+
+namespace hbmshim::hooks {
+namespace {
+
+const link_map* object_at(const void* address) {
+  Dl_info info{};
+  void* object = nullptr;
+  return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
+}
+
+// Whether `object` or one of its dependencies defines the name, hooks aside.
+bool defines(const link_map& object, const Hook& hook) {
+  void* handle = object.l_name[0] != '\0' ? dlopen(object.l_name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (handle == nullptr) return false;
+  const void* found = driver::glibc_dlsym()(handle, hook.real->name());
+  dlclose(handle);
+  return found != nullptr && found != hook.exported;
+}
+
+// Whether a lookup by RTLD_NEXT from `caller` comes to this library before any other definition.
+bool next_is_hook(const link_map* caller, const Hook& hook) {
+  const link_map* self = object_at(hook.exported);
+  const link_map* object = self;
+  while (object != nullptr && object != caller) object = object->l_prev;
+  if (object == nullptr || caller == self) return false;
+  for (object = caller->l_next; object != self; object = object->l_next) {
+    if (defines(*object, hook)) return false;
+  }
+  return true;
+}
+
+// Answers as if this library were not there. When nothing is found, this sets dlerror.
+void* look_past_hook(void* /*handle*/, const char* name) {
+  void* found = driver::glibc_dlsym()(RTLD_NEXT, name);
+  asm volatile("" : "+r"(found));  // no tail call: "next" must be relative to this library
+  return found;
+}
+
+// Hands out the hook. The lookup is repeated so that it is the last one, and clears dlerror.
+void* hand_out_hook(void* handle, const char* name) {
+  driver::glibc_dlsym()(handle, name);
+  return find_hook(name)->exported;
+}
+
+driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller) {
+  const bool backed = attach(driver::Load::kIfLoaded) && hook.real->found();
+  if (handle == RTLD_NEXT) {
+    return !backed && next_is_hook(object_at(caller), hook) ? look_past_hook : driver::next_dlsym();
+  }
+  const void* found = driver::glibc_dlsym()(handle, hook.real->name());
+  if (found == hook.exported && !backed) return look_past_hook;
+  if (handle != RTLD_DEFAULT && hook.real->is_at(found) && !config::disabled_by_environment())
+    return hand_out_hook;
+  return driver::next_dlsym();
+}
+
+}  // namespace
+
+// Runs before any constructor, and from inside allocators and sanitizers. Until the name is known to be
+// CUDA's, it calls nothing that they intercept.
+extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS driver::Dlsym
+hbmshim_route_dlsym(void* handle, const char* name, const void* caller) noexcept {
+  const bool is_cuda =
+      name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+  const Hook* hook = is_cuda ? find_hook(name) : nullptr;
+  return hook != nullptr ? route_hooked(handle, *hook, caller) : driver::next_dlsym();
+}
+
+}  // namespace hbmshim::hooks

@@ -1,0 +1,92 @@
+#include "hooks/hook.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+
+#include "shim/base/log.h"
+#include "shim/config/settings.h"
+#include "shim/driver/api.h"
+#include "shim/runtime/runtime.h"
+
+namespace hbmshim::hooks {
+namespace {
+
+// The library is linked with -Bsymbolic, so these are its own exports.
+#define HOOK(symbol, arity, handler) Hook{&real::symbol, reinterpret_cast<void*>(&::symbol)},
+const Hook kHooks[] = {
+#include "hooks/table.def"
+};
+
+constexpr int kFirstHookedVersion = 4000;
+
+// By hook: 0, the version at which an unknown variant was handed out, or kWarned.
+constexpr int kWarned = -1;
+constinit std::array<std::atomic<int>, std::size(kHooks)> unknown_variants{};
+
+// The name under which cuGetProcAddress knows a symbol: no driver function has an underscore in it.
+std::string_view base_name(const Hook& hook) {
+  const std::string_view symbol = hook.real->name();
+  return symbol.substr(0, symbol.find('_'));
+}
+
+void note_unknown_variant(std::string_view name, int cuda_version) {
+  for (std::size_t i = 0; i < std::size(kHooks); ++i) {
+    if (base_name(kHooks[i]) != name) continue;
+    int none = 0;
+    unknown_variants[i].compare_exchange_strong(none, cuda_version);
+    warn_of_unknown_variants();
+    return;
+  }
+}
+
+}  // namespace
+
+const Hook* find_hook(std::string_view symbol) noexcept {
+  for (const Hook& hook : kHooks) {
+    if (symbol == hook.real->name()) return &hook;
+  }
+  return nullptr;
+}
+
+// Threads may race through this, all storing the same addresses. A lock could deadlock with the loader's.
+bool attach(driver::Load load) noexcept {
+  static constinit std::atomic<bool> attached = false;
+  if (attached.load(std::memory_order_acquire)) return true;
+  void* library = driver::library(load);
+  if (library != nullptr) {
+    driver::resolve_api(library);
+    for (const Hook& hook : kHooks) hook.real->resolve(library);
+    attached.store(true, std::memory_order_release);
+  }
+  dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc. What failed here was not the program's
+              // call.
+  return library != nullptr;
+}
+
+void* swap_address(const char* name, int cuda_version, void* address) noexcept {
+  if (address == nullptr || config::disabled_by_environment()) return address;
+  for (const Hook& hook : kHooks) {
+    if (hook.real->is_at(address) || hook.exported == address) return hook.exported;
+  }
+  if (cuda_version >= kFirstHookedVersion) note_unknown_variant(name, cuda_version);
+  return address;
+}
+
+void warn_of_unknown_variants() noexcept {
+  if (runtime::Runtime::active() == nullptr)
+    return;  // nothing is printed before cuInit, which calls this again
+  for (std::size_t i = 0; i < std::size(kHooks); ++i) {
+    if (unknown_variants[i] <= 0) continue;
+    const int version = unknown_variants[i].exchange(kWarned);
+    const std::string_view name = base_name(kHooks[i]);
+    if (version == kWarned) continue;
+    log::warn(
+        "the program uses a variant of %.*s (CUDA %d.%d) that this hbmshim does not know, so those calls "
+        "bypass it",
+        static_cast<int>(name.size()), name.data(), version / 1000, version % 1000 / 10);
+  }
+}
+
+}  // namespace hbmshim::hooks

@@ -1,0 +1,23 @@
+// The library's log. It is silent until open() has been called, and never throws.
+#pragma once
+
+#include <string>
+
+#include "shim/config/settings.h"
+
+namespace hbmshim::log {
+
+// Call once. Appends to `file`, or writes to stderr if that is empty. Returns 0, or the errno with which
+// `file` could not be opened; the log then goes to stderr.
+int open(config::LogLevel level, const std::string& file);
+
+[[gnu::format(printf, 1, 2)]] void debug(const char* format, ...) noexcept;
+[[gnu::format(printf, 1, 2)]] void info(const char* format, ...) noexcept;
+[[gnu::format(printf, 1, 2)]] void warn(const char* format, ...) noexcept;
+
+// Says why the program cannot start. Goes to stderr whatever the level and the file.
+void refuse(const std::string& reason) noexcept;
+
+std::string error_text(int error_number);
+
+}  // namespace hbmshim::log

@@ -1,0 +1,103 @@
+#include "shim/calls/allocate.h"
+
+#include "shim/calls/room.h"
+
+namespace hbmshim::calls {
+namespace {
+
+bool pool_is_off(const Runtime& runtime) {
+  return runtime.settings().pool.kind == config::PoolSetting::Kind::kOff;
+}
+
+// The current context, if the pool may serve this request. During a capture only the driver knows whether
+// the thread may allocate, and it must invalidate the capture if not.
+Context* context_for(Runtime& runtime, std::size_t bytes) {
+  const auto& native_above = runtime.settings().native_above;
+  if (bytes == 0 || (native_above && bytes > *native_above) || pool_is_off(runtime) ||
+      runtime.captures().any()) {
+    return nullptr;
+  }
+  return runtime.contexts().current();
+}
+
+[[gnu::noinline]] CUresult forward(Runtime& runtime, Context* context, std::size_t bytes, Native native) {
+  const CUresult result =
+      with_room(runtime, {context != nullptr ? &context->device() : nullptr, bytes}, native);
+  if (result == CUDA_SUCCESS && context != nullptr) context->set_faulted(false);
+  return result;
+}
+
+// Leaves `block` 0 if the driver served the request: it can use the last bytes of a card, less than a chunk.
+[[gnu::noinline]] CUresult allocate_after_miss(Runtime& runtime, Context& context, std::size_t bytes,
+                                               CUdeviceptr& block, Native native) {
+  Device& device = context.device();
+  device.reap();
+  return with_room(runtime, {&device, bytes}, [&] {
+    block = device.pool()->map_and_allocate(bytes, &context);
+    return block != 0 ? CUDA_SUCCESS : native();
+  });
+}
+
+[[gnu::noinline]] CUresult clear(Context& context, pool::Pool& pool, CUdeviceptr address, std::size_t bytes) {
+  const CUresult result = context.clear(address, bytes);
+  if (result == CUDA_SUCCESS) return result;
+  if (const auto block = pool.retire(address)) pool.release(*block);
+  return result;
+}
+
+CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes,
+                     Native native) {
+  const bool fits = context != nullptr && context->can_use_pool() && bytes <= context->device().card_bytes();
+  pool::Pool* pool = fits ? context->device().open_pool() : nullptr;
+  if (pool == nullptr) return forward(runtime, context, bytes, native);
+
+  CUdeviceptr block = pool->allocate(bytes, context);
+  if (block == 0) {
+    const CUresult result = allocate_after_miss(runtime, *context, bytes, block, native);
+    if (block == 0) return result;
+  }
+  if (runtime.settings().zero) HBMSHIM_TRY(clear(*context, *pool, block, bytes));
+  *address = block;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult allocate(Runtime& runtime, CUdeviceptr* address, std::size_t bytes, Native native) {
+  return allocate_in(runtime, address != nullptr ? context_for(runtime, bytes) : nullptr, address, bytes,
+                     native);
+}
+
+CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* pitch, const Rows& rows,
+                          Native native) {
+  const bool valid = address != nullptr && pitch != nullptr &&
+                     (rows.element_bytes == 4 || rows.element_bytes == 8 || rows.element_bytes == 16);
+  Context* context = valid ? context_for(runtime, rows.width_bytes) : nullptr;
+  if (context == nullptr || rows.width_bytes > context->device().card_bytes()) {
+    return forward(runtime, context, rows.width_bytes, native);
+  }
+  const std::size_t row_bytes = round_up(rows.width_bytes, context->device().pitch_alignment());
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(row_bytes, rows.height, &bytes)) return native();
+
+  // Set first, so that the driver's own pitch stands if the driver serves the request.
+  *pitch = row_bytes;
+  return allocate_in(runtime, context_for(runtime, bytes), address, bytes, native);
+}
+
+CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, Native native) {
+  HBMSHIM_TRY(with_room(runtime, {}, native));
+  if (pool_is_off(runtime)) return CUDA_SUCCESS;
+  runtime.managed().add(*address, {bytes, runtime.contexts().current()});
+  // Its pages can migrate to any device.
+  for (Device& device : runtime.devices()) give_back_surplus(runtime, device);
+  return CUDA_SUCCESS;
+}
+
+CUresult memory_info(Runtime& runtime, std::size_t* free, Native native) {
+  const Device* device = runtime.current_device();
+  pool::Pool* pool = device != nullptr ? device->pool() : nullptr;
+  return pool != nullptr && free != nullptr ? pool->report_free(free, native) : native();
+}
+
+}  // namespace hbmshim::calls

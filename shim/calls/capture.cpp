@@ -1,0 +1,37 @@
+#include "shim/calls/capture.h"
+
+#include "shim/calls/room.h"
+
+namespace hbmshim::calls {
+namespace {
+
+const Context* context_of(Runtime& runtime, CUstream stream) {
+  CUcontext handle = nullptr;
+  Context* context = nullptr;
+  if (driver::cuStreamGetCtx(stream, &handle) == CUDA_SUCCESS) runtime.contexts().find(handle, context);
+  return context;
+}
+
+// A thread's own stream is destroyed when the thread ends, and no hook sees that.
+struct ThreadEnd {
+  ~ThreadEnd() {
+    if (Runtime* runtime = Runtime::active()) runtime->captures().thread_ended();
+  }
+};
+
+}  // namespace
+
+CUresult begin_capture(Runtime& runtime, CUstream stream, Native native) {
+  if (stream == CU_STREAM_PER_THREAD) {
+    thread_local const ThreadEnd kThreadEnd;
+  }
+  return runtime.captures().begin(stream, context_of(runtime, stream), native);
+}
+
+CUresult end_capture(Runtime& runtime, CUstream stream, Native native) {
+  make_room_first(runtime);
+  const Context* context = stream == CU_STREAM_PER_THREAD ? runtime.contexts().current() : nullptr;
+  return runtime.captures().end(stream, context, native);
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,65 @@
+#include "shim/calls/free.h"
+
+#include "shim/base/scope_exit.h"
+
+namespace hbmshim::calls {
+namespace {
+
+[[gnu::noinline]] CUresult forward(Runtime& runtime, CUdeviceptr address, NativeAt native) {
+  // Forgotten first: once it is freed, another thread can get the same address.
+  const auto managed = runtime.managed().remove(address);
+  const CUresult result = native(address);
+  if (managed && result != CUDA_SUCCESS) runtime.managed().add(address, *managed);
+  return result;
+}
+
+// Retires the block at `address`, and has `dispose` see to it that it is released in time.
+template <typename Dispose>
+CUresult free_with(Runtime& runtime, CUdeviceptr address, NativeAt native, const Dispose& dispose) {
+  pool::Pool* pool = runtime.pool_containing(address);
+  if (pool == nullptr) return forward(runtime, address, native);
+  const auto block = pool->retire(address);
+  if (!block) return native(kNowhere);
+
+  ScopeExit revive([&] { pool->revive(*block); });
+  HBMSHIM_TRY(dispose(*pool, *block, *static_cast<Context*>(block->owner)));
+  revive.cancel();
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult wait_as_free_does(Runtime& runtime, Context& owner, NativeAt native) {
+  if (const runtime::Captures::Exclusion no_capture(runtime.captures()); no_capture) {
+    const CUresult result = owner.synchronize();
+    if (result == CUDA_SUCCESS) return result;
+    if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+      owner.set_faulted(true);
+      return result;
+    }
+  }
+  // Only the driver can wait for all work but the captured. Its free does, and refuses where it must.
+  return owner.free_stand_in(native);
+}
+
+CUresult free(Runtime& runtime, CUdeviceptr address, NativeAt native) {
+  return free_with(runtime, address, native, [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
+    if (runtime.settings().free == config::FreeMode::kOrdered) {
+      const runtime::Captures::Exclusion no_capture(runtime.captures());
+      if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
+    }
+    HBMSHIM_TRY(wait_as_free_does(runtime, owner, native));
+    pool.release(block);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, NativeAt native) {
+  return free_with(runtime, address, native, [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
+    // During a capture, whether this free is allowed depends on the stream, the thread and the mode.
+    if (runtime.captures().any()) HBMSHIM_TRY(owner.free_stand_in(native));
+    return owner.release_after_stream(pool, block, stream);
+  });
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,111 @@
+#include "shim/calls/peers.h"
+
+#include <algorithm>
+
+#include "shim/calls/place.h"
+#include "shim/calls/room.h"
+
+namespace hbmshim::calls {
+namespace {
+
+CUresult find_context(Runtime& runtime, CUcontext handle, Context*& context) {
+  return with_room(runtime, {}, [&] { return runtime.contexts().find(handle, context); });
+}
+
+CUresult find_visitor_and_owner(Runtime& runtime, CUcontext peer, Context*& visitor, Context*& owner) {
+  CUcontext current = nullptr;
+  HBMSHIM_TRY(driver::cuCtxGetCurrent(&current));
+  HBMSHIM_TRY(find_context(runtime, current, visitor));
+  return find_context(runtime, peer, owner);
+}
+
+CUresult admit(Runtime& runtime, CUcontext peer) {
+  Context* visitor = nullptr;
+  Context* owner = nullptr;
+  HBMSHIM_TRY(find_visitor_and_owner(runtime, peer, visitor, owner));
+  HBMSHIM_TRY(with_room(runtime, {}, [&] { return owner->device().grant(visitor->device()); }));
+  owner->add_visitor(*visitor);
+  for (const auto& import : runtime.imports().of(*owner)) import->block.grant(visitor->device().ordinal());
+  return CUDA_SUCCESS;
+}
+
+bool open_to(const Place& place, const Device& device) {
+  const CUresult result = place.import != nullptr ? place.import->block.grant(device.ordinal())
+                                                  : place.owner->device().grant(device);
+  return result == CUDA_SUCCESS;
+}
+
+// Null for anything but device memory that belongs to a context.
+CUcontext context_holding(Runtime& runtime, CUdeviceptr address) {
+  const CUdeviceptr stand_in = locate(runtime, address).stand_in;
+  CUmemorytype type = CU_MEMORYTYPE_HOST;
+  CUcontext context = nullptr;
+  driver::cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, stand_in);
+  if (type == CU_MEMORYTYPE_DEVICE)
+    driver::cuPointerGetAttribute(&context, CU_POINTER_ATTRIBUTE_CONTEXT, stand_in);
+  return context;
+}
+
+CUresult copy_through_peer_form(Runtime& runtime, const Transfer& copy, Native native) {
+  CUcontext to = context_holding(runtime, copy.addresses[0]);
+  CUcontext from = context_holding(runtime, copy.addresses[1]);
+  if (to == nullptr || from == nullptr) return native();
+  HBMSHIM_TRY(
+      driver::cuMemcpyPeerAsync(copy.addresses[0], to, copy.addresses[1], from, copy.bytes, copy.stream));
+  return copy.blocking ? driver::cuStreamSynchronize(copy.stream) : CUDA_SUCCESS;
+}
+
+// Makes every later free in `owner` wait for the transfer just put in `stream`.
+void make_frees_wait(Context& owner, Context& user, CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  driver::cuStreamIsCapturing(stream, &status);
+  // A captured transfer runs whenever its graph is launched.
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE || owner.follow(stream) != CUDA_SUCCESS)
+    owner.add_visitor(user);
+}
+
+}  // namespace
+
+CUresult enable_peer_access(Runtime& runtime, CUcontext peer, Native native) {
+  HBMSHIM_TRY(with_room(runtime, {}, native));
+  const CUresult result = admit(runtime, peer);
+  if (result != CUDA_SUCCESS) driver::insist(driver::cuCtxDisablePeerAccess, peer);
+  return result;
+}
+
+// The chunks stay open to the device: another of its contexts, or a copy in flight, may be using them.
+CUresult disable_peer_access(Runtime& runtime, CUcontext peer, Native native) {
+  HBMSHIM_TRY(native());
+  Context* visitor = nullptr;
+  Context* owner = nullptr;
+  if (find_visitor_and_owner(runtime, peer, visitor, owner) != CUDA_SUCCESS) return CUDA_SUCCESS;
+  // Work that was launched with access may still be running.
+  const runtime::Captures::Exclusion no_capture(runtime.captures());
+  if (no_capture && driver::cuCtxSynchronize() == CUDA_SUCCESS) owner->remove_visitor(*visitor);
+  return CUDA_SUCCESS;
+}
+
+CUresult transfer(Runtime& runtime, const Transfer& transfer, Native native) {
+  CUcontext stream_context = nullptr;
+  Context* user = nullptr;
+  std::vector<Context*> owners;
+  bool reachable = true;
+  for (const CUdeviceptr address : transfer.addresses) {
+    const Place place = locate(runtime, address);
+    if (place.owner == nullptr) continue;
+    if (user == nullptr) {
+      if (driver::cuStreamGetCtx(transfer.stream, &stream_context) != CUDA_SUCCESS) return native();
+      HBMSHIM_TRY(find_context(runtime, stream_context, user));
+    }
+    if (place.owner == user) continue;
+    if (transfer.form != Transfer::Form::kPeer && !open_to(place, user->device())) reachable = false;
+    if (std::find(owners.begin(), owners.end(), place.owner) == owners.end()) owners.push_back(place.owner);
+  }
+
+  const bool reroute = !reachable && transfer.form == Transfer::Form::kLinear;
+  HBMSHIM_TRY(reroute ? copy_through_peer_form(runtime, transfer, native) : native());
+  for (Context* owner : owners) make_frees_wait(*owner, *user, transfer.stream);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,35 @@
+#include "shim/calls/place.h"
+
+namespace hbmshim::calls {
+namespace {
+
+// The driver counts its ids up from 1. Ours carry their source in the top 16 bits: a device, or the imports.
+constexpr std::uint64_t kImportSource = 0x4000;
+constexpr std::uint64_t kFirstDeviceSource = kImportSource + 1;
+
+std::uint64_t buffer_id(std::uint64_t source, std::uint64_t id) { return source << 48 | id; }
+
+}  // namespace
+
+Place locate(Runtime& runtime, CUdeviceptr address) {
+  if (const pool::Pool* pool = runtime.pool_containing(address)) {
+    const auto block = pool->find(address);
+    if (!block) return {.stand_in = kNowhere};
+    auto* owner = static_cast<Context*>(block->owner);
+    return {owner->witness(), owner, pool->address_of(*block), block->bytes,
+            buffer_id(kFirstDeviceSource + owner->device().ordinal(), block->id)};
+  }
+  if (const auto import = runtime.imports().around(address)) {
+    const CUdeviceptr base = import->block.address();
+    if (address - base >= import->handle.bytes) return {.stand_in = kNowhere};
+    return {import->owner->witness(),
+            import->owner,
+            base,
+            import->handle.bytes,
+            buffer_id(kImportSource, import->id),
+            import};
+  }
+  return {.stand_in = address};
+}
+
+}  // namespace hbmshim::calls

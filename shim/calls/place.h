@@ -1,0 +1,23 @@
+// What an address is to the library.
+#pragma once
+
+#include "shim/calls/call.h"
+
+namespace hbmshim::calls {
+
+struct Place {
+  // What to ask the driver about in place of the address, so that it answers as for cuMemAlloc memory: the
+  // owner's witness in a live block, kNowhere in the rest of our chunks, else the address itself.
+  CUdeviceptr stand_in = 0;
+
+  // The rest describes a live block, pooled or imported. `owner` is null anywhere else.
+  Context* owner = nullptr;
+  CUdeviceptr base = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t buffer_id = 0;  // differs from the driver's, and from that of every other block
+  runtime::Imports::Ref import;
+};
+
+Place locate(Runtime& runtime, CUdeviceptr address);
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,120 @@
+#include "shim/calls/room.h"
+
+#include <algorithm>
+
+namespace hbmshim::calls {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kNeighbourPatience = 2s;  // a stopped neighbour never answers
+constexpr auto kNeighbourPoll = 5ms;
+constexpr auto kShortestGpuPoll = 20us;
+constexpr auto kLongestGpuPoll = 1000us;
+
+// Each step returns true once the attempt has stopped failing for lack of memory.
+class Search {
+ public:
+  Search(Device& device, std::uint64_t bytes, Native attempt)
+      : device_(device), bytes_(bytes), attempt_(attempt) {}
+
+  CUresult run() {
+    if (bytes_ > device_.card_bytes()) return result_;
+    // Blocks that are allocated from now on do not count, or a busy thread could keep this one waiting.
+    const std::uint64_t last_id = device_.pool() != nullptr ? device_.pool()->usage().allocations : 0;
+    const std::size_t waiting = device_.waiting_blocks(last_id);
+    device_.reap();
+    if (!use_own_memory() && !ask_neighbours()) wait_for_gpu(last_id, waiting);
+    return result_;
+  }
+
+ private:
+  bool try_again() {
+    result_ = attempt_();
+    return result_ != CUDA_ERROR_OUT_OF_MEMORY;
+  }
+
+  bool use_own_memory() {
+    pool::Pool* pool = device_.pool();
+    if (pool == nullptr) return try_again();
+    if (bytes_ > 0 && try_again()) return true;  // the pool may serve it as it is
+    if (!giving_back_can_help(*pool)) return false;
+    pool->hold_off();
+    for (std::uint64_t step = pool::Sizer::kFirstStep;; step *= 2) {
+      // Also tried when nothing was left to give: another thread may have given it since the last attempt.
+      const bool last = pool->give_back(step) < step || step > device_.card_bytes();
+      if (try_again()) return true;
+      if (last) return false;
+    }
+  }
+
+  // Frameworks probe with requests that cannot fit. Those should not cost them the pool.
+  bool giving_back_can_help(pool::Pool& pool) {
+    bool can_help = true;
+    if (bytes_ == 0) return can_help;
+    device_.in_any_context([&] {
+      pool.resize([&](const pool::Standing& standing) {
+        can_help = bytes_ <= standing.free + standing.idle + pool.geometry().chunk_bytes;
+        return pool::Resize{};
+      });
+    });
+    return can_help;
+  }
+
+  bool ask_neighbours() {
+    const sharing::Neighbours::Request request(device_.neighbours());
+    if (request.is_answered()) return false;
+    for (const auto deadline = Clock::now() + kNeighbourPatience;
+         !request.is_answered() && Clock::now() < deadline;) {
+      sleep_for(kNeighbourPoll);
+      if (try_again()) return true;
+    }
+    return use_own_memory();
+  }
+
+  // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
+  void wait_for_gpu(std::uint64_t last_id, std::size_t waiting) {
+    for (auto pause = kShortestGpuPoll; waiting > 0; pause = std::min(2 * pause, kLongestGpuPoll)) {
+      device_.reap();
+      const std::size_t before = std::exchange(waiting, device_.waiting_blocks(last_id));
+      if (waiting < before && use_own_memory()) return;
+      if (waiting >= before) sleep_for(pause);
+    }
+  }
+
+  Device& device_;
+  std::uint64_t bytes_;
+  Native attempt_;
+  CUresult result_ = CUDA_ERROR_OUT_OF_MEMORY;
+};
+
+}  // namespace
+
+CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt) {
+  if (need.device != nullptr) return Search(*need.device, need.bytes, attempt).run();
+
+  Device* likeliest = runtime.current_device();
+  CUresult result =
+      likeliest != nullptr ? Search(*likeliest, need.bytes, attempt).run() : CUDA_ERROR_OUT_OF_MEMORY;
+  for (Device& device : runtime.devices()) {
+    if (result != CUDA_ERROR_OUT_OF_MEMORY) break;
+    if (&device != likeliest && device.pool() != nullptr) result = Search(device, need.bytes, attempt).run();
+  }
+  return result;
+}
+
+void make_room_first(Runtime& runtime) {
+  if (Device* device = runtime.current_device()) give_back_surplus(runtime, *device);
+}
+
+void give_back_surplus(Runtime& runtime, Device& device) {
+  pool::Pool* pool = device.pool();
+  if (pool == nullptr || pool->usage().idle == 0) return;
+  device.in_any_context([&] {
+    pool->resize([&](const pool::Standing& standing) {
+      return pool::Resize{.give_back = device.budget().surplus(standing, runtime.managed().bytes())};
+    });
+  });
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,30 @@
+// Finds memory for a call that the pools would otherwise starve.
+#pragma once
+
+#include "shim/calls/call.h"
+
+namespace hbmshim::calls {
+
+struct Need {
+  Device* device = nullptr;  // null: unknown, most likely the current context's
+  std::uint64_t bytes = 0;   // 0: unknown
+};
+
+// `attempt` has just failed for lack of memory, without any other effect. Tries it again after each of:
+// giving back idle chunks in doubling steps, asking other processes for theirs, and waiting for the GPU to
+// finish with freed blocks.
+CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt);
+
+template <typename Attempt>
+CUresult with_room(Runtime& runtime, const Need& need, const Attempt& attempt) {
+  const CUresult result = attempt();
+  return result == CUDA_ERROR_OUT_OF_MEMORY ? retry_with_room(runtime, need, attempt) : result;
+}
+
+// For a call that cannot be repeated: brings the current device's free memory up to the pool's headroom.
+void make_room_first(Runtime& runtime);
+
+// Shrinks a pool by what the live managed memory and the headroom need.
+void give_back_surplus(Runtime& runtime, Device& device);
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,51 @@
+#include "shim/calls/teardown.h"
+
+namespace hbmshim::calls {
+namespace {
+
+// No work of the context is left, so its blocks need no waiting for.
+void clean_up_after(Runtime& runtime, Context& ended) {
+  runtime.contexts().forget(ended);
+  runtime.captures().context_ended(ended);
+  runtime.managed().context_ended(ended);
+  runtime.imports().context_ended(ended);
+  for (Context* other : runtime.contexts().all()) other->remove_visitor(ended);
+
+  pool::Pool* pool = ended.device().pool();
+  if (pool == nullptr) return;
+  pool->release_all_of(&ended);
+  if (runtime.contexts().on(ended.device()).empty() && !process_is_exiting())
+    pool->give_back(pool::Pool::kEverything);
+}
+
+// The driver's reference counts cannot be seen, so whether a context ended is found out afterwards.
+CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, Native native) {
+  std::vector<Context*> contexts = runtime.contexts().all();
+  std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
+  for (Context* context : contexts) context->begin_closing();
+  const CUresult result = native();
+  std::erase_if(contexts, [](Context* context) { return !context->finish_closing(); });
+  for (Context* ended : contexts) clean_up_after(runtime, *ended);
+  return result;
+}
+
+}  // namespace
+
+CUresult destroy_context(Runtime& runtime, CUcontext handle, Native native) {
+  return tear_down(
+      runtime, [&](const Context& context) { return context.handle() == handle; }, native);
+}
+
+CUresult release_primary_context(Runtime& runtime, CUdevice ordinal, Native native) {
+  return tear_down(
+      runtime, [&](const Context& context) { return context.device().ordinal() == ordinal; }, native);
+}
+
+CUresult destroy_green_context(Runtime& runtime, Native native) {
+  const CUresult result = tear_down(
+      runtime, [](const Context&) { return true; }, native);
+  runtime.contexts().forget_green_handles();
+  return result;
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,81 @@
+// The driver functions that the library calls on its own account: driver::cuMemCreate(...) is the real one.
+#pragma once
+
+#include "shim/driver/entry.h"
+
+// X(name, required)
+#define HBMSHIM_DRIVER_API(X)             \
+  X(cuCtxGetCurrent, true)                \
+  X(cuCtxGetDevice, true)                 \
+  X(cuCtxPopCurrent_v2, true)             \
+  X(cuCtxPushCurrent_v2, true)            \
+  X(cuCtxRecordEvent, false)              \
+  X(cuCtxSynchronize, true)               \
+  X(cuCtxDisablePeerAccess, true)         \
+  X(cuDeviceCanAccessPeer, true)          \
+  X(cuDeviceGetAttribute, true)           \
+  X(cuDeviceGetCount, true)               \
+  X(cuDeviceGetUuid_v2, true)             \
+  X(cuDeviceTotalMem_v2, true)            \
+  X(cuDriverGetVersion, true)             \
+  X(cuEventCreate, true)                  \
+  X(cuEventDestroy_v2, true)              \
+  X(cuEventQuery, true)                   \
+  X(cuEventRecord, true)                  \
+  X(cuGetErrorName, true)                 \
+  X(cuMemAddressFree, true)               \
+  X(cuMemAddressReserve, true)            \
+  X(cuMemAlloc_v2, true)                  \
+  X(cuMemCreate, true)                    \
+  X(cuMemExportToShareableHandle, true)   \
+  X(cuMemFree_v2, true)                   \
+  X(cuMemGetAllocationGranularity, true)  \
+  X(cuMemGetInfo_v2, true)                \
+  X(cuMemImportFromShareableHandle, true) \
+  X(cuMemMap, true)                       \
+  X(cuMemRelease, true)                   \
+  X(cuMemSetAccess, true)                 \
+  X(cuMemUnmap, true)                     \
+  X(cuMemcpyPeerAsync, true)              \
+  X(cuMemsetD8Async, true)                \
+  X(cuPointerGetAttribute, true)          \
+  X(cuStreamCreate, true)                 \
+  X(cuStreamGetCtx, true)                 \
+  X(cuStreamIsCapturing, true)            \
+  X(cuStreamSynchronize, true)            \
+  X(cuStreamWaitEvent, true)              \
+  X(cuThreadExchangeStreamCaptureMode, true)
+
+namespace hbmshim::driver {
+
+#define HBMSHIM_DECLARE_ENTRY(name, required) inline constinit Entry<decltype(::name)> name{#name};
+HBMSHIM_DRIVER_API(HBMSHIM_DECLARE_ENTRY)
+#undef HBMSHIM_DECLARE_ENTRY
+
+void resolve_api(void* library) noexcept;
+
+// The first required function that the driver lacks, or null.
+const char* missing_function() noexcept;
+
+const char* error_name(CUresult result) noexcept;
+
+// 0 for an attribute that the driver does not know.
+int attribute(CUdevice device, CUdevice_attribute which) noexcept;
+
+// 0 for an address that the driver does not know. No two allocations of a process ever have the same.
+unsigned long long buffer_id(CUdeviceptr address) noexcept;
+
+// Tries a call a second time. For those whose failure nobody could be told of, and would leak or mislead.
+template <typename Entry, typename... Args>
+bool insist(const Entry& entry, Args... args) {
+  return entry(args...) == CUDA_SUCCESS ||
+         entry(args...) == CUDA_SUCCESS;  // NOLINT(misc-redundant-expression)
+}
+
+}  // namespace hbmshim::driver
+
+// Returns the result of `call` from the enclosing function, unless it is CUDA_SUCCESS.
+#define HBMSHIM_TRY(call)                                                         \
+  do {                                                                            \
+    if (const CUresult failure = (call); failure != CUDA_SUCCESS) return failure; \
+  } while (false)

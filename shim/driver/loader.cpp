@@ -1,0 +1,41 @@
+#include "shim/driver/loader.h"
+
+#include <dlfcn.h>
+
+namespace hbmshim::driver {
+namespace {
+
+// The first version of dlsym on each architecture, which every glibc still has.
+#if defined(__x86_64__)
+constexpr const char* kDlsymVersion = "GLIBC_2.2.5";
+#elif defined(__aarch64__)
+constexpr const char* kDlsymVersion = "GLIBC_2.17";
+#else
+#error "hbmshim supports x86-64 and AArch64"
+#endif
+
+// Racing threads store the same values. Built-in atomics, since std::atomic's members are instrumented.
+void* glibc_address = nullptr;
+void* next_address = nullptr;
+
+}  // namespace
+
+HBMSHIM_BEFORE_SANITIZERS Dlsym glibc_dlsym() noexcept {
+  void* address = __atomic_load_n(&glibc_address, __ATOMIC_RELAXED);
+  if (address == nullptr) {
+    address = dlvsym(RTLD_NEXT, "dlsym", kDlsymVersion);
+    __atomic_store_n(&glibc_address, address, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<Dlsym>(address);
+}
+
+HBMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() noexcept {
+  void* address = __atomic_load_n(&next_address, __ATOMIC_RELAXED);
+  if (address == nullptr) {
+    address = glibc_dlsym()(RTLD_NEXT, "dlsym");
+    __atomic_store_n(&next_address, address, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<Dlsym>(address);
+}
+
+}  // namespace hbmshim::driver

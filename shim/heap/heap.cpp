@@ -1,0 +1,185 @@
+#include "shim/heap/heap.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace hbmshim::heap {
+namespace {
+
+// Alignment may leave holes of up to this part of the card.
+constexpr std::uint64_t kAlignmentBudgetDivisor = 256;
+
+bool is_small(std::uint64_t bytes) { return bytes <= kSmallLimit; }
+
+}  // namespace
+
+Heap::Heap(const Geometry& geometry)
+    : geometry_(geometry),
+      pages_(geometry.chunk_pages()),
+      slabs_(pages_, geometry.chunk_pages()),
+      mapped_(geometry.slots) {
+  pages_.reserve(1, geometry.slots * geometry.chunk_pages());
+}
+
+std::optional<std::uint64_t> Heap::allocate(std::uint64_t bytes, void* owner, bool exhaustive) {
+  const bool small = is_small(bytes);
+  const SpanId id = small ? slabs_.allocate(bytes, exhaustive) : allocate_pages(bytes, exhaustive);
+  if (id == kNoSpan) return std::nullopt;
+  Span& span = small ? slabs_.grains()[id] : pages_[id];
+  span.exported = false;
+  span.bytes = bytes;
+  span.id = ++usage_.allocations;
+  span.owner = owner;
+  usage_.live += rounded_size(bytes);
+  usage_.peak_live = std::max(usage_.peak_live, usage_.live);
+  peak_busy_ = std::max(peak_busy_, busy_bytes());
+  return small ? slabs_.offset_of(span) : span.start * kPage;
+}
+
+SpanId Heap::allocate_pages(std::uint64_t bytes, bool exhaustive) {
+  const auto size = static_cast<std::uint32_t>(divide_up(bytes, kPage));
+  const SpanId from = exhaustive ? pages_.find_any(size) : pages_.find(size);
+  if (from == kNoSpan) return kNoSpan;
+
+  // A block of whole chunks that starts on a chunk border leaves only idle chunks behind. Other blocks are
+  // packed: aligning them would lose up to half of the card to the holes between them.
+  std::uint32_t start = pages_[from].start;
+  const Range chunks = pages_.groups_in(pages_[from]);
+  if ((size & (geometry_.chunk_pages() - 1)) == 0 && chunks.size >= size) {
+    const std::uint64_t hole_pages = pages_.free_units() - pages_.free_group_units();
+    if (hole_pages * kPage <= geometry_.card_bytes / kAlignmentBudgetDivisor) start = chunks.start;
+  }
+  return pages_.take(from, {start, size}, Use::kLive);
+}
+
+std::optional<Block> Heap::find(std::uint64_t offset) const {
+  SpanId id = pages_.spans().containing(static_cast<std::uint32_t>(offset / kPage));
+  if (id == kNoSpan) return std::nullopt;
+  const bool small = pages_[id].use == Use::kSlab;
+  if (small) id = slabs_.grains().spans().containing(Slabs::grain_at(pages_[id], offset));
+  const Span& span = small ? slabs_.grains()[id] : pages_[id];
+  if (span.use != Use::kLive) return std::nullopt;
+  const Block block = describe(span, id, small);
+  return offset - block.offset < block.bytes ? std::optional(block) : std::nullopt;
+}
+
+std::optional<Block> Heap::retire(std::uint64_t offset) {
+  SpanId id = pages_.spans().starting_at(static_cast<std::uint32_t>(offset / kPage));
+  if (id == kNoSpan) return std::nullopt;
+  const bool small = pages_[id].use == Use::kSlab;
+  if (small) id = slabs_.grains().spans().starting_at(Slabs::grain_at(pages_[id], offset));
+  if (id == kNoSpan || offset % (small ? kGrain : kPage) != 0) return std::nullopt;
+  Span& span = small ? slabs_.grains()[id] : pages_[id];
+  if (span.use != Use::kLive) return std::nullopt;
+  span.use = Use::kRetired;
+  usage_.live -= rounded_size(span.bytes);
+  return describe(span, id, small);
+}
+
+void Heap::release(const Block& block) {
+  Span* span = span_of(block);
+  if (span == nullptr) return;
+  if (span->use == Use::kLive) usage_.live -= rounded_size(block.bytes);
+  span->id = 0;
+  if (is_small(block.bytes)) {
+    slabs_.release(block.span);
+  } else {
+    pages_.release(block.span);
+  }
+}
+
+void Heap::revive(const Block& block) {
+  Span* span = span_of(block);
+  if (span == nullptr) return;
+  span->use = Use::kLive;
+  usage_.live += rounded_size(block.bytes);
+}
+
+std::optional<Block> Heap::mark_exported(std::uint64_t offset) {
+  auto block = find(offset);
+  if (block) block->exported = span_of(*block)->exported = true;
+  return block;
+}
+
+void Heap::release_all_of(const void* owner) {
+  for (const bool small : {true, false}) {
+    RangeAllocator& allocator = small ? slabs_.grains() : pages_;
+    for (const SpanId id : allocator.spans().all()) {
+      const Span& span = allocator[id];
+      if (span.id != 0 && span.owner == owner) release(describe(span, id, small));
+    }
+  }
+}
+
+void Heap::add_chunk(Slot slot) {
+  pages_.add({slot * geometry_.chunk_pages(), geometry_.chunk_pages()});
+  mapped_[slot] = 1;
+  usage_.mapped += geometry_.chunk_bytes;
+  usage_.peak_mapped = std::max(usage_.peak_mapped, usage_.mapped);
+}
+
+std::vector<Slot> Heap::take_idle_chunks(std::size_t count) {
+  const std::uint32_t chunk_pages = geometry_.chunk_pages();
+  std::vector<Slot> slots;
+  pages_.visit_free(chunk_pages, [&](SpanId id) {
+    const Range chunks = pages_.groups_in(pages_[id]);
+    for (auto end = chunks.end(); end > chunks.start && slots.size() < count; end -= chunk_pages) {
+      slots.push_back(end / chunk_pages - 1);
+    }
+    return slots.size() < count;
+  });
+  pages_.reserve(static_cast<std::uint32_t>(slots.size()), 0);
+  for (const Slot slot : slots) {
+    pages_.remove({slot * chunk_pages, chunk_pages});
+    mapped_[slot] = 0;
+    usage_.mapped -= geometry_.chunk_bytes;
+  }
+  return slots;
+}
+
+Slot Heap::next_slot(Slot from, bool with_chunk) const {
+  const void* found = std::memchr(mapped_.data() + from, with_chunk ? 1 : 0, mapped_.size() - from);
+  if (found == nullptr) return geometry_.slots;
+  return static_cast<Slot>(static_cast<const std::uint8_t*>(found) - mapped_.data());
+}
+
+Usage Heap::usage() const {
+  Usage usage = usage_;
+  usage.idle = usage_.mapped - busy_bytes();
+  return usage;
+}
+
+std::uint64_t Heap::take_peak_busy() { return std::exchange(peak_busy_, busy_bytes()); }
+
+bool Heap::is_consistent() const {
+  std::uint64_t managed = 0;
+  std::uint64_t live = 0;
+  for (const SpanId id : pages_.spans().all()) {
+    managed += pages_[id].size * kPage;
+    if (pages_[id].use == Use::kLive) live += pages_[id].size * kPage;
+  }
+  const RangeAllocator& grains = slabs_.grains();
+  for (const SpanId id : grains.spans().all()) {
+    if (grains[id].use == Use::kLive) live += grains[id].size * kGrain;
+  }
+  const auto chunks = static_cast<std::uint64_t>(std::count(mapped_.begin(), mapped_.end(), 1));
+  return pages_.is_consistent() && grains.is_consistent() && live == usage_.live &&
+         managed == usage_.mapped && managed == chunks * geometry_.chunk_bytes;
+}
+
+Span* Heap::span_of(const Block& block) {
+  Span& span = is_small(block.bytes) ? slabs_.grains()[block.span] : pages_[block.span];
+  return span.id == block.id ? &span : nullptr;
+}
+
+Block Heap::describe(const Span& span, SpanId id, bool small) const {
+  return {small ? slabs_.offset_of(span) : span.start * kPage,
+          span.bytes,
+          span.id,
+          span.owner,
+          id,
+          span.exported};
+}
+
+}  // namespace hbmshim::heap

@@ -1,0 +1,90 @@
+// The address allocator of one pool: which bytes of the reservation are mapped, and who has them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "shim/heap/geometry.h"
+#include "shim/heap/range_allocator.h"
+#include "shim/heap/slabs.h"
+
+namespace hbmshim::heap {
+
+// A copy of what the heap knows of a block. It stays safe to pass back after the block is gone: the id,
+// which is never reused, tells.
+struct Block {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;  // as requested
+  std::uint64_t id = 0;
+  void* owner = nullptr;
+  SpanId span = kNoSpan;
+  bool exported = false;
+};
+
+struct Usage {
+  std::uint64_t mapped = 0;
+  std::uint64_t live = 0;  // rounded; without retired blocks
+  std::uint64_t idle = 0;  // in chunks without any block
+  std::uint64_t peak_live = 0;
+  std::uint64_t peak_mapped = 0;
+  std::uint64_t allocations = 0;
+};
+
+// Offsets are bytes from the start of the reservation. Calls on one block take constant time. Not
+// thread-safe.
+class Heap {
+ public:
+  explicit Heap(const Geometry& geometry);
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+
+  // The offset of a new block of 1 to card_bytes bytes, if a mapped range fits. `exhaustive` trades constant
+  // time for missing no range.
+  std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner, bool exhaustive = false);
+
+  // The live block whose requested bytes include `offset`.
+  std::optional<Block> find(std::uint64_t offset) const;
+
+  // A free has two steps. After retire, the block that started at `offset` is no longer live, and its bytes
+  // are not yet handed out. Then either release or revive follows.
+  std::optional<Block> retire(std::uint64_t offset);
+  void release(const Block& block);
+  void revive(const Block& block);
+
+  std::optional<Block> mark_exported(std::uint64_t offset);
+  void release_all_of(const void* owner);
+
+  // Lets go of pages that are only kept for future small blocks.
+  void trim() { slabs_.trim(); }
+
+  void add_chunk(Slot slot);
+  // Takes up to `count` idle chunks out of the heap, scattered ones first.
+  std::vector<Slot> take_idle_chunks(std::size_t count);
+  bool has_chunk(Slot slot) const { return mapped_[slot] != 0; }
+  // The first slot from `from` on that has a chunk, or has none; geometry().slots if there is no such slot.
+  Slot next_slot(Slot from, bool with_chunk) const;
+
+  const Geometry& geometry() const { return geometry_; }
+  Usage usage() const;
+  // The most bytes in chunks that were not idle, since the last call.
+  std::uint64_t take_peak_busy();
+  bool is_consistent() const;
+
+ private:
+  friend class Growth;
+
+  SpanId allocate_pages(std::uint64_t bytes, bool exhaustive);
+  Span* span_of(const Block& block);
+  Block describe(const Span& span, SpanId id, bool small) const;
+  std::uint64_t busy_bytes() const { return usage_.mapped - pages_.free_group_units() * kPage; }
+
+  Geometry geometry_;
+  RangeAllocator pages_;
+  Slabs slabs_;
+  std::vector<std::uint8_t> mapped_;  // by slot
+  Usage usage_;
+  std::uint64_t peak_busy_ = 0;
+};
+
+}  // namespace hbmshim::heap

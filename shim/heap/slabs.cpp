@@ -1,0 +1,69 @@
+#include "shim/heap/slabs.h"
+
+namespace hbmshim::heap {
+
+SpanId Slabs::allocate(std::uint64_t bytes, bool exhaustive) {
+  const auto size = static_cast<std::uint32_t>(divide_up(bytes, kGrain));
+  SpanId from = grains_.find(size);
+  if (from == kNoSpan && add_slabs()) from = grains_.find(size);
+  if (from == kNoSpan && exhaustive) from = grains_.find_any(size);
+  return from == kNoSpan ? kNoSpan : grains_.take(from, {grains_[from].start, size}, Use::kLive);
+}
+
+void Slabs::release(SpanId id) {
+  const Span& merged = grains_[grains_.release(id)];
+  if (merged.size < kSlabGrains) return;
+  const std::uint32_t number = merged.start / kStride;
+  if (page_of_[number] < home_.start || page_of_[number] >= home_.end()) drop_slab(number);
+}
+
+void Slabs::trim() {
+  for (SpanId id = grains_.find(kSlabGrains); id != kNoSpan; id = grains_.find(kSlabGrains)) {
+    drop_slab(grains_[id].start / kStride);
+  }
+}
+
+std::uint64_t Slabs::offset_of(const Span& block) const {
+  return page_of_[block.start / kStride] * kPage + block.start % kStride * kGrain;
+}
+
+bool Slabs::add_slabs() {
+  Range wanted;
+  if (pages_.free_group_units() > 0) {
+    pages_.visit_free(chunk_pages_, [&](SpanId id) {
+      const Range chunks = pages_.groups_in(pages_[id]);
+      if (chunks.size > 0) wanted = {chunks.start, chunk_pages_};
+      return chunks.size == 0;
+    });
+  } else if (const SpanId hole = pages_.find(1); hole != kNoSpan) {
+    wanted = {pages_[hole].start, 1};
+  } else {
+    return false;
+  }
+  home_ = wanted;
+  for (std::uint32_t page = wanted.start; page < wanted.end(); ++page) add_slab(page);
+  return true;
+}
+
+void Slabs::add_slab(std::uint32_t page) {
+  if (unused_numbers_.empty()) {
+    page_of_.push_back(0);
+    unused_numbers_.reserve(page_of_.capacity());  // drop_slab must not throw
+    unused_numbers_.push_back(static_cast<std::uint32_t>(page_of_.size() - 1));
+  }
+  const std::uint32_t number = unused_numbers_.back();
+  const Range grains{number * kStride, kSlabGrains};
+  grains_.reserve(1, grains.end());
+  pages_[pages_.take(pages_.spans().containing(page), {page, 1}, Use::kSlab)].bytes = number;
+  grains_.add(grains);
+  page_of_[number] = page;
+  unused_numbers_.pop_back();
+}
+
+void Slabs::drop_slab(std::uint32_t number) {
+  grains_.remove({number * kStride, kSlabGrains});
+  pages_.release(pages_.spans().starting_at(page_of_[number]));
+  unused_numbers_.push_back(number);
+}
+
+}  // namespace hbmshim::heap

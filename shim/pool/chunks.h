@@ -1,0 +1,59 @@
+// The physical side of a pool: one address reservation, and the chunks mapped into it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shim/base/descriptor.h"
+#include "shim/driver/cuda.h"
+#include "shim/heap/geometry.h"
+
+namespace hbmshim::pool {
+
+// What the chunks were created able to do.
+struct Abilities {
+  bool rdma = false;
+  bool decompress = false;
+};
+
+// The reservation lasts as long as the process, so that an address tells for good whose it is. No call needs
+// a current context. Not thread-safe, apart from the getters of what never changes.
+class Chunks {
+ public:
+  // Nothing if the device cannot back a pool; `why_not` then says why.
+  static std::optional<Chunks> reserve(CUdevice device, std::uint64_t card_bytes, std::string& why_not);
+
+  CUdeviceptr base() const { return base_; }
+  const heap::Geometry& geometry() const { return geometry_; }
+  const Abilities& abilities() const { return abilities_; }
+
+  bool has(heap::Slot slot) const { return handles_[slot].has_value(); }
+
+  // After a failure of these three, has() tells what is where.
+  CUresult create(heap::Slot slot);
+  CUresult move(heap::Slot from, heap::Slot to);
+  CUresult destroy(heap::Slot slot);
+
+  // Opens all chunks, present and future, to another device.
+  CUresult grant(CUdevice device);
+
+  // Invalid if the driver refuses.
+  Descriptor share(heap::Slot slot) const;
+
+ private:
+  Chunks() = default;
+
+  void choose_abilities();
+  CUresult place(CUmemGenericAllocationHandle handle, heap::Slot slot);
+  CUdeviceptr address_of(heap::Slot slot) const { return base_ + slot * geometry_.chunk_bytes; }
+
+  CUdeviceptr base_ = 0;
+  heap::Geometry geometry_;
+  Abilities abilities_;
+  CUmemAllocationProp properties_{};
+  std::vector<CUmemAccessDesc> access_;
+  std::vector<std::optional<CUmemGenericAllocationHandle>> handles_;  // by slot
+};
+
+}  // namespace hbmshim::pool

@@ -1,0 +1,108 @@
+// One device's pool: the heap and its chunks, kept in step, for any number of threads.
+#pragma once
+
+#include <atomic>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "shim/base/background.h"
+#include "shim/base/function_ref.h"
+#include "shim/base/spin_lock.h"
+#include "shim/heap/heap.h"
+#include "shim/pool/chunks.h"
+#include "shim/pool/sizing.h"
+
+namespace hbmshim::pool {
+
+struct Totals {
+  heap::Usage usage;
+  std::uint64_t remapped = 0;
+  std::uint64_t given_back = 0;
+};
+
+// Two locks. `heap_lock_` is all that a hit, a free or a query takes, and is never held across a driver
+// call. `mapping_mutex_` comes first, and serialises whatever maps or unmaps; no wait for the GPU happens
+// under it.
+//
+// The pool does not know when the GPU is done with a block. Callers retire it, find out, and release it.
+class Pool {
+ public:
+  static constexpr std::uint64_t kEverything = std::numeric_limits<std::uint64_t>::max();
+
+  explicit Pool(Chunks chunks);
+
+  bool contains(CUdeviceptr address) const { return address - base_ < address_bytes_; }
+  CUdeviceptr address_of(const heap::Block& block) const { return base_ + block.offset; }
+  const heap::Geometry& geometry() const { return chunks_.geometry(); }
+  const Abilities& abilities() const { return chunks_.abilities(); }
+
+  // A block from what is mapped, or 0.
+  CUdeviceptr allocate(std::uint64_t bytes, void* owner) {
+    const std::lock_guard lock(heap_lock_);
+    const auto offset = heap_.allocate(bytes, owner);
+    return offset ? base_ + *offset : 0;
+  }
+
+  // A block for which chunks are moved or created as needed, or 0. A context of the device must be current.
+  CUdeviceptr map_and_allocate(std::uint64_t bytes, void* owner);
+
+  // See heap::Heap. Addresses must be ones that the pool contains.
+  std::optional<heap::Block> find(CUdeviceptr address) const {
+    const std::lock_guard lock(heap_lock_);
+    return heap_.find(address - base_);
+  }
+  std::optional<heap::Block> retire(CUdeviceptr address) {
+    const std::lock_guard lock(heap_lock_);
+    return heap_.retire(address - base_);
+  }
+  void release(const heap::Block& block) {
+    const std::lock_guard lock(heap_lock_);
+    heap_.release(block);
+  }
+  void revive(const heap::Block& block);
+  std::optional<heap::Block> mark_exported(CUdeviceptr address);
+  void release_all_of(const void* owner);
+
+  // Returns idle chunks to the driver until `bytes` are reached or none is left, and says how much that was.
+  std::uint64_t give_back(std::uint64_t bytes);
+
+  // Tells `decide` how things stand and does what it says, with no mapping in between. A context of the
+  // device must be current. Returns whether chunks were mapped.
+  bool resize(FunctionRef<Resize(const Standing&)> decide);
+
+  // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
+  void hold_off();
+
+  // Adds the pool's unused bytes to what `ask_driver` leaves in `*free`, with no mapping in between.
+  CUresult report_free(std::size_t* free, FunctionRef<CUresult()> ask_driver);
+
+  CUresult grant(CUdevice device);
+
+  // Descriptors for up to `count` chunks of an exported block, from its chunk `first` on. Empty if `block` is
+  // not live and exported, or if the driver refuses.
+  std::vector<Descriptor> share(const heap::Block& block, std::uint64_t first, std::size_t count);
+
+  heap::Usage usage() const;
+  std::uint64_t take_peak_busy();
+  Totals totals() const;
+
+ private:
+  std::uint64_t give_back_locked(std::uint64_t bytes);
+  bool map_ahead_locked(std::uint64_t bytes);
+
+  const CUdeviceptr base_;
+  const std::uint64_t address_bytes_;
+
+  mutable SpinLock heap_lock_;
+  heap::Heap heap_;
+  std::uint64_t remapped_ = 0;
+  std::uint64_t given_back_ = 0;
+
+  std::mutex mapping_mutex_;
+  Chunks chunks_;
+  std::atomic<Clock::time_point> hold_until_{};
+};
+
+}  // namespace hbmshim::pool

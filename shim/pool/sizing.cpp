@@ -1,0 +1,71 @@
+#include "shim/pool/sizing.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hbmshim::pool {
+
+Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geometry,
+                  std::uint64_t free_bytes) {
+  using Kind = config::PoolSetting::Kind;
+  const std::uint64_t card = geometry.card_bytes;
+  Budget budget{.headroom = card / 20, .chunk_bytes = geometry.chunk_bytes};
+
+  if (setting.kind == Kind::kAuto) {
+    // All but 5% of what is free, in whole chunks. If others hold much of the card now and leave later, that
+    // would be next to nothing, hence the lower bound.
+    budget.target = card;
+    budget.headroom = std::max(excess(free_bytes / 20, 2 * geometry.chunk_bytes), card / 25);
+    budget.only_while_alone = true;
+  } else if (setting.kind == Kind::kBytes || setting.kind == Kind::kPercent) {
+    const auto part = static_cast<std::uint64_t>(static_cast<double>(free_bytes) * setting.percent / 100);
+    const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, card) : part;
+    budget.target = round_up(wanted, geometry.chunk_bytes);
+    // Whoever asks for 99% has chosen a smaller headroom. Whoever asks for more than there is has not.
+    if (wanted <= free_bytes) budget.headroom = std::min(budget.headroom, excess(free_bytes, budget.target));
+  }
+  return budget;
+}
+
+std::uint64_t Budget::surplus(const Standing& standing, std::uint64_t managed) const {
+  const std::uint64_t above_target = target > 0 ? excess(standing.mapped, excess(target, managed)) : 0;
+  return std::max(std::min(above_target, managed), excess(headroom + managed, standing.free));
+}
+
+Resize Sizer::decide(const Standing& standing, const Observation& seen) {
+  const std::uint64_t cold = std::min(standing.idle, excess(standing.mapped, recent_peak_busy(seen)));
+  const bool neighbour_arrived = std::exchange(was_alone_, seen.alone) && !seen.alone;
+  if (budget_.only_while_alone && neighbour_arrived) return {.give_back = standing.idle, .hold_off = true};
+
+  if (seen.asked) {
+    const std::uint64_t step = std::exchange(step_, std::min(2 * step_, standing.mapped + kFirstStep));
+    return {.give_back = step, .hold_off = true};
+  }
+  step_ = kFirstStep;
+
+  // Only cold chunks go back from here on. A program that works close to the limit would otherwise map the
+  // same chunks again after every round.
+  const std::uint64_t chunk = budget_.chunk_bytes;
+  const std::uint64_t target =
+      budget_.only_while_alone && !seen.alone ? 0 : excess(budget_.target, seen.managed);
+  const std::uint64_t keep_free = budget_.headroom + seen.managed;
+  const std::uint64_t eaten = excess(keep_free, standing.free);
+  const std::uint64_t above_target = excess(standing.mapped, round_up(target, chunk));
+  if (eaten > chunk || above_target > 0) {
+    return {.give_back = std::min(cold, std::max(eaten, above_target)), .hold_off = eaten > chunk};
+  }
+
+  const std::uint64_t room = std::min(excess(target, standing.mapped), excess(standing.free, keep_free));
+  return {.map = std::min(room / chunk, kBatchChunks) * chunk};
+}
+
+std::uint64_t Sizer::recent_peak_busy(const Observation& seen) {
+  if (seen.time - window_start_ >= kWindow) {
+    window_start_ = seen.time;
+    peak_before_window_ = std::exchange(peak_in_window_, 0);
+  }
+  peak_in_window_ = std::max(peak_in_window_, seen.peak_busy);
+  return std::max(peak_in_window_, peak_before_window_);
+}
+
+}  // namespace hbmshim::pool

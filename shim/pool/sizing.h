@@ -1,0 +1,74 @@
+// How large a pool should be. Pure arithmetic: no driver, no clock, no lock.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "shim/config/settings.h"
+#include "shim/heap/geometry.h"
+
+namespace hbmshim::pool {
+
+// Bytes, at one moment.
+struct Standing {
+  std::uint64_t mapped = 0;
+  std::uint64_t idle = 0;
+  std::uint64_t free = 0;  // on the card, by the driver's own count
+};
+
+struct Resize {
+  std::uint64_t map = 0;
+  std::uint64_t give_back = 0;
+  bool hold_off = false;  // somebody wants the memory: do not map ahead for a while
+};
+
+// What a setting comes to on one card.
+struct Budget {
+  std::uint64_t target = 0;    // to map ahead
+  std::uint64_t headroom = 0;  // to leave free, for what the driver allocates by itself
+  std::uint64_t chunk_bytes = 0;
+  bool only_while_alone = false;
+
+  static Budget of(const config::PoolSetting& setting, const heap::Geometry& geometry,
+                   std::uint64_t free_bytes);
+
+  // What must go back so that `managed` bytes of managed memory find room. They look free until touched,
+  // and nothing tells which have been, so all of them count.
+  std::uint64_t surplus(const Standing& standing, std::uint64_t managed) const;
+};
+
+// What the keeper sees on one round.
+struct Observation {
+  std::chrono::steady_clock::time_point time;
+  std::uint64_t peak_busy = 0;  // since the round before
+  std::uint64_t managed = 0;
+  bool alone = false;
+  bool asked = false;  // another process is short of memory
+};
+
+// The keeper's decisions.
+class Sizer {
+ public:
+  // Few enough that an allocation which has to map waits under a millisecond for its turn.
+  static constexpr std::uint64_t kBatchChunks = 16;
+  // The first step in giving back to somebody who did not say how much; each further step doubles.
+  static constexpr std::uint64_t kFirstStep = 256 * kMiB;
+  // A chunk that the pool need not keep goes back once it has been idle for one to two of these.
+  static constexpr auto kWindow = std::chrono::milliseconds(500);
+
+  explicit Sizer(const Budget& budget) : budget_(budget) {}
+
+  Resize decide(const Standing& standing, const Observation& seen);
+
+ private:
+  std::uint64_t recent_peak_busy(const Observation& seen);
+
+  Budget budget_;
+  std::uint64_t step_ = kFirstStep;
+  bool was_alone_ = false;
+  std::chrono::steady_clock::time_point window_start_;
+  std::uint64_t peak_in_window_ = 0;
+  std::uint64_t peak_before_window_ = 0;
+};
+
+}  // namespace hbmshim::pool

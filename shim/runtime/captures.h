@@ -1,0 +1,64 @@
+// Tracks open stream captures, which a wait for the whole context would destroy.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "shim/base/function_ref.h"
+#include "shim/driver/cuda.h"
+
+namespace hbmshim::runtime {
+
+class Context;
+
+// One count for the process: a capture in global mode concerns every thread, whatever its context.
+// A `stream` is never 0: callers name the legacy or the per-thread stream.
+class Captures {
+ public:
+  bool any() const { return open_.load(std::memory_order_relaxed) > 0; }
+
+  // Valid if no capture is open, and then keeps one from beginning.
+  class Exclusion {
+   public:
+    explicit Exclusion(Captures& captures) : captures_(captures) {
+      ++captures.exclusions_;  // before the check: a beginning either sees this, or this sees the beginning
+      valid_ = captures.open_ == 0;
+    }
+    Exclusion(const Exclusion&) = delete;
+    Exclusion& operator=(const Exclusion&) = delete;
+    ~Exclusion() { --captures_.exclusions_; }
+
+    explicit operator bool() const { return valid_; }
+
+   private:
+    Captures& captures_;
+    bool valid_;
+  };
+
+  // Each makes the driver's call, and notes what it did.
+  CUresult begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call);
+  CUresult end(CUstream stream, const Context* context, FunctionRef<CUresult()> call);
+  CUresult destroy_stream(CUstream stream, FunctionRef<CUresult()> call);
+
+  // The driver ends these captures by itself.
+  void context_ended(const Context& context);
+  void thread_ended();
+
+ private:
+  struct Capture {
+    CUstream stream;
+    const Context* context;
+    std::thread::id thread;
+  };
+
+  void erase_if(FunctionRef<bool(const Capture&)> matches);
+
+  std::atomic<int> open_ = 0;  // the list's length, plus captures that are beginning or ending
+  std::atomic<int> exclusions_ = 0;
+  std::mutex mutex_;
+  std::list<Capture> captures_;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,167 @@
+#include "shim/runtime/context.h"
+
+#include <algorithm>
+
+#include "shim/base/background.h"
+#include "shim/base/scope_exit.h"
+#include "shim/driver/scopes.h"
+
+namespace hbmshim::runtime {
+namespace {
+
+constexpr auto kPoll = std::chrono::microseconds(50);
+
+CUresult synchronize_context(CUcontext handle) {
+  const driver::ScopedContext scope(handle);
+  HBMSHIM_TRY(scope.status());
+  return driver::cuCtxSynchronize();
+}
+
+}  // namespace
+
+Context::Context(CUcontext handle, Device& device, CUdeviceptr witness)
+    : handle_(handle), device_(device), witness_(witness), witness_id_(driver::buffer_id(witness)) {}
+
+Context::Pin::Pin(Context& context) : context_(context) {
+  ++context.pins_;  // before the check: a closer either sees this pin, or this pin sees the closer
+  valid_ = context.closing_ == 0;
+}
+
+void Context::begin_closing() {
+  ++closing_;
+  while (pins_ > 0) sleep_for(kPoll);
+}
+
+bool Context::finish_closing() {
+  if (driver::buffer_id(witness_) == witness_id_) {
+    --closing_;
+    return false;
+  }
+  ended_ = true;
+  quarantine_.abandon();
+  return true;
+}
+
+void Context::add_visitor(Context& visitor) {
+  const std::lock_guard lock(mutex_);
+  if (std::find(visitors_.begin(), visitors_.end(), &visitor) == visitors_.end())
+    visitors_.push_back(&visitor);
+  has_visitors_ = true;
+}
+
+void Context::remove_visitor(const Context& visitor) {
+  const std::lock_guard lock(mutex_);
+  std::erase(visitors_, &visitor);
+  has_visitors_ = !visitors_.empty();
+}
+
+std::vector<Context*> Context::visitors() const {
+  const std::lock_guard lock(mutex_);
+  return visitors_;
+}
+
+CUresult Context::synchronize() {
+  HBMSHIM_TRY(synchronize_context(handle_));
+  if (!has_visitors_) return CUDA_SUCCESS;
+  return for_each_visitor([](Context& visitor) { return synchronize_context(visitor.handle_); });
+}
+
+CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& block) {
+  if (has_visitors_) {
+    HBMSHIM_TRY(for_each_visitor([&](Context& visitor) {
+      return wait_for_event_in(
+          visitor.handle_, [&](CUevent event) { return driver::cuCtxRecordEvent(visitor.handle_, event); });
+    }));
+  }
+  const driver::ScopedContext scope(handle_);
+  HBMSHIM_TRY(scope.status());
+  return quarantine_.hold(pool, block, Quarantine::Scope::kContext,
+                          [&](CUevent event) { return driver::cuCtxRecordEvent(handle_, event); });
+}
+
+CUresult Context::release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream) {
+  CUcontext stream_context = nullptr;
+  HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &stream_context));
+  if (stream_context != handle_) {
+    HBMSHIM_TRY(follow(stream));
+    HBMSHIM_TRY(own_stream(follow_stream_, stream));
+  }
+  const driver::ScopedContext scope(handle_);
+  HBMSHIM_TRY(scope.status());
+  return quarantine_.hold(pool, block, Quarantine::Scope::kStream,
+                          [&](CUevent event) { return driver::cuEventRecord(event, stream); });
+}
+
+CUresult Context::follow(CUstream stream) {
+  CUcontext stream_context = nullptr;
+  HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &stream_context));
+  return wait_for_event_in(stream_context,
+                           [&](CUevent event) { return driver::cuEventRecord(event, stream); });
+}
+
+CUresult Context::free_stand_in(FunctionRef<CUresult(CUdeviceptr)> free) {
+  std::unique_lock lock(mutex_);
+  CUdeviceptr stand_in = std::exchange(unused_stand_in_, 0);
+  lock.unlock();
+  if (stand_in == 0) {
+    const driver::RelaxedCapture relaxed;
+    const driver::ScopedContext scope(handle_);
+    HBMSHIM_TRY(scope.status());
+    HBMSHIM_TRY(driver::cuMemAlloc_v2(&stand_in, 1));
+  }
+  const CUresult result = free(stand_in);
+  lock.lock();
+  if (result != CUDA_SUCCESS) unused_stand_in_ = stand_in;  // kept, since freeing it here would wait
+  return result;
+}
+
+CUresult Context::clear(CUdeviceptr address, std::size_t bytes) {
+  const driver::RelaxedCapture relaxed;
+  CUstream stream = nullptr;
+  HBMSHIM_TRY(own_stream(clear_stream_, stream));
+  HBMSHIM_TRY(driver::cuMemsetD8Async(address, 0, bytes, stream));
+  return driver::insist(driver::cuStreamSynchronize, stream) ? CUDA_SUCCESS
+                                                             : driver::cuStreamSynchronize(stream);
+}
+
+CUresult Context::for_each_visitor(FunctionRef<CUresult(Context&)> visit) {
+  for (Context* visitor : visitors()) {
+    // A visitor that is closing may well survive it, so the outcome is awaited.
+    for (; !visitor->ended_; sleep_for(kPoll)) {
+      const Pin pin(*visitor);
+      if (!pin) continue;
+      HBMSHIM_TRY(visit(*visitor));
+      break;
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+// A stream of this context waits for the event, so every later wait for this context includes it.
+CUresult Context::wait_for_event_in(CUcontext other, FunctionRef<CUresult(CUevent)> record) {
+  const driver::RelaxedCapture relaxed;
+  CUstream follower = nullptr;
+  HBMSHIM_TRY(own_stream(follow_stream_, follower));
+
+  const driver::ScopedContext scope(other);
+  HBMSHIM_TRY(scope.status());
+  CUevent event = nullptr;
+  HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  const ScopeExit destroy([&] { driver::insist(driver::cuEventDestroy_v2, event); });
+  HBMSHIM_TRY(record(event));
+  return driver::cuStreamWaitEvent(follower, event, 0);
+}
+
+CUresult Context::own_stream(CUstream& slot, CUstream& stream) {
+  const std::lock_guard lock(mutex_);
+  if (slot == nullptr) {
+    const driver::ScopedContext scope(handle_);
+    HBMSHIM_TRY(scope.status());
+    HBMSHIM_TRY(driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    slot = stream;
+  }
+  stream = slot;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,105 @@
+// What the library knows of one CUDA context, and how it finds out that the context's work is done.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "shim/base/function_ref.h"
+#include "shim/driver/cuda.h"
+#include "shim/runtime/quarantine.h"
+
+namespace hbmshim::runtime {
+
+class Device;
+
+// The record is never freed, so pointers to it stay good after the context has ended. It holds no reference
+// that would keep the context alive. A green context has no record of its own: the driver files its memory
+// and its work under the primary context, and so does this.
+class Context {
+ public:
+  // The witness is a one-byte allocation from the driver, made in this context and freed only with it. The
+  // driver's answers about the witness are the answers for the context's pool blocks, and when the witness
+  // is gone, so is the context.
+  Context(CUcontext handle, Device& device, CUdeviceptr witness);
+
+  CUcontext handle() const { return handle_; }
+  Device& device() const { return device_; }
+  CUdeviceptr witness() const { return witness_; }
+  Quarantine& quarantine() { return quarantine_; }
+
+  // Keeps the context from ending, for threads that use it without the program's knowledge.
+  class Pin {
+   public:
+    explicit Pin(Context& context);
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin() { --context_.pins_; }
+
+    // False if the context has ended, or may be ending.
+    explicit operator bool() const { return valid_; }
+
+   private:
+    Context& context_;
+    bool valid_;
+  };
+
+  // Bracket a driver call that may end the context. begin waits for all pins; finish says whether it ended.
+  void begin_closing();
+  bool finish_closing();
+
+  // Otherwise allocations go to the driver, which knows the right answer.
+  bool can_use_pool() const {
+    return closing_.load(std::memory_order_relaxed) == 0 && !faulted_.load(std::memory_order_relaxed);
+  }
+  void set_faulted(bool faulted) { faulted_.store(faulted, std::memory_order_relaxed); }
+
+  // Visitors are other contexts whose work may touch this one's memory at any time.
+  void add_visitor(Context& visitor);
+  void remove_visitor(const Context& visitor);
+  std::vector<Context*> visitors() const;
+
+  // These two destroy any stream capture in the contexts concerned: see Captures::Exclusion.
+  // Waits for the work of this context and its visitors.
+  CUresult synchronize();
+  // Holds a retired block back until that work, as it stands now, is done.
+  CUresult release_after_all_work(pool::Pool& pool, const heap::Block& block);
+
+  // Holds a retired block back until the work now in `stream`, of any context, is done.
+  CUresult release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream);
+
+  // Makes the work now in another context's stream count as work of this one.
+  CUresult follow(CUstream stream);
+
+  // Calls `free` with a fresh driver allocation of this context, in place of a pool block.
+  CUresult free_stand_in(FunctionRef<CUresult(CUdeviceptr)> free);
+
+  // Fills memory with zeros, waiting for that alone.
+  CUresult clear(CUdeviceptr address, std::size_t bytes);
+
+ private:
+  CUresult for_each_visitor(FunctionRef<CUresult(Context&)> visit);
+  CUresult wait_for_event_in(CUcontext other, FunctionRef<CUresult(CUevent)> record);
+  CUresult own_stream(CUstream& slot, CUstream& stream);
+
+  const CUcontext handle_;
+  Device& device_;
+  const CUdeviceptr witness_;
+  const unsigned long long witness_id_;
+
+  std::atomic<int> pins_ = 0;
+  std::atomic<int> closing_ = 0;  // stays above 0 once the context has ended
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> faulted_ = false;
+  std::atomic<bool> has_visitors_ = false;
+
+  mutable std::mutex mutex_;  // for the next four
+  std::vector<Context*> visitors_;
+  CUdeviceptr unused_stand_in_ = 0;
+  CUstream follow_stream_ = nullptr;
+  CUstream clear_stream_ = nullptr;
+
+  Quarantine quarantine_;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,107 @@
+#include "shim/runtime/device.h"
+
+#include "shim/base/log.h"
+#include "shim/driver/process_watch.h"
+#include "shim/driver/scopes.h"
+#include "shim/runtime/keeper.h"
+#include "shim/runtime/pool_choice.h"
+#include "shim/runtime/runtime.h"
+
+namespace hbmshim::runtime {
+
+Device::Device(Runtime& runtime, CUdevice ordinal, int device_count)
+    : runtime_(runtime), ordinal_(ordinal), granted_(device_count) {
+  std::size_t total = 0;
+  driver::insist(driver::cuDeviceTotalMem_v2, &total, ordinal);
+  card_bytes_ = total;
+  driver::insist(driver::cuDeviceGetUuid_v2, &uuid_, ordinal);
+  const int alignment = driver::attribute(ordinal, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT);
+  pitch_alignment_ = alignment > 0 ? alignment : heap::kGrain;
+}
+
+pool::Pool* Device::open_pool_once() {
+  std::unique_lock lock(opening_mutex_);
+  if (settled_) return pool();
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS)
+    return nullptr;  // the context's fault; try later
+
+  const config::PoolSetting setting =
+      choose_pool(runtime_.settings().pool, ordinal_, static_cast<int>(granted_.size()));
+  std::optional<pool::Chunks> chunks;
+  if (setting.kind != config::PoolSetting::Kind::kOff) {
+    std::string why_not;
+    chunks = pool::Chunks::reserve(ordinal_, card_bytes_, why_not);
+    if (!chunks) log::warn("device %d runs without a pool: %s", ordinal_, why_not.c_str());
+  }
+  if (!chunks) {
+    settled_ = true;
+    return nullptr;
+  }
+
+  for (std::size_t visitor = 0; visitor < granted_.size(); ++visitor) {
+    if (granted_[visitor]) chunks->grant(static_cast<CUdevice>(visitor));  // nothing is mapped: cannot fail
+  }
+  budget_ = pool::Budget::of(setting, chunks->geometry(), free);
+  neighbours().set_member(true);
+  pool_.store(new pool::Pool(std::move(*chunks)), std::memory_order_release);
+  settled_ = true;
+  lock.unlock();  // starting a thread takes a lock of the loader's
+
+  log::info(
+      "device %d: opened a pool with chunks of %.0f MiB; %.0f MiB of the card are free, and up to %.0f MiB "
+      "will be mapped ahead",
+      ordinal_, in_mib(budget_.chunk_bytes), in_mib(free),
+      in_mib(std::min(budget_.target, excess(free, budget_.headroom))));
+  start_keeper(runtime_, *this);
+  return pool();
+}
+
+sharing::Neighbours& Device::neighbours() {
+  std::call_once(neighbours_once_, [&] {
+    neighbours_ =
+        std::make_unique<sharing::Neighbours>(runtime_.settings().runtime_dir, driver::uuid_text(uuid_));
+  });
+  return *neighbours_;
+}
+
+CUresult Device::grant(const Device& visitor) {
+  std::atomic<bool>& granted = granted_[visitor.ordinal_];
+  if (&visitor == this || granted) return CUDA_SUCCESS;
+  int reachable = 0;
+  HBMSHIM_TRY(driver::cuDeviceCanAccessPeer(&reachable, visitor.ordinal_, ordinal_));
+  if (reachable == 0) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+
+  const std::lock_guard lock(opening_mutex_);
+  if (!granted && pool() != nullptr) HBMSHIM_TRY(pool()->grant(visitor.ordinal_));
+  granted = true;
+  return CUDA_SUCCESS;
+}
+
+bool Device::in_any_context(FunctionRef<void()> work) {
+  for (Context* context : runtime_.contexts().on(*this)) {
+    const Context::Pin pin(*context);
+    if (!pin) continue;
+    const driver::ScopedContext scope(context->handle());
+    if (scope.status() != CUDA_SUCCESS) continue;
+    work();
+    return true;
+  }
+  return false;
+}
+
+void Device::reap() {
+  if (pool() == nullptr) return;
+  for (Context* context : runtime_.contexts().on(*this)) {
+    if (const Context::Pin pin(*context); pin) context->quarantine().reap(*pool());
+  }
+}
+
+std::size_t Device::waiting_blocks(std::uint64_t last_id) const {
+  std::size_t count = 0;
+  for (Context* context : runtime_.contexts().on(*this)) count += context->quarantine().waiting(last_id);
+  return count;
+}
+
+}  // namespace hbmshim::runtime

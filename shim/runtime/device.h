@@ -1,0 +1,65 @@
+// One visible device: its pool, once that is open, and the other processes on its card.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "shim/config/settings.h"
+#include "shim/pool/pool.h"
+#include "shim/sharing/neighbours.h"
+
+namespace hbmshim::runtime {
+
+class Runtime;
+
+class Device {
+ public:
+  Device(Runtime& runtime, CUdevice ordinal, int device_count);
+
+  CUdevice ordinal() const { return ordinal_; }
+  const CUuuid& uuid() const { return uuid_; }
+  std::uint64_t card_bytes() const { return card_bytes_; }
+  std::uint64_t pitch_alignment() const { return pitch_alignment_; }
+
+  // Null until the pool is open, and for good if the device runs without one.
+  pool::Pool* pool() const { return pool_.load(std::memory_order_acquire); }
+  // The same, after opening it if that has not been tried. A context of the device must be current.
+  pool::Pool* open_pool() { return settled_.load(std::memory_order_acquire) ? pool() : open_pool_once(); }
+  // Only with an open pool.
+  const pool::Budget& budget() const { return budget_; }
+
+  sharing::Neighbours& neighbours();
+
+  // Lets another device reach the pool, whether that is open yet or not.
+  CUresult grant(const Device& visitor);
+
+  // Runs `work` with a context of this device current, and kept alive. False if there is none.
+  bool in_any_context(FunctionRef<void()> work);
+
+  // Releases the freed blocks that the GPU is done with.
+  void reap();
+  // The freed blocks up to this id that the GPU is not known to be done with.
+  std::size_t waiting_blocks(std::uint64_t last_id) const;
+
+ private:
+  pool::Pool* open_pool_once();
+
+  Runtime& runtime_;
+  const CUdevice ordinal_;
+  CUuuid uuid_{};
+  std::uint64_t card_bytes_ = 0;
+  std::uint64_t pitch_alignment_ = 0;
+
+  std::mutex opening_mutex_;  // for opening and granting; comes before the pool's locks
+  std::atomic<bool> settled_ = false;
+  std::atomic<pool::Pool*> pool_ = nullptr;
+  pool::Budget budget_;
+  std::vector<std::atomic<bool>> granted_;  // by ordinal
+
+  std::once_flag neighbours_once_;
+  std::unique_ptr<sharing::Neighbours> neighbours_;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,12 @@
+// The thread that maps a pool ahead of need, and gives it back when somebody else needs the memory.
+#pragma once
+
+namespace hbmshim::runtime {
+
+class Device;
+class Runtime;
+
+// The device's pool must be open. The thread lasts until the process exits.
+void start_keeper(Runtime& runtime, Device& device);
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,50 @@
+// Freed blocks that wait for an event before their memory is used again.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "shim/base/function_ref.h"
+#include "shim/driver/cuda.h"
+#include "shim/pool/pool.h"
+
+namespace hbmshim::runtime {
+
+// Belongs to one context, which must stay alive during each call. Never waits for the GPU.
+class Quarantine {
+ public:
+  // Events recorded on the whole context pass in order. Those on single streams pass in any order.
+  enum class Scope { kContext, kStream };
+
+  // Has `record` record an event, and holds the retired block until that has passed. The context must be
+  // current.
+  CUresult hold(pool::Pool& pool, const heap::Block& block, Scope scope,
+                FunctionRef<CUresult(CUevent)> record);
+
+  // Releases the blocks whose events have passed.
+  void reap(pool::Pool& pool);
+
+  // The blocks up to this id that can still be expected to come out.
+  std::size_t waiting(std::uint64_t last_id) const;
+
+  // The context has ended, and its events with it.
+  void abandon();
+
+ private:
+  struct Held {
+    CUevent event;
+    heap::Block block;
+  };
+
+  bool try_release(pool::Pool& pool, const Held& held);
+  void reap_front(pool::Pool& pool, std::deque<Held>& queue, std::size_t most);
+
+  mutable std::mutex mutex_;  // comes before the pool's locks
+  std::deque<Held> by_context_;
+  std::deque<Held> by_stream_;
+  std::vector<CUevent> spare_events_;
+  bool failing_ = false;  // the last query gave an error: the context has faulted
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,81 @@
+// All of the library's state, from a successful cuInit on.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "shim/config/settings.h"
+#include "shim/runtime/captures.h"
+#include "shim/runtime/contexts.h"
+#include "shim/runtime/device.h"
+#include "shim/runtime/imports.h"
+#include "shim/runtime/managed.h"
+#include "shim/sharing/ipc_server.h"
+
+namespace hbmshim::runtime {
+
+// Never destroyed: programs free GPU memory from their exit handlers.
+class Runtime {
+ public:
+  // Null while every call belongs to the driver alone: before cuInit, when disabled, and in a forked child,
+  // where the driver refuses all calls and our locks may be held by threads that are not there.
+  static Runtime* active() { return active_.load(std::memory_order_acquire); }
+
+  // Reads the settings and makes the driver's cuInit, `call`.
+  static CUresult initialise(FunctionRef<CUresult()> call);
+
+  const config::Settings& settings() const { return settings_; }
+  std::deque<Device>& devices() { return devices_; }
+  Contexts& contexts() { return contexts_; }
+  Captures& captures() { return captures_; }
+  Managed& managed() { return managed_; }
+  Imports& imports() { return imports_; }
+
+  Device* device(CUdevice ordinal) {
+    return ordinal >= 0 && static_cast<std::size_t>(ordinal) < devices_.size() ? &devices_[ordinal] : nullptr;
+  }
+
+  // Null without a current context.
+  Device* current_device() {
+    CUdevice ordinal = 0;
+    return driver::cuCtxGetDevice(&ordinal) == CUDA_SUCCESS ? device(ordinal) : nullptr;
+  }
+
+  pool::Pool* pool_containing(CUdeviceptr address) const {
+    for (const Device& device : devices_) {
+      pool::Pool* pool = device.pool();
+      if (pool != nullptr && pool->contains(address)) return pool;
+    }
+    return nullptr;
+  }
+
+  // False while all work runs in one context, so that no copy can cross from one to another.
+  bool may_have_several_contexts() const { return several_contexts_.load(std::memory_order_relaxed); }
+  void expect_several_contexts() { several_contexts_ = true; }
+
+  // Null until the first export.
+  const sharing::IpcServer* ipc_server() const { return ipc_server_; }
+  // Null if it cannot be started.
+  const sharing::IpcServer* start_ipc_server(sharing::IpcServer::Lender lender);
+
+ private:
+  Runtime(config::Settings settings, int device_count);
+
+  static void activate(config::Settings settings);
+  static void log_totals();
+
+  static inline constinit std::atomic<Runtime*> active_ = nullptr;
+
+  const config::Settings settings_;
+  std::deque<Device> devices_;
+  Contexts contexts_{devices_};
+  Captures captures_;
+  Managed managed_;
+  Imports imports_;
+  std::atomic<bool> several_contexts_;
+  std::mutex ipc_mutex_;
+  std::atomic<const sharing::IpcServer*> ipc_server_ = nullptr;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,63 @@
+#include "shim/sharing/imported_block.h"
+
+#include <algorithm>
+
+#include "shim/base/units.h"
+#include "shim/driver/mapping.h"
+#include "shim/sharing/ipc_client.h"
+
+namespace hbmshim::sharing {
+
+ImportedBlock::~ImportedBlock() {
+  for (std::uint64_t i = 0; i < mapped_count_; ++i) {
+    driver::insist(driver::cuMemUnmap, base_ + i * chunk_bytes_, chunk_bytes_);
+  }
+  if (base_ != 0) driver::insist(driver::cuMemAddressFree, base_, reserved_bytes());
+}
+
+CUresult ImportedBlock::open(const IpcHandle& handle, CUdevice device) {
+  devices_ = {device};
+  do {
+    Batch batch;
+    HBMSHIM_TRY(fetch_chunks(handle, mapped_count_, batch));
+    if (base_ == 0) HBMSHIM_TRY(reserve(batch.reply, handle.bytes));
+    if (batch.chunks.size() > chunk_count_ - mapped_count_) return CUDA_ERROR_INVALID_VALUE;
+    for (const Descriptor& chunk : batch.chunks) HBMSHIM_TRY(map_next(chunk, device));
+  } while (mapped_count_ < chunk_count_);
+  return CUDA_SUCCESS;
+}
+
+CUresult ImportedBlock::grant(CUdevice device) {
+  const std::lock_guard lock(devices_mutex_);
+  if (std::find(devices_.begin(), devices_.end(), device) != devices_.end()) return CUDA_SUCCESS;
+  const CUmemAccessDesc access = driver::read_write_from(device);
+  HBMSHIM_TRY(driver::cuMemSetAccess(base_, reserved_bytes(), &access, 1));
+  devices_.push_back(device);
+  return CUDA_SUCCESS;
+}
+
+CUresult ImportedBlock::reserve(const Reply& reply, std::uint64_t bytes) {
+  if (reply.offset >= reply.chunk_bytes) return CUDA_ERROR_INVALID_VALUE;
+  offset_ = reply.offset;
+  chunk_bytes_ = reply.chunk_bytes;
+  chunk_count_ = divide_up(offset_ + bytes, chunk_bytes_);
+  CUdeviceptr base = 0;
+  HBMSHIM_TRY(driver::cuMemAddressReserve(&base, reserved_bytes(), 0, 0, 0));
+  base_ = base;
+  return CUDA_SUCCESS;
+}
+
+CUresult ImportedBlock::map_next(const Descriptor& chunk, CUdevice device) {
+  CUmemGenericAllocationHandle handle = 0;
+  void* shareable = reinterpret_cast<void*>(static_cast<std::intptr_t>(chunk.get()));
+  HBMSHIM_TRY(
+      driver::cuMemImportFromShareableHandle(&handle, shareable, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  const CUmemAccessDesc access = driver::read_write_from(device);
+  const CUresult result =
+      driver::map(base_ + mapped_count_ * chunk_bytes_, chunk_bytes_, handle, {&access, 1});
+  driver::insist(driver::cuMemRelease, handle);
+  if (result == CUDA_SUCCESS) ++mapped_count_;
+  return result;
+}
+
+}  // namespace hbmshim::sharing

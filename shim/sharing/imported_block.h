@@ -1,0 +1,44 @@
+// Another process's pool block, mapped into this one.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "shim/sharing/ipc_protocol.h"
+
+namespace hbmshim::sharing {
+
+// Maps whole chunks, as the driver cannot map less. It holds neither descriptors nor handles: the mappings
+// alone keep the memory, also after the exporter has ended. Destroying it does not wait for the GPU.
+class ImportedBlock {
+ public:
+  ImportedBlock() = default;
+  ImportedBlock(const ImportedBlock&) = delete;
+  ImportedBlock& operator=(const ImportedBlock&) = delete;
+  ~ImportedBlock();
+
+  // Call once, before all else.
+  CUresult open(const IpcHandle& handle, CUdevice device);
+
+  // Opens the block to a further device. Thread-safe.
+  CUresult grant(CUdevice device);
+
+  CUdeviceptr address() const { return base_ + offset_; }
+  CUdeviceptr reservation() const { return base_; }
+  std::uint64_t reserved_bytes() const { return chunk_count_ * chunk_bytes_; }
+
+ private:
+  CUresult reserve(const Reply& reply, std::uint64_t bytes);
+  CUresult map_next(const Descriptor& chunk, CUdevice device);
+
+  CUdeviceptr base_ = 0;
+  std::uint64_t offset_ = 0;
+  std::uint64_t chunk_bytes_ = 0;
+  std::uint64_t chunk_count_ = 0;
+  std::uint64_t mapped_count_ = 0;
+
+  std::mutex devices_mutex_;
+  std::vector<CUdevice> devices_;
+};
+
+}  // namespace hbmshim::sharing

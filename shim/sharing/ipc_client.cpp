@@ -1,0 +1,57 @@
+#include "shim/sharing/ipc_client.h"
+
+#include <poll.h>
+
+#include <cerrno>
+
+#include "shim/base/background.h"
+#include "shim/base/log.h"
+
+namespace hbmshim::sharing {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPatience = 5s;
+constexpr int kPollMilliseconds = 100;
+
+CUresult give_up() {
+  log::warn("cannot open an IPC handle: the process that exported it does not answer");
+  return CUDA_ERROR_MAP_FAILED;
+}
+
+}  // namespace
+
+// Each batch has its own connection: mapping one can take longer than an exporter keeps a silent client.
+CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch& batch) {
+  const auto deadline = Clock::now() + kPatience;
+  const Descriptor socket(make_socket());
+  if (!socket) return CUDA_ERROR_OPERATING_SYSTEM;
+
+  const SocketAddress address(handle.server);
+  while (connect(socket.get(), address.get(), address.length) != 0) {
+    if (errno != EAGAIN && errno != EINTR) {
+      log::warn(
+          "cannot open an IPC handle: the process that exported it has ended, or is in another network "
+          "namespace");
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (Clock::now() > deadline) return give_up();
+    sleep_for(1ms);
+  }
+  if (!peer_is_same_user(socket.get())) {
+    log::warn("cannot open an IPC handle: it was exported by another user");
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  const Request request{handle, first_chunk};
+  if (send(socket.get(), &request, sizeof request, MSG_NOSIGNAL) != sizeof request)
+    return CUDA_ERROR_INVALID_VALUE;
+  for (pollfd reply{socket.get(), POLLIN, 0}; poll(&reply, 1, kPollMilliseconds) <= 0;) {
+    if (Clock::now() > deadline) return give_up();
+  }
+  return receive_batch(socket.get(), batch) && !batch.chunks.empty() ? CUDA_SUCCESS
+                                                                     : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace hbmshim::sharing

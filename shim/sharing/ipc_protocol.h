@@ -1,0 +1,72 @@
+// What an importer and an exporter of a pool block say to each other.
+//
+// The importer connects to the exporter's socket and sends one Request for each batch of chunks. The Reply
+// carries their descriptors; none means no.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "shim/base/descriptor.h"
+#include "shim/driver/cuda.h"
+
+namespace hbmshim::sharing {
+
+// The content of a CUipcMemHandle for a pool block. The same block always gives the same bytes, and no other
+// block does, as registration caches expect.
+struct IpcHandle {
+  // "HBMSHIM" and the protocol's version. The driver's handles start with a host address, which this is not.
+  static constexpr std::uint64_t kMagic = 0x31'4D'49'48'53'4D'42'48;
+
+  std::uint64_t magic = kMagic;
+  std::uint64_t server = 0;  // names the socket, which any local user can see
+  std::array<std::uint64_t, 3> secret{};
+  std::uint64_t id = 0;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+
+  auto operator<=>(const IpcHandle&) const = default;
+};
+static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));
+
+// A batch stays far below the usual limit of 1,024 open files.
+inline constexpr std::size_t kBatchChunks = 32;
+
+struct Request {
+  IpcHandle handle;
+  std::uint64_t first_chunk = 0;
+};
+
+struct Reply {
+  std::uint64_t chunk_bytes = 0;
+  std::uint64_t offset = 0;  // of the block in its first chunk
+};
+
+struct Batch {
+  Reply reply;
+  std::vector<Descriptor> chunks;
+};
+
+// In the abstract namespace: it needs no writable folder, and leaves nothing behind after kill -9.
+struct SocketAddress {
+  explicit SocketAddress(std::uint64_t server);
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+
+  sockaddr_un address{};
+  socklen_t length = 0;
+};
+
+// Non-blocking, and closed on exec.
+int make_socket();
+bool peer_is_same_user(int socket);
+
+// Neither blocks.
+bool send_batch(int socket, const Batch& batch);
+bool receive_batch(int socket, Batch& batch);
+
+}  // namespace hbmshim::sharing

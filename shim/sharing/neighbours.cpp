@@ -1,0 +1,101 @@
+#include "shim/sharing/neighbours.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include "shim/base/log.h"
+#include "shim/base/random.h"
+#include "shim/sharing/runtime_dir.h"
+
+namespace hbmshim::sharing {
+namespace {
+
+constexpr off_t kTickets = off_t{1} << 40;
+constexpr off_t kMember = 0;
+constexpr off_t kRequests = kTickets;
+constexpr off_t kAnswers = 3 * kTickets;
+constexpr std::size_t kMostRequests = 256;  // on one round
+
+}  // namespace
+
+Neighbours::Neighbours(const std::string& runtime_dir, const std::string& card) {
+  std::string why_not;
+  if (const Descriptor folder = open_runtime_dir(runtime_dir, why_not)) {
+    const std::string name = "pool-" + card + ".lock";
+    fd_ = open_for_this_process([&] {
+      // Only shared locks are ever taken, so reading is enough, and a folder can serve several users.
+      const int fd =
+          openat(folder.get(), name.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+                 S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+      return fd >= 0 ? fd : -errno;
+    });
+    if (fd_ < 0) why_not = name + ": " + log::error_text(-fd_);
+  }
+  if (fd_ < 0) {
+    log::warn(
+        "cannot trade idle GPU memory with other processes (%s); HBMSHIM_RUNTIME_DIR names another folder",
+        why_not.c_str());
+  }
+}
+
+void Neighbours::set_member(bool member) {
+  if (std::exchange(member_, member) == member) return;
+  const short type = member ? F_RDLCK : F_UNLCK;
+  set_lock(type, {kAnswers, kTickets});
+  set_lock(type, {kMember, 1});
+}
+
+bool Neighbours::has_other_members() const { return held_by_others({kMember, 1}).has_value(); }
+
+std::vector<Neighbours::Ticket> Neighbours::open_requests() {
+  // The kernel names one lock in a range at a time, so the parts on either side of it are searched next.
+  std::vector<Ticket> tickets;
+  std::vector<Bytes> unsearched = {{kRequests, kTickets}};
+  while (!unsearched.empty() && tickets.size() < kMostRequests) {
+    const Bytes range = unsearched.back();
+    unsearched.pop_back();
+    const auto held = range.length > 0 ? held_by_others(range) : std::nullopt;
+    if (!held || held->start < range.start) continue;
+    tickets.push_back(held->start - kRequests);
+    unsearched.push_back({range.start, held->start - range.start});
+    unsearched.push_back({held->start + 1, range.start + range.length - held->start - 1});
+  }
+  if (tickets.empty() && std::exchange(has_answered_, false) && member_)
+    set_lock(F_RDLCK, {kAnswers, kTickets});
+  return tickets;
+}
+
+void Neighbours::answer(Ticket ticket) {
+  set_lock(F_UNLCK, {kAnswers + ticket, 1});
+  has_answered_ = true;
+}
+
+Neighbours::Request::Request(const Neighbours& neighbours)
+    // Even, because the kernel would merge the locks of two neighbouring tickets.
+    : neighbours_(neighbours),
+      ticket_(static_cast<Ticket>(random_number().value_or(0) % (kTickets / 2)) * 2) {
+  neighbours_.set_lock(F_RDLCK, {kRequests + ticket_, 1});
+}
+
+Neighbours::Request::~Request() { neighbours_.set_lock(F_UNLCK, {kRequests + ticket_, 1}); }
+
+bool Neighbours::Request::is_answered() const { return !neighbours_.held_by_others({kAnswers + ticket_, 1}); }
+
+void Neighbours::set_lock(short type, Bytes bytes) const {
+  struct flock lock {
+    .l_type = type, .l_whence = SEEK_SET, .l_start = bytes.start, .l_len = bytes.length
+  };
+  if (fd_ >= 0) fcntl(fd_, F_OFD_SETLK, &lock);
+}
+
+std::optional<Neighbours::Bytes> Neighbours::held_by_others(Bytes bytes) const {
+  struct flock lock {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = bytes.start, .l_len = bytes.length
+  };
+  if (fd_ < 0 || fcntl(fd_, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) return std::nullopt;
+  return Bytes{lock.l_start, lock.l_len};
+}
+
+}  // namespace hbmshim::sharing

@@ -1,0 +1,60 @@
+// How processes on one card ask each other for idle memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hbmshim::sharing {
+
+// The protocol uses nothing but byte-range locks on one empty file for each card. The kernel drops them when
+// a process dies, they work across PID namespaces, and there is no content to corrupt or to trust.
+//
+// The file has three areas. A process with a pool holds the member byte, and the whole answer area. A process
+// that is short of memory picks a ticket and holds that byte of the request area. A member that has given
+// back all it can lets go of the same byte of the answer area; when nobody holds it, all have answered.
+class Neighbours {
+ public:
+  using Ticket = off_t;
+
+  // Never fails: without the file there are no neighbours, and a warning says why.
+  Neighbours(const std::string& runtime_dir, const std::string& card);
+
+  // One thread at a time may use these four.
+  void set_member(bool member);
+  bool has_other_members() const;
+  std::vector<Ticket> open_requests();
+  void answer(Ticket ticket);
+
+  // A request, for as long as the object lives. Any thread may make one.
+  class Request {
+   public:
+    explicit Request(const Neighbours& neighbours);
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request();
+
+    bool is_answered() const;
+
+   private:
+    const Neighbours& neighbours_;
+    Ticket ticket_;
+  };
+
+ private:
+  struct Bytes {
+    off_t start;
+    off_t length;
+  };
+
+  void set_lock(short type, Bytes bytes) const;
+  std::optional<Bytes> held_by_others(Bytes bytes) const;
+
+  int fd_ = -1;
+  bool member_ = false;
+  bool has_answered_ = false;
+};
+
+}  // namespace hbmshim::sharing
