@@ -21,7 +21,7 @@ command_demo() {
     --no-build) ;;
     '')
       configure -DHBMSHIM_TESTS=ON
-      compile hbmshim hbmshim_command hbmshim_demo
+      compile hbmshim hbmshim_command hbmshim_demo nvmlsim
       ;;
     *) die "usage: ./dev demo [--no-build]" ;;
   esac
