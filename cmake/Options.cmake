@@ -45,6 +45,6 @@ function(hbmshim_layer name)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   # An allocation passes through five layers, which link-time optimisation folds into one function.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HBMSHIM_SANITIZE)
-    target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-flto>)
+    target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-flto=auto>)
   endif()
 endfunction()
