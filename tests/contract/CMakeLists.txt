@@ -1,0 +1,33 @@
+# Both programs use the driver API only, so the same binaries run on a card: see tests/gpu/test_contract.py.
+
+add_library(contract_common STATIC common/partner.cpp)
+target_link_libraries(contract_common PUBLIC test_support Threads::Threads)
+
+set(contract_sources
+  contract.cpp description.cpp
+  allocation_test.cpp query_test.cpp free_test.cpp capture_test.cpp lifetime_test.cpp ipc_test.cpp)
+add_executable(contract_tests ${contract_sources})
+target_link_libraries(contract_tests PRIVATE contract_common)
+target_compile_options(contract_tests PRIVATE -O0)
+# As one unit, GoogleTest's headers are compiled once.
+set_target_properties(contract_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# Never built: it lists the single files in compile_commands.json, for clang-tidy and editors.
+add_library(contract_files OBJECT EXCLUDE_FROM_ALL ${contract_sources})
+target_link_libraries(contract_files PRIVATE contract_common)
+
+add_executable(differential_player
+  player/main.cpp player/player.cpp player/memory_steps.cpp player/sharing_steps.cpp)
+target_link_libraries(differential_player PRIVATE contract_common)
+target_compile_options(differential_player PRIVATE -Og)
+
+function(add_simulator_run name check program)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_simulator.sh
+    ${check} $<TARGET_FILE:hbmshim> $<TARGET_FILE:${program}> ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
+endfunction()
+
+foreach(way driver sync ordered)
+  add_simulator_run(contract.${way} contract contract_tests ${way})
+endforeach()
+add_simulator_run(contract.differential differential differential_player 1 10000)
