@@ -1,0 +1,57 @@
+# Whole processes with the library preloaded, on the simulated driver.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+foreach(library alloc_wrapper allocating_library dlsym_wrapper plugin)
+  add_library(${library} MODULE programs/${library}.c)
+  # dlsym_wrapper needs its tail call, and runs while a sanitizer starts.
+  target_compile_options(${library} PRIVATE -O2 -fno-sanitize=all)
+  target_link_options(${library} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(allocating_library PRIVATE cudasim)
+
+add_executable(preload_probe programs/probe.c)
+target_compile_definitions(preload_probe PRIVATE PLUGIN="$<TARGET_FILE:plugin>")
+target_link_libraries(preload_probe PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(preload_calls STATIC support/calls.cpp support/hooks.cpp)
+target_link_libraries(preload_calls PUBLIC test_support)
+target_compile_options(preload_calls PUBLIC -O0)
+
+add_executable(preload_puppet programs/puppet.cpp)
+target_link_libraries(preload_puppet PRIVATE preload_calls)
+
+set(preload_sources
+  support/shim_test.cpp fault_test.cpp free_test.cpp giving_back_test.cpp interception_test.cpp ipc_test.cpp
+  life_cycle_test.cpp peers_test.cpp pool_test.cpp settings_test.cpp)
+add_executable(preload_tests ${preload_sources})
+# As one unit, GoogleTest's headers are compiled once.
+set_target_properties(preload_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Never built: it lists the single files in compile_commands.json, for clang-tidy and editors.
+add_library(preload_test_files OBJECT EXCLUDE_FROM_ALL ${preload_sources})
+
+foreach(target preload_tests preload_test_files)
+  target_link_libraries(${target} PRIVATE preload_calls hbmshim_sharing GTest::gtest_main)
+  target_compile_definitions(${target} PRIVATE
+    ALLOC_WRAPPER="$<TARGET_FILE:alloc_wrapper>"
+    ALLOCATING_LIBRARY="$<TARGET_FILE:allocating_library>"
+    DLSYM_WRAPPER="$<TARGET_FILE:dlsym_wrapper>"
+    NM="${CMAKE_NM}"
+    PROBE="$<TARGET_FILE:preload_probe>"
+    PUPPET="$<TARGET_FILE:preload_puppet>"
+    READELF="${CMAKE_READELF}"
+    SANITIZED=$<BOOL:${HBMSHIM_SANITIZE}>
+    SHIM="$<TARGET_FILE:hbmshim>"
+    SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
+endforeach()
+add_dependencies(preload_tests
+  alloc_wrapper allocating_library dlsym_wrapper hbmshim nvmlsim plugin preload_probe preload_puppet)
+
+# ASan objects to a library that is loaded ahead of it. TSan sleeps at exit while other threads run.
+set_target_properties(preload_tests PROPERTIES CROSSCOMPILING_EMULATOR
+  "env;LD_PRELOAD=${PROJECT_BINARY_DIR}/lib/libhbmshim.so;LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim;\
+ASAN_OPTIONS=verify_asan_link_order=0;TSAN_OPTIONS=atexit_sleep_ms=0")
+gtest_discover_tests(preload_tests TEST_PREFIX preload. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+  DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120)

@@ -1,0 +1,245 @@
+// No two uses of a block overlap, and a free holds up nothing that the driver's would not.
+#include <thread>
+
+#include "tests/preload/support/shim_test.h"
+
+namespace hbmshim::test {
+namespace {
+
+using SyncFree = ShimTest;
+using OrderedFree = ShimTest;
+using AsyncFree = ShimTest;
+using EitherFree = ShimTestWith<FreeMode>;
+
+constexpr const char* kOrdered = "HBMSHIM_FREE=ordered";
+// Work then stays pending however often the library asks about it.
+constexpr const char* kNoProgress = "CUDASIM_QUERY_PROGRESS=0";
+// Two of these do not fit on the card, so the second has the first one's memory.
+constexpr size_t kMostOfTheCard = 600 * kMiB;
+
+// The simulator runs the stream that was used last first. So unless the free protects the block, the write of
+// its first user lands on top of the second's.
+TEST_P(EitherFree, TheNextUserNeverSeesALateWrite) {
+  start({GetParam().setting});
+  const Kernels kernels;
+  const CUdeviceptr source = allocate(4);
+  write_word(source, 1);
+  const std::function<CUresult(CUdeviceptr)> first_uses[] = {
+      [&](CUdeviceptr block) { return kernels.fill(block, 1, 1, new_stream()); },
+      [&](CUdeviceptr block) { return kernels.fill(block, 1, 1, CU_STREAM_PER_THREAD); },
+      [&](CUdeviceptr block) { return cuMemsetD32Async(block, 1, 1, nullptr); },
+      [&](CUdeviceptr block) { return cuMemcpyDtoDAsync(block, source, 4, new_stream()); }};
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  for (const auto& first_use : first_uses) {
+    ASSERT_CU(first_use(block));
+    ASSERT_CU(cuMemFree(block));
+    ASSERT_EQ(allocate(kMostOfTheCard), block);
+    ASSERT_CU(kernels.fill(block, 1, 2, new_stream()));
+    ASSERT_CU(cuCtxSynchronize());
+    EXPECT_EQ(read_word(block), 2U);
+  }
+}
+
+TEST_P(EitherFree, CoversTheOwnerWhicheverContextIsCurrent) {
+  CUcontext owner = start({GetParam().setting});
+  CUcontext other = nullptr;
+  ASSERT_CU(cuCtxCreate(&other, nullptr, 0, 0));
+  for (CUcontext current : {other, CUcontext{}}) {
+    ASSERT_CU(cuCtxSetCurrent(owner));
+    const CUdeviceptr block = allocate(kMostOfTheCard);
+    ASSERT_CU(cuMemsetD32Async(block, 1, 1, new_stream()));
+    ASSERT_CU(cuCtxPopCurrent(nullptr));
+    ASSERT_CU(cuCtxSetCurrent(current));
+    ASSERT_CU(cuMemFree(block));
+    CUcontext afterwards = nullptr;
+    ASSERT_CU(cuCtxGetCurrent(&afterwards));
+    EXPECT_EQ(afterwards, current);
+
+    ASSERT_CU(cuCtxSetCurrent(other));
+    const CUdeviceptr next = allocate(kMostOfTheCard);
+    EXPECT_EQ(cudasim_live().pending_work, 0U);
+    ASSERT_CU(cuMemFree(next));
+  }
+}
+
+TEST_P(EitherFree, AFailedWaitNeverReleasesTheBlock) {
+  start({GetParam().setting});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, new_stream()));
+  for (const char* wait : {"cuCtxSynchronize", "cuCtxRecordEvent"}) {
+    cudasim_fail_from(wait, 1, CUDA_ERROR_LAUNCH_FAILED);
+  }
+  EXPECT_CU_EQ(cuMemFree(block), CUDA_ERROR_LAUNCH_FAILED);
+  cudasim_reset();
+  EXPECT_CU_EQ(try_allocate(kMostOfTheCard), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CU(cuMemFree(block));
+  EXPECT_CU(try_allocate(kMostOfTheCard));
+}
+
+TEST_P(EitherFree, NeverDestroysACaptureOnAnotherThread) {
+  start({GetParam().setting});
+  const CUdeviceptr target = allocate(4);
+  std::vector<CUdeviceptr> blocks(150);
+  for (CUdeviceptr& block : blocks) block = allocate(1000);
+  // Widens the gap between a free's look at the captures and its wait.
+  for (const char* wait : {"cuCtxSynchronize", "cuCtxRecordEvent"}) cudasim_delay(wait, 1);
+  const auto pause = [] { std::this_thread::sleep_for(std::chrono::microseconds(500)); };
+
+  auto frees = on_thread([&] {
+    for (const CUdeviceptr block : blocks) {
+      MUST(cuMemFree(block));
+      pause();
+    }
+  });
+  CUstream stream = new_stream();
+  for (bool relaxed = false; !is_done(frees); relaxed = !relaxed) {
+    CUgraph graph = nullptr;
+    ASSERT_CU(cuStreamBeginCapture(
+        stream, relaxed ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    ASSERT_CU(cuMemsetD32Async(target, 1, 1, stream));
+    for (int i = 0; i < 3; ++i) pause();
+    ASSERT_CU(cuStreamEndCapture(stream, &graph));
+    pause();
+  }
+  frees.get();
+}
+
+TEST_P(EitherFree, ThePoolServesAgainHoweverACaptureEnds) {
+  start({GetParam().setting});
+  const auto begin = [](CUstream stream) {
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    return stream;
+  };
+  CUgraph graph = nullptr;
+  ASSERT_CU(cuStreamEndCapture(begin(new_stream()), &graph));
+  EXPECT_TRUE(in_pool(allocate(1)));
+
+  CUstream invalidated = begin(new_stream());
+  EXPECT_CU_EQ(try_allocate(1), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  EXPECT_CU_EQ(cuStreamEndCapture(invalidated, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  EXPECT_TRUE(in_pool(allocate(1)));
+
+  ASSERT_CU(cuStreamDestroy(begin(new_stream())));
+  EXPECT_TRUE(in_pool(allocate(1)));
+
+  begin(new_stream());
+  ASSERT_CU(cuDevicePrimaryCtxReset(0));
+  use_device(0);
+  EXPECT_TRUE(in_pool(allocate(1)));
+}
+
+INSTANTIATE_TEST_SUITE_P(, EitherFree, testing::ValuesIn(kFreeModes), kByName);
+
+TEST_F(SyncFree, AnotherThreadAllocatesQueriesAndEndsTheKernel) {
+  start();
+  const CUdeviceptr block = allocate(kMiB);
+  SpinFlag flag;
+  ASSERT_CU(Kernels().spin(flag.address(), new_stream()));
+  auto waiting = on_thread([&] { MUST(cuMemFree(block)); });
+  ASSERT_TRUE(eventually([] { return cudasim_calls("cuCtxSynchronize") > 0; }));
+
+  for (const size_t bytes : {kMiB, 64 * kMiB}) {
+    const CUdeviceptr other = allocate(bytes);
+    EXPECT_NE(other, block);
+    EXPECT_CU(cuMemGetAddressRange(nullptr, nullptr, other));
+    EXPECT_GT(reported_free(), 0U);
+  }
+  EXPECT_FALSE(is_done(waiting));
+  flag.release();
+  waiting.get();
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(OrderedFree, ReturnsWithWorkPendingAndHoldsTheBlockUntilItIsDone) {
+  start({kOrdered, kNoProgress, "HBMSHIM_POOL=64M"});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, new_stream()));
+  ASSERT_CU(cuMemFree(block));
+  EXPECT_CU_EQ(cuMemFree(block), CUDA_ERROR_INVALID_VALUE);
+
+  const CUdeviceptr other = allocate(256 * kMiB);
+  let_keeper_run();
+  EXPECT_GT(cudasim_live().pending_work, 0U);
+  EXPECT_TRUE(other >= block + kMostOfTheCard || other + 256 * kMiB <= block);
+  EXPECT_TRUE(in_pool(block)) << "the pending write needs its memory";
+
+  ASSERT_CU(cuCtxSynchronize());
+  EXPECT_TRUE(in_pool(allocate(kMostOfTheCard)));
+}
+
+TEST_F(OrderedFree, AnAllocationWaitsOnlyWhenMemoryIsShort) {
+  start({kOrdered});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  SpinFlag flag;
+  ASSERT_CU(Kernels().spin(flag.address(), new_stream()));
+  ASSERT_CU(cuMemFree(block));
+
+  auto short_of_memory = on_thread([] { allocate(kMostOfTheCard); });
+  ASSERT_TRUE(eventually([] { return cudasim_calls("cuEventQuery") > 100; }));
+  ASSERT_CU(cuMemFree(allocate(64 * kMiB)));
+  EXPECT_FALSE(is_done(short_of_memory));
+  flag.release();
+  short_of_memory.get();
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(OrderedFree, DoesNotWaitForAKernelLaunchedAfterTheFree) {
+  start({kOrdered});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  const CUdeviceptr later = allocate(kMiB);
+  SpinFlag flag;
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, new_stream()));
+  ASSERT_CU(cuMemFree(block));
+  ASSERT_CU(Kernels().spin(flag.address(), new_stream()));
+  ASSERT_CU(cuMemFree(later));
+  EXPECT_CU(try_allocate(kMostOfTheCard));
+  flag.release();
+  ASSERT_CU(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(OrderedFree, AFailingEventNeverReleasesTheBlock) {
+  start({kOrdered});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, new_stream()));
+  cudasim_fail_from("cuEventQuery", 1, CUDA_ERROR_LAUNCH_FAILED);
+  ASSERT_CU(cuMemFree(block));
+  EXPECT_NE(try_allocate(kMostOfTheCard), CUDA_SUCCESS);
+  EXPECT_TRUE(in_pool(block));
+}
+
+TEST_F(AsyncFree, NeverBlocksAndHoldsTheBlockForItsOwnStream) {
+  start();
+  const CUdeviceptr stuck = allocate(200 * kMiB);
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  SpinFlag flag;
+  CUstream spinning = new_stream();
+  CUstream stream = new_stream();
+  ASSERT_CU(Kernels().spin(flag.address(), spinning));
+  ASSERT_CU(cuMemFreeAsync(stuck, spinning));
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+
+  EXPECT_EQ(allocate(kMostOfTheCard), block);
+  EXPECT_EQ(read_word(block), 1U) << "the block came back before its stream's work was done";
+  const CUdeviceptr other = allocate(64 * kMiB);
+  EXPECT_TRUE(other < stuck || other >= stuck + 200 * kMiB);
+  flag.release();
+  EXPECT_CU(try_allocate(200 * kMiB));
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(AsyncFree, FollowsAStreamOfAnotherContext) {
+  start();
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  CUcontext other = nullptr;
+  ASSERT_CU(cuCtxCreate(&other, nullptr, 0, 0));
+  CUstream stream = new_stream();
+  ASSERT_CU(Kernels().fill(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+  EXPECT_EQ(allocate(kMostOfTheCard), block);
+  EXPECT_EQ(read_word(block), 1U);
+}
+
+}  // namespace
+}  // namespace hbmshim::test

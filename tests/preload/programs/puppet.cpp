@@ -1,0 +1,131 @@
+// A CUDA program that a test steers. Each line of input is a command and its numbers; each reply is a
+// CUresult and the command's results. It exits normally at the end of its input.
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <iostream>
+#include <sstream>
+
+#include "tests/preload/support/calls.h"
+
+namespace hbmshim::test {
+namespace {
+
+using Numbers = std::vector<uint64_t>;
+using HandleWords = std::array<uint64_t, sizeof(CUipcMemHandle) / sizeof(uint64_t)>;
+
+void free_and_reply(CUdeviceptr block) {
+  if (block != 0) std::cout << cuMemFree(block) << std::endl;
+}
+
+CUdeviceptr freed_by_handler = 0;
+
+// Made before cuInit, so it is destroyed after the driver has shut down.
+struct StaticOwner {
+  ~StaticOwner() { free_and_reply(block); }
+  CUdeviceptr block = 0;
+} static_owner;
+
+void must_be_zero(int status) {
+  must(status == 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM, "a system call");
+}
+
+// The child lives until the test closes the input.
+void fork_idle_child() {
+  const pid_t child = fork();
+  must_be_zero(child < 0 ? -1 : 0);
+  if (child > 0) return;
+  pollfd input{STDIN_FILENO, 0, 0};
+  poll(&input, 1, -1);
+  _exit(0);
+}
+
+Numbers export_block(CUdeviceptr block) {
+  CUipcMemHandle handle{};
+  MUST(cuIpcGetMemHandle(&handle, block));
+  const auto words = std::bit_cast<HandleWords>(handle);
+  return {words.begin(), words.end()};
+}
+
+CUdeviceptr open_handle(const Numbers& numbers) {
+  HandleWords words{};
+  for (size_t i = 0; i < words.size(); ++i) words[i] = numbers.at(i);
+  CUdeviceptr block = 0;
+  MUST(cuIpcOpenMemHandle(&block, std::bit_cast<CUipcMemHandle>(words), CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  return block;
+}
+
+Numbers obey(const std::string& command, const Numbers& n) {
+  if (command == "allocate") return {allocate(n.at(0))};
+  if (command == "has_stamp") return {has_stamp(n.at(0), n.at(1), n.at(2))};
+  if (command == "export") return export_block(n.at(0));
+  if (command == "open") return {open_handle(n)};
+  if (command == "in_pool") return {in_pool(n.at(0))};
+  if (command == "mapped") return {mapped_bytes()};
+  if (command == "reservations") return {cudasim_live().reservations};
+  if (command == "keeper_rounds") return {cudasim_calls("cuMemGetInfo")};
+  if (command == "chunks_exported") return {cudasim_calls("cuMemExportToShareableHandle")};
+  if (command == "descriptors") return {descriptors().size()};
+
+  if (command == "start") {
+    MUST(cuInit(0));
+    use_device(n.empty() ? 0 : static_cast<CUdevice>(n[0]));
+  } else if (command == "free") {
+    MUST(cuMemFree(n.at(0)));
+  } else if (command == "stamp") {
+    stamp(n.at(0), n.at(1), n.at(2));
+  } else if (command == "close") {
+    MUST(cuIpcCloseMemHandle(n.at(0)));
+  } else if (command == "reset") {
+    MUST(cuDevicePrimaryCtxReset(0));
+  } else if (command == "slow_down_mapping") {
+    cudasim_delay("cuMemCreate", n.at(0));
+  } else if (command == "hang_in_import") {
+    cudasim_block("cuMemImportFromShareableHandle");
+  } else if (command == "free_in_exit_handler") {
+    freed_by_handler = n.at(0);
+    must_be_zero(std::atexit([] { free_and_reply(freed_by_handler); }));
+  } else if (command == "free_in_destructor") {
+    static_owner.block = n.at(0);
+  } else if (command == "limit_descriptors") {
+    const rlimit limit{n.at(0), n.at(0)};
+    must_be_zero(setrlimit(RLIMIT_NOFILE, &limit));
+  } else if (command == "become") {
+    must_be_zero(seteuid(n.at(0)));
+  } else if (command == "fork") {
+    fork_idle_child();
+  } else if (command == "exec") {
+    must_be_zero(execl("/proc/self/exe", "puppet", "reply", nullptr));
+  } else {
+    throw CallFailed(CUDA_ERROR_NOT_FOUND, command);
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace hbmshim::test
+
+int main(int argc, char** /*argv*/) try {
+  if (argc > 1) std::cout << CUDA_SUCCESS << std::endl;  // the reply to exec
+  for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
+    std::istringstream words(line);
+    std::string command;
+    words >> command;
+    std::vector<uint64_t> arguments;
+    for (uint64_t number = 0; words >> number;) arguments.push_back(number);
+    try {
+      const auto results = hbmshim::test::obey(command, arguments);
+      std::cout << CUDA_SUCCESS;
+      for (const uint64_t number : results) std::cout << ' ' << number;
+    } catch (const hbmshim::test::CallFailed& failure) {
+      std::cout << failure.result;
+    }
+  }
+} catch (const std::exception& error) {
+  std::cerr << "puppet: " << error.what() << '\n';
+  return 1;
+}
