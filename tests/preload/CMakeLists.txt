@@ -32,6 +32,7 @@ set_target_properties(preload_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_
 # Never built: it lists the single files in compile_commands.json, for clang-tidy and editors.
 add_library(preload_test_files OBJECT EXCLUDE_FROM_ALL ${preload_sources})
 
+string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
 foreach(target preload_tests preload_test_files)
   target_link_libraries(${target} PRIVATE preload_calls hbmshim_sharing GTest::gtest_main)
   target_compile_definitions(${target} PRIVATE
@@ -42,7 +43,7 @@ foreach(target preload_tests preload_test_files)
     PROBE="$<TARGET_FILE:preload_probe>"
     PUPPET="$<TARGET_FILE:preload_puppet>"
     READELF="${CMAKE_READELF}"
-    SANITIZED=$<BOOL:${HBMSHIM_SANITIZE}>
+    SANITIZED=${sanitized}
     SHIM="$<TARGET_FILE:hbmshim>"
     SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
 endforeach()

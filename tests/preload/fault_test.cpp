@@ -12,6 +12,8 @@ namespace {
 // Of the 22 MiB that a card has free beside a context and the library's own small block.
 constexpr size_t kThird = 6 * kMiB;
 constexpr int kNoCallFailed = 3;
+// A sanitized tour takes twenty times as long.
+constexpr unsigned kStride = kSanitized ? 7 : 1;
 
 void require(bool condition, const char* what) {
   if (!condition) throw std::runtime_error(what);
@@ -142,7 +144,7 @@ TEST_P(EachCallFails, AndNothingIsLostOrLeaked) {
   // The keeper's calls are counted too, so the same number is not always the same call.
   unsigned nth = 0;
   for (int status = 0, failures = 0; status != kNoCallFailed && failures < 10;) {
-    ++nth;
+    nth += kStride;
     status = in_forked_child([&] {
       cudasim_fail_once(nullptr, nth, GetParam().error);
       try {

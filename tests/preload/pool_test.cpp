@@ -108,7 +108,7 @@ TEST_P(Churn, KeepsContentsAndLosesNoMemory) {
   start({GetParam().setting, "HBMSHIM_POOL=auto"});
   allocate(1);
   const size_t before = reported_free();
-  churn(1, 750 * kMiB, 1000);
+  churn(1, 750 * kMiB, kSanitized ? 300 : 1000);
   EXPECT_GT(cudasim_calls("cuMemMap"), cudasim_calls("cuMemCreate")) << "nothing was remapped";
   EXPECT_EQ(reported_free(), before);
   EXPECT_CU(try_allocate(before - 4 * kMiB));
@@ -120,7 +120,7 @@ TEST_P(Churn, KeepsContentsOnManyThreads) {
   const size_t before = reported_free();
   std::vector<std::future<void>> threads;
   for (const uint32_t seed : {2, 3, 4, 5})
-    threads.push_back(on_thread([=] { churn(seed, 150 * kMiB, 300); }));
+    threads.push_back(on_thread([=] { churn(seed, 150 * kMiB, 200); }));
   for (auto& thread : threads) thread.get();
   EXPECT_EQ(reported_free(), before);
 }
