@@ -37,7 +37,6 @@ INSTANTIATE_TEST_SUITE_P(
         PoolForm{"Nothing", {"HBMSHIM_POOL=0%"}, 2, 2}, PoolForm{"Grow", {"HBMSHIM_POOL=grow"}, 2, 2},
         PoolForm{"AutoUnderMps", {"HBMSHIM_POOL=auto", "CUDASIM_MPS=1"}, 2, 2},
         PoolForm{"SizeUnderMps", {"HBMSHIM_POOL=64M", "CUDASIM_MPS=1"}, 64, 64},
-        PoolForm{"AutoUnderNsight", {"HBMSHIM_POOL=auto", "NV_NSIGHT_INJECTION_PORT_BASE=1"}, 2, 2},
         PoolForm{"WithoutRdma", {"HBMSHIM_POOL=64M", "CUDASIM_NO_RDMA=1"}, 64, 64},
         PoolForm{
             "SizeWithoutPeers", {"HBMSHIM_POOL=64M", "CUDASIM_DEVICES=1G,1G", "CUDASIM_NO_PEER=1"}, 64, 64}),
@@ -70,6 +69,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(NoPoolCase{"Off", {"HBMSHIM_POOL=off"}, 0},
                     NoPoolCase{"Disabled", {"HBMSHIM_DISABLE=1", "HBMSHIM_POOL=unreadable"}, 0},
                     NoPoolCase{"WithoutVmm", {"CUDASIM_NO_VMM=1"}, 1},
+                    NoPoolCase{"NsightCompute", {"NV_NSIGHT_INJECTION_PORT_BASE=1"}, 0},
                     NoPoolCase{"ComputeSanitizer", {"NV_SANITIZER_INJECTION_PORT_BASE=1"}, 0},
                     NoPoolCase{"AutoWithoutPeers",
                                {"HBMSHIM_POOL=auto", "CUDASIM_DEVICES=1G,1G", "CUDASIM_NO_PEER=1"},
