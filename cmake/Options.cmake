@@ -26,6 +26,18 @@ endif()
 
 find_package(Threads REQUIRED)
 
+# Most of the compiler's time goes into the standard library's headers, once for each unit. The second target is
+# never built: it lists the single files in compile_commands.json, for clang-tidy and editors.
+function(hbmshim_build_as_one_unit target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  get_target_property(sources ${target} SOURCES)
+  add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${sources})
+  foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+    set_property(TARGET ${target}_files PROPERTY ${property} $<TARGET_PROPERTY:${target},${property}>)
+  endforeach()
+  target_link_libraries(${target}_files PRIVATE cuda_headers)  # marks them as system headers
+endfunction()
+
 # hbmshim_layer(<name> SOURCES <files>... [USES <targets>...])
 #
 # Makes the current folder a static library. Headers are included by their path from the project's root,
@@ -43,6 +55,7 @@ function(hbmshim_layer name)
   target_include_directories(${name} PUBLIC ${root})
   target_link_libraries(${name} PUBLIC ${layer_USES})
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  hbmshim_build_as_one_unit(${name})
   # An allocation passes through five layers, which link-time optimisation folds into one function.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HBMSHIM_SANITIZE)
     target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-flto=auto>)

@@ -6,7 +6,7 @@ target_link_libraries(hbmshim PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,hbmshim_hook
 set_target_properties(hbmshim PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # nodelete: its threads and exit handlers outlive any dlclose. now: no hook stops in the loader to bind a symbol.
 target_link_options(hbmshim PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-Bsymbolic,--gc-sections,--as-needed
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-Bsymbolic-functions,--gc-sections,--as-needed
   LINKER:-z,defs,-z,nodelete,-z,now)
 if(NOT HBMSHIM_SANITIZE)
   target_link_options(hbmshim PRIVATE -static-libstdc++ -static-libgcc)

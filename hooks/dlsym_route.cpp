@@ -1,5 +1,5 @@
 // Decides who answers a dlsym. Nearly always that is the dlsym behind ours. The two exceptions concern hooked
-// names: the driver's function becomes the hook, and a hook with no driver behind it is not found.
+// names: the driver's function becomes the hook, and a hook is not found where the driver's would not be.
 
 #include <dlfcn.h>
 #include <link.h>
@@ -51,16 +51,20 @@ void* hand_out_hook(void* handle, const char* name) {
   return find_hook(name)->exported;
 }
 
-driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller) {
+driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_address) {
   const bool backed = attach(driver::Load::kIfLoaded) && hook.real->found();
-  if (handle == RTLD_NEXT) {
-    return !backed && next_is_hook(object_at(caller), hook) ? look_past_hook : driver::next_dlsym();
+  const link_map* caller = object_at(caller_address);
+  const char* name = hook.real->name();
+  const void* found = handle == RTLD_NEXT ? nullptr : driver::glibc_dlsym()(handle, name);
+
+  if (handle == RTLD_NEXT ? next_is_hook(caller, hook) : found == hook.exported) {
+    // A library can see a driver that is not in the global scope, and nothing tells whether it does.
+    const bool has_local_scope = handle == RTLD_DEFAULT && caller != nullptr && caller->l_prev != nullptr;
+    const bool visible = backed && (has_local_scope || look_past_hook(handle, name) != nullptr);
+    return visible ? driver::next_dlsym() : look_past_hook;
   }
-  const void* found = driver::glibc_dlsym()(handle, hook.real->name());
-  if (found == hook.exported && !backed) return look_past_hook;
-  if (handle != RTLD_DEFAULT && hook.real->is_at(found) && !config::disabled_by_environment())
-    return hand_out_hook;
-  return driver::next_dlsym();
+  const bool swap = handle != RTLD_DEFAULT && hook.real->is_at(found) && !config::disabled_by_environment();
+  return swap ? hand_out_hook : driver::next_dlsym();
 }
 
 }  // namespace

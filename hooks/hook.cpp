@@ -13,7 +13,7 @@
 namespace hbmshim::hooks {
 namespace {
 
-// The library is linked with -Bsymbolic, so these are its own exports.
+// The library is linked with -Bsymbolic-functions, so these are its own exports.
 #define HOOK(symbol, arity, handler) Hook{&real::symbol, reinterpret_cast<void*>(&::symbol)},
 const Hook kHooks[] = {
 #include "hooks/table.def"

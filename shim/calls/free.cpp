@@ -5,7 +5,7 @@
 namespace hbmshim::calls {
 namespace {
 
-[[gnu::noinline]] CUresult forward(Runtime& runtime, CUdeviceptr address, NativeAt native) {
+[[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, NativeAt native) {
   // Forgotten first: once it is freed, another thread can get the same address.
   const auto managed = runtime.managed().remove(address);
   const CUresult result = native(address);
@@ -17,7 +17,7 @@ namespace {
 template <typename Dispose>
 CUresult free_with(Runtime& runtime, CUdeviceptr address, NativeAt native, const Dispose& dispose) {
   pool::Pool* pool = runtime.pool_containing(address);
-  if (pool == nullptr) return forward(runtime, address, native);
+  if (pool == nullptr) return free_in_driver(runtime, address, native);
   const auto block = pool->retire(address);
   if (!block) return native(kNowhere);
 

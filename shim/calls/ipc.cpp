@@ -30,7 +30,7 @@ CUresult import_block(const sharing::IpcHandle& handle, Context& context, runtim
   fresh->owner = &context;
   HBMSHIM_TRY(fresh->block.open(handle, context.device().ordinal()));
   // A visitor that is no peer of the exporter's device could not reach the driver's import either.
-  for (const Context* visitor : context.visitors()) fresh->block.grant(visitor->device().ordinal());
+  for (const auto& visitor : context.visitors()) fresh->block.grant(visitor.context->device().ordinal());
   import = std::move(fresh);
   return CUDA_SUCCESS;
 }

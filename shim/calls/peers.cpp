@@ -24,7 +24,7 @@ CUresult admit(Runtime& runtime, CUcontext peer) {
   Context* owner = nullptr;
   HBMSHIM_TRY(find_visitor_and_owner(runtime, peer, visitor, owner));
   HBMSHIM_TRY(with_room(runtime, {}, [&] { return owner->device().grant(visitor->device()); }));
-  owner->add_visitor(*visitor);
+  owner->add_visitor(*visitor, Context::Reach::kAllWork);
   for (const auto& import : runtime.imports().of(*owner)) import->block.grant(visitor->device().ordinal());
   return CUDA_SUCCESS;
 }
@@ -55,13 +55,14 @@ CUresult copy_through_peer_form(Runtime& runtime, const Transfer& copy, Native n
   return copy.blocking ? driver::cuStreamSynchronize(copy.stream) : CUDA_SUCCESS;
 }
 
-// Makes every later free in `owner` wait for the transfer just put in `stream`.
-void make_frees_wait(Context& owner, Context& user, CUstream stream) {
+// Makes every later free in the `owners` wait for the transfer just put in `stream`.
+void make_frees_wait(const std::vector<Context*>& owners, Context& user, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
   driver::cuStreamIsCapturing(stream, &status);
   // A captured transfer runs whenever its graph is launched.
-  if (status != CU_STREAM_CAPTURE_STATUS_NONE || owner.follow(stream) != CUDA_SUCCESS)
-    owner.add_visitor(user);
+  const bool noted = status == CU_STREAM_CAPTURE_STATUS_NONE && user.note_transfer(stream) == CUDA_SUCCESS;
+  for (Context* owner : owners)
+    owner->add_visitor(user, noted ? Context::Reach::kTransfers : Context::Reach::kAllWork);
 }
 
 }  // namespace
@@ -81,7 +82,7 @@ CUresult disable_peer_access(Runtime& runtime, CUcontext peer, Native native) {
   if (find_visitor_and_owner(runtime, peer, visitor, owner) != CUDA_SUCCESS) return CUDA_SUCCESS;
   // Work that was launched with access may still be running.
   const runtime::Captures::Exclusion no_capture(runtime.captures());
-  if (no_capture && driver::cuCtxSynchronize() == CUDA_SUCCESS) owner->remove_visitor(*visitor);
+  if (no_capture && driver::cuCtxSynchronize() == CUDA_SUCCESS) owner->narrow_visitor(*visitor);
   return CUDA_SUCCESS;
 }
 
@@ -104,7 +105,7 @@ CUresult transfer(Runtime& runtime, const Transfer& transfer, Native native) {
 
   const bool reroute = !reachable && transfer.form == Transfer::Form::kLinear;
   HBMSHIM_TRY(reroute ? copy_through_peer_form(runtime, transfer, native) : native());
-  for (Context* owner : owners) make_frees_wait(*owner, *user, transfer.stream);
+  if (!owners.empty()) make_frees_wait(owners, *user, transfer.stream);
   return CUDA_SUCCESS;
 }
 

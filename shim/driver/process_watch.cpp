@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <string_view>
 
 #include "shim/driver/loader.h"
@@ -30,7 +31,10 @@ std::optional<ProcessWatch> ProcessWatch::open(const CUuuid& uuid) {
   ProcessWatch watch;
   watch.compute_processes_ = HBMSHIM_NVML(library, nvmlDeviceGetComputeRunningProcesses_v3);
   watch.mps_processes_ = HBMSHIM_NVML(library, nvmlDeviceGetMPSComputeRunningProcesses_v3);
-  if (init == nullptr || find_card == nullptr || init() != NVML_SUCCESS) return std::nullopt;
+  watch.memory_info_ = HBMSHIM_NVML(library, nvmlDeviceGetMemoryInfo_v2);
+  if (init == nullptr || find_card == nullptr || watch.compute_processes_ == nullptr ||
+      init() != NVML_SUCCESS)
+    return std::nullopt;
 
   for (const char* kind : {"GPU-", "MIG-"}) {
     if (find_card((kind + uuid_text(uuid)).c_str(), &watch.card_) == NVML_SUCCESS) return watch;
@@ -38,12 +42,27 @@ std::optional<ProcessWatch> ProcessWatch::open(const CUuuid& uuid) {
   return std::nullopt;
 }
 
-bool ProcessWatch::is_alone() const { return count(compute_processes_) == 1 && count(mps_processes_) == 0; }
+ProcessWatch::Sighting ProcessWatch::look() const {
+  unsigned mps_clients = 0;
+  if (mps_processes_ != nullptr &&
+      mps_processes_(card_, &mps_clients, nullptr) == NVML_ERROR_INSUFFICIENT_SIZE)
+    return {};
 
-unsigned ProcessWatch::count(List list) const {
-  unsigned processes = 0;
-  if (list == nullptr) return 0;
-  return list(card_, &processes, nullptr) == NVML_ERROR_INSUFFICIENT_SIZE ? processes : 0;
+  // Our own figure is read on both sides of the card's, since other threads may be changing both.
+  const auto before = only_process_bytes();
+  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
+  if (memory_info_ == nullptr || memory_info_(card_, &memory) != NVML_SUCCESS) memory.used = 0;
+  const auto after = only_process_bytes();
+  if (!before || !after) return {};
+  const std::uint64_t own = std::max(*before, *after);  // all ones where NVML has no figure
+  return {true, memory.used > own ? memory.used - own : 0};
+}
+
+std::optional<std::uint64_t> ProcessWatch::only_process_bytes() const {
+  unsigned count = 1;
+  nvmlProcessInfo_t process{};
+  if (compute_processes_(card_, &count, &process) != NVML_SUCCESS || count != 1) return std::nullopt;
+  return process.usedGpuMemory;
 }
 
 }  // namespace hbmshim::driver

@@ -3,6 +3,7 @@
 
 #include <nvml.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -18,19 +19,26 @@ class ProcessWatch {
   // Loads NVML, so no lock may be held. Nothing if NVML is missing or does not know the card.
   static std::optional<ProcessWatch> open(const CUuuid& uuid);
 
-  // Whether NVML lists exactly one process with a context, and no MPS client. Processes are counted and not
-  // matched by pid, which may be another namespace's. The caller has a context itself, so an empty list
-  // means that NVML cannot see.
-  bool is_alone() const;
+  struct Sighting {
+    // Exactly one process has a context, and there is no MPS client. Processes are counted and not matched
+    // by pid, which may be another namespace's. The caller must have a context itself.
+    bool listed_alone = false;
+    // In use on the card, but not by that process: managed pages, a display, or a process that a container
+    // hides from the list.
+    std::uint64_t unexplained_bytes = 0;
+  };
+
+  Sighting look() const;
 
  private:
   using List = decltype(&nvmlDeviceGetComputeRunningProcesses_v3);
 
-  unsigned count(List list) const;
+  std::optional<std::uint64_t> only_process_bytes() const;
 
   nvmlDevice_t card_ = nullptr;
   List compute_processes_ = nullptr;
   List mps_processes_ = nullptr;
+  decltype(&nvmlDeviceGetMemoryInfo_v2) memory_info_ = nullptr;
 };
 
 }  // namespace hbmshim::driver

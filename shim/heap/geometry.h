@@ -22,11 +22,14 @@ struct Geometry {
   std::uint64_t chunk_bytes = 0;  // a power of two, and at least a page
   Slot slots = 0;
 
-  // Smaller chunks strand less memory in holes, and take longer to map and give back: the driver's cost is
-  // mostly per chunk. Two to four thousand of them map a card in about a fifth of a second. Four times the
-  // card in addresses leaves fresh ranges to remap into.
-  static Geometry for_card(std::uint64_t card_bytes) {
-    const std::uint64_t chunk_bytes = std::max(std::bit_floor(card_bytes / 2048), kPage);
+  // Small chunks strand less memory in holes. But the driver's time goes by the chunk, and a pool that must
+  // clear the card while another process makes its context has time for only some hundreds of them.
+  enum class Cut : std::uint64_t { kFine = 2048, kCoarse = 512 };  // the least number of chunks in a card
+
+  // Four times the card in addresses leaves fresh ranges to remap into.
+  static Geometry for_card(std::uint64_t card_bytes, Cut cut) {
+    const std::uint64_t chunk_bytes =
+        std::clamp(std::bit_floor(card_bytes / static_cast<std::uint64_t>(cut)), kPage, 256 * kMiB);
     return {card_bytes, chunk_bytes, static_cast<Slot>(4 * divide_up(card_bytes, chunk_bytes))};
   }
 

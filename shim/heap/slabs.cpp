@@ -28,21 +28,14 @@ std::uint64_t Slabs::offset_of(const Span& block) const {
 }
 
 bool Slabs::add_slabs() {
-  Range wanted;
-  if (pages_.free_group_units() > 0) {
-    pages_.visit_free(chunk_pages_, [&](SpanId id) {
-      const Range chunks = pages_.groups_in(pages_[id]);
-      if (chunks.size > 0) wanted = {chunks.start, chunk_pages_};
-      return chunks.size == 0;
-    });
-  } else if (const SpanId hole = pages_.find(1); hole != kNoSpan) {
-    wanted = {pages_[hole].start, 1};
-  } else {
-    return false;
+  for (const std::uint32_t count : {run_pages_, 1U}) {
+    const SpanId from = pages_.find(count);
+    if (from == kNoSpan) continue;
+    home_ = {pages_[from].start, count};
+    for (std::uint32_t page = home_.start; page < home_.end(); ++page) add_slab(page);
+    return true;
   }
-  home_ = wanted;
-  for (std::uint32_t page = wanted.start; page < wanted.end(); ++page) add_slab(page);
-  return true;
+  return false;
 }
 
 void Slabs::add_slab(std::uint32_t page) {

@@ -1,6 +1,7 @@
 // Cuts small blocks out of whole pages.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -9,11 +10,12 @@
 
 namespace hbmshim::heap {
 
-// A slab is a page taken from `pages`. Slabs are taken a whole chunk at a time where one is idle, so that
+// A slab is a page taken from `pages`. Slabs are taken a run at a time where one is free, so that
 // small blocks pin few chunks. Not thread-safe.
 class Slabs {
  public:
-  Slabs(RangeAllocator& pages, std::uint32_t chunk_pages) : pages_(pages), chunk_pages_(chunk_pages) {}
+  Slabs(RangeAllocator& pages, std::uint32_t chunk_pages)
+      : pages_(pages), run_pages_(std::min(chunk_pages, kLongestRun)) {}
 
   // kNoSpan if there is no room and no page.
   SpanId allocate(std::uint64_t bytes, bool exhaustive);
@@ -32,6 +34,7 @@ class Slabs {
   const RangeAllocator& grains() const { return grains_; }
 
  private:
+  static constexpr std::uint32_t kLongestRun = 16;
   static constexpr std::uint32_t kSlabGrains = kPage / kGrain;
   // Slabs are numbered densely, with a gap between them so that free space never merges across pages.
   static constexpr std::uint32_t kStride = kSlabGrains + 1;
@@ -41,7 +44,7 @@ class Slabs {
   void drop_slab(std::uint32_t number);
 
   RangeAllocator& pages_;
-  std::uint32_t chunk_pages_;
+  std::uint32_t run_pages_;
   RangeAllocator grains_{1};
   std::vector<std::uint32_t> page_of_;  // by slab number
   std::vector<std::uint32_t> unused_numbers_;

@@ -6,9 +6,9 @@
 
 namespace hbmshim::pool {
 
-std::optional<Chunks> Chunks::reserve(CUdevice device, std::uint64_t card_bytes, std::string& why_not) {
+std::optional<Chunks> Chunks::reserve(CUdevice device, const heap::Geometry& geometry, std::string& why_not) {
   Chunks chunks;
-  chunks.geometry_ = heap::Geometry::for_card(card_bytes);
+  chunks.geometry_ = geometry;
   chunks.properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   chunks.properties_.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
   chunks.properties_.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};

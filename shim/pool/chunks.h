@@ -22,7 +22,7 @@ struct Abilities {
 class Chunks {
  public:
   // Nothing if the device cannot back a pool; `why_not` then says why.
-  static std::optional<Chunks> reserve(CUdevice device, std::uint64_t card_bytes, std::string& why_not);
+  static std::optional<Chunks> reserve(CUdevice device, const heap::Geometry& geometry, std::string& why_not);
 
   CUdeviceptr base() const { return base_; }
   const heap::Geometry& geometry() const { return geometry_; }

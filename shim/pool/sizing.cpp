@@ -5,6 +5,13 @@
 
 namespace hbmshim::pool {
 
+heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes) {
+  // Only `auto` has to make way for a process that cannot ask.
+  using Cut = heap::Geometry::Cut;
+  return heap::Geometry::for_card(
+      card_bytes, setting.kind == config::PoolSetting::Kind::kAuto ? Cut::kCoarse : Cut::kFine);
+}
+
 Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geometry,
                   std::uint64_t free_bytes) {
   using Kind = config::PoolSetting::Kind;

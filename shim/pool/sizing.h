@@ -22,6 +22,8 @@ struct Resize {
   bool hold_off = false;  // somebody wants the memory: do not map ahead for a while
 };
 
+heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes);
+
 // What a setting comes to on one card.
 struct Budget {
   std::uint64_t target = 0;    // to map ahead
@@ -49,8 +51,8 @@ struct Observation {
 // The keeper's decisions.
 class Sizer {
  public:
-  // Few enough that an allocation which has to map waits under a millisecond for its turn.
-  static constexpr std::uint64_t kBatchChunks = 16;
+  // Few enough that an allocation which has to map waits about a millisecond for its turn.
+  static constexpr std::uint64_t kBatchChunks = 8;
   // The first step in giving back to somebody who did not say how much; each further step doubles.
   static constexpr std::uint64_t kFirstStep = 256 * kMiB;
   // A chunk that the pool need not keep goes back once it has been idle for one to two of these.

@@ -11,12 +11,6 @@ namespace {
 
 constexpr auto kPoll = std::chrono::microseconds(50);
 
-CUresult synchronize_context(CUcontext handle) {
-  const driver::ScopedContext scope(handle);
-  HBMSHIM_TRY(scope.status());
-  return driver::cuCtxSynchronize();
-}
-
 }  // namespace
 
 Context::Context(CUcontext handle, Device& device, CUdeviceptr witness)
@@ -42,61 +36,72 @@ bool Context::finish_closing() {
   return true;
 }
 
-void Context::add_visitor(Context& visitor) {
+void Context::add_visitor(Context& visitor, Reach reach) {
   const std::lock_guard lock(mutex_);
-  if (std::find(visitors_.begin(), visitors_.end(), &visitor) == visitors_.end())
-    visitors_.push_back(&visitor);
+  for (Visitor& known : visitors_) {
+    if (known.context != &visitor) continue;
+    known.reach = std::max(known.reach, reach);
+    return;
+  }
+  visitors_.push_back({&visitor, reach});
   has_visitors_ = true;
+}
+
+void Context::narrow_visitor(const Context& visitor) {
+  const std::lock_guard lock(mutex_);
+  for (Visitor& known : visitors_) {
+    if (known.context == &visitor) known.reach = Reach::kTransfers;
+  }
 }
 
 void Context::remove_visitor(const Context& visitor) {
   const std::lock_guard lock(mutex_);
-  std::erase(visitors_, &visitor);
+  std::erase_if(visitors_, [&](const Visitor& known) { return known.context == &visitor; });
   has_visitors_ = !visitors_.empty();
 }
 
-std::vector<Context*> Context::visitors() const {
+std::vector<Context::Visitor> Context::visitors() const {
   const std::lock_guard lock(mutex_);
   return visitors_;
 }
 
+CUresult Context::note_transfer(CUstream stream) {
+  CUcontext stream_context = nullptr;  // may be a green one
+  HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &stream_context));
+  return make_wait(transfer_stream_, stream_context,
+                   [&](CUevent event) { return driver::cuEventRecord(event, stream); });
+}
+
 CUresult Context::synchronize() {
-  HBMSHIM_TRY(synchronize_context(handle_));
+  HBMSHIM_TRY(wait_for(Reach::kAllWork));
   if (!has_visitors_) return CUDA_SUCCESS;
-  return for_each_visitor([](Context& visitor) { return synchronize_context(visitor.handle_); });
+  return for_each_visitor([](Context& visitor, Reach reach) { return visitor.wait_for(reach); });
 }
 
 CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& block) {
   if (has_visitors_) {
-    HBMSHIM_TRY(for_each_visitor([&](Context& visitor) {
-      return wait_for_event_in(
-          visitor.handle_, [&](CUevent event) { return driver::cuCtxRecordEvent(visitor.handle_, event); });
+    HBMSHIM_TRY(for_each_visitor([&](Context& visitor, Reach reach) {
+      return make_wait(free_stream_, visitor.handle_,
+                       [&](CUevent event) { return visitor.record(reach, event); });
     }));
   }
   const driver::ScopedContext scope(handle_);
   HBMSHIM_TRY(scope.status());
   return quarantine_.hold(pool, block, Quarantine::Scope::kContext,
-                          [&](CUevent event) { return driver::cuCtxRecordEvent(handle_, event); });
+                          [&](CUevent event) { return record(Reach::kAllWork, event); });
 }
 
 CUresult Context::release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream) {
+  const auto record_on_stream = [&](CUevent event) { return driver::cuEventRecord(event, stream); };
   CUcontext stream_context = nullptr;
   HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &stream_context));
   if (stream_context != handle_) {
-    HBMSHIM_TRY(follow(stream));
-    HBMSHIM_TRY(own_stream(follow_stream_, stream));
+    HBMSHIM_TRY(make_wait(free_stream_, stream_context, record_on_stream));
+    HBMSHIM_TRY(own_stream(free_stream_, stream));
   }
   const driver::ScopedContext scope(handle_);
   HBMSHIM_TRY(scope.status());
-  return quarantine_.hold(pool, block, Quarantine::Scope::kStream,
-                          [&](CUevent event) { return driver::cuEventRecord(event, stream); });
-}
-
-CUresult Context::follow(CUstream stream) {
-  CUcontext stream_context = nullptr;
-  HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &stream_context));
-  return wait_for_event_in(stream_context,
-                           [&](CUevent event) { return driver::cuEventRecord(event, stream); });
+  return quarantine_.hold(pool, block, Quarantine::Scope::kStream, record_on_stream);
 }
 
 CUresult Context::free_stand_in(FunctionRef<CUresult(CUdeviceptr)> free) {
@@ -124,32 +129,48 @@ CUresult Context::clear(CUdeviceptr address, std::size_t bytes) {
                                                              : driver::cuStreamSynchronize(stream);
 }
 
-CUresult Context::for_each_visitor(FunctionRef<CUresult(Context&)> visit) {
-  for (Context* visitor : visitors()) {
+CUresult Context::for_each_visitor(FunctionRef<CUresult(Context&, Reach)> visit) {
+  for (const auto& [visitor, reach] : visitors()) {
     // A visitor that is closing may well survive it, so the outcome is awaited.
     for (; !visitor->ended_; sleep_for(kPoll)) {
       const Pin pin(*visitor);
       if (!pin) continue;
-      HBMSHIM_TRY(visit(*visitor));
+      HBMSHIM_TRY(visit(*visitor, reach));
       break;
     }
   }
   return CUDA_SUCCESS;
 }
 
-// A stream of this context waits for the event, so every later wait for this context includes it.
-CUresult Context::wait_for_event_in(CUcontext other, FunctionRef<CUresult(CUevent)> record) {
-  const driver::RelaxedCapture relaxed;
-  CUstream follower = nullptr;
-  HBMSHIM_TRY(own_stream(follow_stream_, follower));
+CUresult Context::wait_for(Reach reach) {
+  const driver::ScopedContext scope(handle_);
+  HBMSHIM_TRY(scope.status());
+  if (reach == Reach::kAllWork) return driver::cuCtxSynchronize();
+  CUstream stream = nullptr;
+  HBMSHIM_TRY(own_stream(transfer_stream_, stream));
+  return driver::cuStreamSynchronize(stream);
+}
 
-  const driver::ScopedContext scope(other);
+CUresult Context::record(Reach reach, CUevent event) {
+  if (reach == Reach::kAllWork) return driver::cuCtxRecordEvent(handle_, event);
+  CUstream stream = nullptr;
+  HBMSHIM_TRY(own_stream(transfer_stream_, stream));
+  return driver::cuEventRecord(event, stream);
+}
+
+// Makes one of our own streams wait for an event that `record_event` records in the context `recorder`.
+CUresult Context::make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event) {
+  const driver::RelaxedCapture relaxed;
+  CUstream waiter = nullptr;
+  HBMSHIM_TRY(own_stream(slot, waiter));
+
+  const driver::ScopedContext scope(recorder);
   HBMSHIM_TRY(scope.status());
   CUevent event = nullptr;
   HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
   const ScopeExit destroy([&] { driver::insist(driver::cuEventDestroy_v2, event); });
-  HBMSHIM_TRY(record(event));
-  return driver::cuStreamWaitEvent(follower, event, 0);
+  HBMSHIM_TRY(record_event(event));
+  return driver::cuStreamWaitEvent(waiter, event, 0);
 }
 
 CUresult Context::own_stream(CUstream& slot, CUstream& stream) {

@@ -54,10 +54,23 @@ class Context {
   }
   void set_faulted(bool faulted) { faulted_.store(faulted, std::memory_order_relaxed); }
 
-  // Visitors are other contexts whose work may touch this one's memory at any time.
-  void add_visitor(Context& visitor);
+  // Visitors are other contexts whose work may touch this one's memory.
+  enum class Reach {
+    kTransfers,  // only what was passed to their note_transfer
+    kAllWork,
+  };
+  struct Visitor {
+    Context* context;
+    Reach reach;
+  };
+  // Never narrows the reach of a visitor that is known.
+  void add_visitor(Context& visitor, Reach reach);
+  void narrow_visitor(const Context& visitor);
   void remove_visitor(const Context& visitor);
-  std::vector<Context*> visitors() const;
+  std::vector<Visitor> visitors() const;
+
+  // The work now in `stream`, one of this context's, touches the memory of another context.
+  CUresult note_transfer(CUstream stream);
 
   // These two destroy any stream capture in the contexts concerned: see Captures::Exclusion.
   // Waits for the work of this context and its visitors.
@@ -68,9 +81,6 @@ class Context {
   // Holds a retired block back until the work now in `stream`, of any context, is done.
   CUresult release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream);
 
-  // Makes the work now in another context's stream count as work of this one.
-  CUresult follow(CUstream stream);
-
   // Calls `free` with a fresh driver allocation of this context, in place of a pool block.
   CUresult free_stand_in(FunctionRef<CUresult(CUdeviceptr)> free);
 
@@ -78,8 +88,10 @@ class Context {
   CUresult clear(CUdeviceptr address, std::size_t bytes);
 
  private:
-  CUresult for_each_visitor(FunctionRef<CUresult(Context&)> visit);
-  CUresult wait_for_event_in(CUcontext other, FunctionRef<CUresult(CUevent)> record);
+  CUresult for_each_visitor(FunctionRef<CUresult(Context&, Reach)> visit);
+  CUresult wait_for(Reach reach);
+  CUresult record(Reach reach, CUevent event);
+  CUresult make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event);
   CUresult own_stream(CUstream& slot, CUstream& stream);
 
   const CUcontext handle_;
@@ -93,10 +105,12 @@ class Context {
   std::atomic<bool> faulted_ = false;
   std::atomic<bool> has_visitors_ = false;
 
-  mutable std::mutex mutex_;  // for the next four
-  std::vector<Context*> visitors_;
+  mutable std::mutex mutex_;  // for the next five
+  std::vector<Visitor> visitors_;
   CUdeviceptr unused_stand_in_ = 0;
-  CUstream follow_stream_ = nullptr;
+  // Streams of our own in this context, made when first needed.
+  CUstream transfer_stream_ = nullptr;  // waits for this context's transfers on foreign memory
+  CUstream free_stream_ = nullptr;      // waits for the foreign work that freed blocks must outlast
   CUstream clear_stream_ = nullptr;
 
   Quarantine quarantine_;

@@ -32,7 +32,7 @@ pool::Pool* Device::open_pool_once() {
   std::optional<pool::Chunks> chunks;
   if (setting.kind != config::PoolSetting::Kind::kOff) {
     std::string why_not;
-    chunks = pool::Chunks::reserve(ordinal_, card_bytes_, why_not);
+    chunks = pool::Chunks::reserve(ordinal_, pool::geometry_for(setting, card_bytes_), why_not);
     if (!chunks) log::warn("device %d runs without a pool: %s", ordinal_, why_not.c_str());
   }
   if (!chunks) {

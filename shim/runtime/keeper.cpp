@@ -13,10 +13,15 @@ namespace {
 using namespace std::chrono_literals;
 
 // A process without the shim cannot ask for memory. It shows up when it starts to make its context, and can
-// allocate about 100 ms later; noticing it and giving back must fit in between.
+// allocate about 130 ms later; noticing it and giving back must fit in between.
 constexpr auto kRoundInterval = 10ms;
 // Between two batches, long enough for a waiting allocation to get the mapping mutex.
 constexpr auto kBatchInterval = 100us;
+
+// Below the size of any context, and well above the 8 to 16 MiB that NVML charges to nobody. It must be seen
+// on several rounds, as the program's own allocations can come and go between two readings.
+constexpr std::uint64_t kUnexplainedAllowance = 128 * kMiB;
+constexpr int kUnexplainedRounds = 3;
 
 class Keeper {
  public:
@@ -45,40 +50,47 @@ class Keeper {
     neighbours.set_member(has_context);
     if (!has_context) return false;
 
+    if (device_.budget().only_while_alone && !std::exchange(has_tried_nvml_, true)) {
+      watch_ = driver::ProcessWatch::open(device_.uuid());
+    }
     const auto requests = neighbours.open_requests();
+    const bool asked = !requests.empty();
     device_.reap();
-    pool::Observation seen{.alone = is_alone(), .asked = !requests.empty()};
+
+    bool decided = false;
     bool mapped = false;
-    const bool has_looked = device_.in_any_context([&] {
+    device_.in_any_context([&] {
+      const bool alone = is_alone();
       mapped = pool_.resize([&](const pool::Standing& standing) {
-        seen.time = Clock::now();
-        seen.peak_busy = pool_.take_peak_busy();
-        seen.managed = runtime_.managed().bytes();
-        return sizer_.decide(standing, seen);
+        decided = true;
+        return sizer_.decide(
+            standing, {Clock::now(), pool_.take_peak_busy(), runtime_.managed().bytes(), alone, asked});
       });
     });
-    // A faulted context cannot tell how much is free, but its idle chunks can still go.
-    if (seen.asked && (!has_looked || seen.time == Clock::time_point()))
-      pool_.give_back(pool::Pool::kEverything);
+    if (!asked) return mapped;
 
-    if (seen.asked && device_.waiting_blocks(pool::Pool::kEverything) == 0 && pool_.usage().idle == 0) {
+    // A faulted context cannot tell how much is free, but its idle chunks can still go.
+    if (!decided) pool_.give_back(pool::Pool::kEverything);
+    if (device_.waiting_blocks(pool::Pool::kEverything) == 0 && pool_.usage().idle == 0) {
       for (const auto ticket : requests) neighbours.answer(ticket);
     }
-    return mapped;
+    return false;
   }
 
   bool is_alone() {
     if (!device_.budget().only_while_alone) return false;  // it makes no difference
-    if (!alone_.has_value()) watch_ = driver::ProcessWatch::open(device_.uuid());
-    const bool alone = watch_ && watch_->is_alone() && !device_.neighbours().has_other_members();
-    if (alone_.value_or(true) != alone) {
+    const auto sighting = watch_ ? watch_->look() : driver::ProcessWatch::Sighting{};
+    const bool unexplained = sighting.unexplained_bytes > runtime_.managed().bytes() + kUnexplainedAllowance;
+    unexplained_rounds_ = unexplained ? std::min(unexplained_rounds_ + 1, kUnexplainedRounds) : 0;
+    const bool alone = sighting.listed_alone && unexplained_rounds_ < kUnexplainedRounds &&
+                       !device_.neighbours().has_other_members();
+    if (std::exchange(was_alone_, alone) != alone) {
       log::info("device %d: the pool %s", device_.ordinal(),
                 alone ? "is mapped ahead again, as the card is no longer shared"
                 : watch_
-                    ? "grows on demand while another process may be on the card"
+                    ? "grows on demand while another process is on the card"
                     : "grows on demand, since without NVML another process on the card would go unnoticed");
     }
-    alone_ = alone;
     return alone;
   }
 
@@ -87,7 +99,9 @@ class Keeper {
   pool::Pool& pool_;
   pool::Sizer sizer_;
   std::optional<driver::ProcessWatch> watch_;
-  std::optional<bool> alone_;
+  bool has_tried_nvml_ = false;
+  bool was_alone_ = true;
+  int unexplained_rounds_ = 0;
 };
 
 }  // namespace

@@ -23,9 +23,11 @@ CUdevice device_that_cannot_reach(CUdevice device, int device_count) {
 }  // namespace
 
 config::PoolSetting choose_pool(const config::PoolSetting& setting, CUdevice device, int device_count) {
-  if (config::environment_has_prefix("NV_SANITIZER_INJECTION_")) {
-    log::info("device %d runs without a pool: compute-sanitizer must see each allocation to check its bounds",
-              device);
+  // compute-sanitizer checks bounds by the driver's allocations. Nsight Compute leads the runtime's calls
+  // past the hooks, so that a pool pointer could reach the driver's free.
+  for (const char* tool : {"NV_SANITIZER_INJECTION_", "NV_NSIGHT_INJECTION_"}) {
+    if (!config::environment_has_prefix(tool)) continue;
+    log::info("device %d runs without a pool under compute-sanitizer or Nsight Compute", device);
     return {.kind = Kind::kOff};
   }
   if (setting.kind != Kind::kAuto) return setting;
@@ -42,12 +44,6 @@ config::PoolSetting choose_pool(const config::PoolSetting& setting, CUdevice dev
   }
   if (driver::attribute(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0) {
     log::info("device %d: the pool grows on demand, since MPS shares the card", device);
-    return {.kind = Kind::kGrow};
-  }
-  if (config::environment_has_prefix("NV_NSIGHT_INJECTION_")) {
-    log::info(
-        "device %d: the pool grows on demand, since Nsight Compute saves all mapped memory for each replay",
-        device);
     return {.kind = Kind::kGrow};
   }
   return setting;

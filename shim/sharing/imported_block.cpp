@@ -57,7 +57,7 @@ CUresult ImportedBlock::map_next(const Descriptor& chunk, CUdevice device) {
       driver::map(base_ + mapped_count_ * chunk_bytes_, chunk_bytes_, handle, {&access, 1});
   driver::insist(driver::cuMemRelease, handle);
   if (result == CUDA_SUCCESS) ++mapped_count_;
-  return result;
+  return result == CUDA_ERROR_INVALID_DEVICE ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : result;
 }
 
 }  // namespace hbmshim::sharing

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostClients = 64;  // further ones wait in the listener's queue
 constexpr auto kClientPatience = 2s;      // a silent client loses its place after this long
-constexpr int kPollMilliseconds = 500;
+constexpr int kSweepMilliseconds = 500;
 
 struct Client {
   Descriptor socket;
@@ -83,7 +83,7 @@ void IpcServer::run() const {
       if (!clients[i].socket) vacancy = &clients[i];
     }
     watched.back() = {vacancy != nullptr ? listener_ : -1, POLLIN, 0};
-    if (poll(watched.data(), watched.size(), any ? kPollMilliseconds : -1) < 0) sleep_for(10ms);
+    if (poll(watched.data(), watched.size(), any ? kSweepMilliseconds : -1) < 0) sleep_for(10ms);
     if ((watched.back().revents & POLLNVAL) != 0) return;  // the program has closed our descriptor
 
     const auto now = Clock::now();

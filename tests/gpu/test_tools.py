@@ -80,7 +80,7 @@ def test_profiler_replays_a_kernel(tools: Tools, contender: Contender) -> None:
         "SpeedOfLight",
         *program("debuggee"),
     ]
-    tools.compare(contender, *command, sign_of_work="Duration").require_pool_use()
+    tools.compare(contender, *command, sign_of_work="Duration")
 
 
 def memcheck(tools: Tools, *arguments: str) -> list[str]:

@@ -1,0 +1,116 @@
+#include "shim/pool/sizing.h"
+
+#include <gtest/gtest.h>
+
+namespace hbmshim::pool {
+namespace {
+
+using Kind = config::PoolSetting::Kind;
+
+constexpr std::uint64_t kCard = 80 * kGiB;
+constexpr std::uint64_t kFree = kCard - 512 * kMiB;
+
+// A card on which every decision is carried out at once.
+struct Scene {
+  explicit Scene(const config::PoolSetting& setting)
+      : budget(Budget::of(setting, geometry_for(setting, kCard), kFree)), sizer(budget) {}
+
+  Standing standing() const { return {mapped, mapped - busy, kFree - mapped - others}; }
+
+  Resize round() {
+    seen.time += std::chrono::milliseconds(10);
+    seen.peak_busy = std::max(busy, passing_peak);
+    const Resize change = sizer.decide(standing(), seen);
+    mapped += change.map;
+    mapped -= std::min(round_up(change.give_back, budget.chunk_bytes), mapped - busy);
+    return change;
+  }
+
+  std::uint64_t settle() {
+    for (int i = 0; i < 1000; ++i) round();
+    return mapped;
+  }
+
+  Budget budget;
+  Sizer sizer;
+  Observation seen{.alone = true};
+  std::uint64_t mapped = 0;
+  std::uint64_t busy = 0;
+  std::uint64_t passing_peak = 0;
+  std::uint64_t others = 0;
+};
+
+TEST(Sizing, AutoMapsNinetyFivePercentOfWhatIsFree) {
+  const std::uint64_t mapped = Scene({}).settle();
+  EXPECT_GE(mapped, kFree / 100 * 95);
+  EXPECT_LE(mapped, kFree / 100 * 96);
+}
+
+TEST(Sizing, ExplicitSizesAreMet) {
+  EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = 8 * kGiB}).settle(), 8 * kGiB);
+  EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = 1}).settle(), 32 * kMiB);
+  EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = 0}).settle(), 0U);
+  EXPECT_EQ(Scene({.kind = Kind::kPercent, .percent = 50}).settle(), kFree / 2);
+  EXPECT_EQ(Scene({.kind = Kind::kPercent, .percent = 100}).settle(), kFree);
+  EXPECT_EQ(Scene({.kind = Kind::kGrow}).settle(), 0U);
+}
+
+TEST(Sizing, ASizeBeyondTheCardKeepsTheHeadroom) {
+  EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = ~std::uint64_t{0}}).settle(), kFree - kCard / 20);
+}
+
+TEST(Sizing, AutoClearsTheCardForANeighbourAtOnce) {
+  Scene scene({});
+  scene.settle();
+  scene.busy = kGiB;
+  scene.passing_peak = 60 * kGiB;
+  scene.seen.alone = false;
+  EXPECT_TRUE(scene.round().hold_off);
+  EXPECT_EQ(scene.mapped, kGiB);
+  EXPECT_EQ(scene.settle(), kGiB);
+  scene.seen.alone = true;
+  EXPECT_GE(scene.settle(), kFree / 100 * 95);
+}
+
+TEST(Sizing, AnExplicitSizeStaysBesideANeighbourUntilAsked) {
+  Scene scene({.kind = Kind::kBytes, .bytes = 8 * kGiB});
+  scene.seen.alone = false;
+  EXPECT_EQ(scene.settle(), 8 * kGiB);
+  scene.seen.asked = true;
+  for (const std::uint64_t step : {256 * kMiB, 512 * kMiB, kGiB}) EXPECT_EQ(scene.round().give_back, step);
+  EXPECT_EQ(scene.settle(), 0U);
+}
+
+TEST(Sizing, TheHeadroomIsRestored) {
+  Scene scene({});
+  const std::uint64_t before = scene.settle();
+  scene.others = 2 * kGiB;
+  EXPECT_TRUE(scene.round().hold_off);
+  EXPECT_EQ(scene.mapped, before - 2 * kGiB);
+}
+
+TEST(Sizing, ChunksInRecentUseStayAndColdOnesGo) {
+  Scene scene({.kind = Kind::kGrow});
+  scene.mapped = 10 * kGiB;
+  scene.passing_peak = 4 * kGiB;
+  EXPECT_EQ(scene.settle(), 4 * kGiB);
+  scene.passing_peak = 0;
+  for (int i = 0; i < 45; ++i) scene.round();
+  EXPECT_EQ(scene.mapped, 4 * kGiB);
+  for (int i = 0; i < 60; ++i) scene.round();
+  EXPECT_EQ(scene.mapped, 0U);
+}
+
+TEST(Sizing, ManagedMemoryComesOffThePool) {
+  for (const config::PoolSetting& setting :
+       {config::PoolSetting{}, {.kind = Kind::kBytes, .bytes = 8 * kGiB}}) {
+    Scene scene(setting);
+    const std::uint64_t before = scene.settle();
+    EXPECT_EQ(round_up(scene.budget.surplus(scene.standing(), 2 * kGiB), scene.budget.chunk_bytes), 2 * kGiB);
+    scene.seen.managed = 2 * kGiB;
+    EXPECT_EQ(scene.settle(), before - 2 * kGiB);
+  }
+}
+
+}  // namespace
+}  // namespace hbmshim::pool
