@@ -7,7 +7,7 @@
 
 #include "shim/base/log.h"
 #include "shim/base/random.h"
-#include "shim/sharing/runtime_dir.h"
+#include "shim/base/runtime_dir.h"
 
 namespace hbmshim::sharing {
 namespace {

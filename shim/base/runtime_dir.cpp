@@ -1,4 +1,4 @@
-#include "shim/sharing/runtime_dir.h"
+#include "shim/base/runtime_dir.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
 
-namespace hbmshim::sharing {
+namespace hbmshim {
 namespace {
 
 Descriptor open_folder(const std::string& path, int flags, std::string& why_not) {
@@ -38,4 +38,4 @@ Descriptor open_runtime_dir(const std::string& chosen, std::string& why_not) {
   return {};
 }
 
-}  // namespace hbmshim::sharing
+}  // namespace hbmshim
