@@ -6,7 +6,7 @@ import pytest
 from comparison import both_free_modes
 from harness.build import program
 from harness.card import Card
-from harness.contender import ORDERED, SYNC, UNPROTECTED, Contender
+from harness.contender import DRIVER, ORDERED, SYNC, UNPROTECTED, Contender
 from harness.outcome import Outcome, RunError
 from harness.process import run
 
@@ -82,3 +82,25 @@ def test_host_runs_on_beside_a_spinning_kernel() -> None:
 @pytest.mark.usefixtures("idle_card")
 def test_waiting_free_blocks_no_other_thread() -> None:
     run(program("spinning", "other_thread"), SYNC.with_variables(**OWN_QUEUES))
+
+
+@pytest.fixture(scope="module")
+def barrier(card: Card) -> Outcome:
+    """The driver alone, with and without a barrier on the device: the way that `ordered` does not take."""
+    card.wait_until_idle()
+    return run(program("device_barrier"), DRIVER.with_variables(**OWN_QUEUES))
+
+
+@pytest.mark.parametrize("work", ["kernel", "copy", "memset", "graph", "new_thread", "later_stream"])
+def test_device_barrier_orders_work_of_its_context(barrier: Outcome, work: str) -> None:
+    assert barrier.value(f"none.{work}.spoiled"), "it does not race even without the barrier"
+    assert not barrier.value(f"barrier.{work}.spoiled")
+
+
+def test_device_barrier_holds_up_unrelated_work(barrier: Outcome) -> None:
+    assert not barrier.value("none.unrelated.held_up")
+    assert barrier.value("barrier.unrelated.held_up")
+
+
+def test_device_barrier_does_not_order_another_process(barrier: Outcome) -> None:
+    assert barrier.value("barrier.other_process.spoiled")
