@@ -1,7 +1,11 @@
 hbmshim_layer(hbmshim_config
   SOURCES
+    ceiling.cpp
     config_file.cpp
     config_lines.cpp
+    hami.cpp
+    job.cpp
+    limit.cpp
     names.cpp
     printable.cpp
     settings.cpp
@@ -10,4 +14,5 @@ hbmshim_layer(hbmshim_config
     text.cpp
     text_file.cpp
     utf16.cpp
-    values.cpp)
+    values.cpp
+    visible_devices.cpp)

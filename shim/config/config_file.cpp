@@ -23,6 +23,11 @@ void apply_line(const ConfigLine& line, const std::string& path, Loaded& loaded)
     return;
   }
   const SettingSpec* setting = find_setting(line.key);
+  if (setting == nullptr && resembles_limit(line.key)) {
+    loaded.errors.push_back(place + in_quotes(line.key) +
+                            " is not a setting; a limit is set with the key limit");
+    return;
+  }
   if (setting == nullptr) {
     loaded.warnings.push_back(place + in_quotes(line.key) +
                               " is not a setting and is ignored; the nearest is " +

@@ -11,10 +11,15 @@
 namespace hbmshim::config {
 namespace {
 
-std::string as_key(std::string_view name) {
-  consume(name, "--");
+std::string in_snake_case(std::string_view name) {
   std::string spelled(name);
   for (char& letter : spelled) letter = letter == '-' || letter == ' ' ? '_' : to_lower(letter);
+  return spelled;
+}
+
+std::string as_key(std::string_view name) {
+  consume(name, "--");
+  const std::string spelled = in_snake_case(name);
   std::string_view key = spelled;
   consume(key, kVariablePrefix);
   return std::string(key);
@@ -59,6 +64,19 @@ const SettingSpec& nearest_setting(std::string_view name) {
   return *std::min_element(settings.begin(), settings.end(), [&](const auto& left, const auto& right) {
     return remoteness(typed, left.key()) < remoteness(typed, right.key());
   });
+}
+
+bool resembles_limit(std::string_view name) {
+  constexpr std::string_view kLimit = "limit";
+  const std::string key = as_key(name);
+  if (key.find(kLimit) != std::string::npos) return true;
+  if (edit_distance(key, kLimit) <= 2) return nearest_setting(name).key() == kLimit;
+  const std::vector<std::string_view> words = split_at('_', key);
+  return std::any_of(words.begin(), words.end(), [&](auto word) { return edit_distance(word, kLimit) <= 1; });
+}
+
+bool resembles_limit_variable(std::string_view name) {
+  return edit_distance(in_snake_case(name), in_snake_case(kLimitVariable)) <= 2;
 }
 
 }  // namespace hbmshim::config

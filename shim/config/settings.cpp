@@ -1,6 +1,13 @@
 #include "shim/config/settings.h"
 
+#include <unistd.h>
+
+#include <utility>
+
+#include "shim/config/ceiling.h"
 #include "shim/config/config_file.h"
+#include "shim/config/hami.h"
+#include "shim/config/job.h"
 #include "shim/config/names.h"
 #include "shim/config/printable.h"
 #include "shim/config/surroundings.h"
@@ -14,8 +21,6 @@ namespace {
 
 constexpr const char* kSystemFile = "/etc/hbmshim.conf";
 
-std::string_view variable_value(const char* name) { return unwrapped(environment_view(name)); }
-
 void apply_system_file(const std::string& path, Loaded& loaded) {
   const TextFile file = read_text_file(path);
   if (file.is_missing) return;
@@ -24,7 +29,7 @@ void apply_system_file(const std::string& path, Loaded& loaded) {
 }
 
 void apply_named_file(Loaded& loaded) {
-  const std::string path(variable_value(kConfigVariable));
+  const std::string path(setting_view(kConfigVariable));
   if (path.empty()) return;
   const TextFile file = read_text_file(path);
   if (!file.error.empty()) {
@@ -36,22 +41,37 @@ void apply_named_file(Loaded& loaded) {
 
 void apply_environment(Loaded& loaded) {
   for (const SettingSpec& setting : all_settings()) {
-    const std::string_view value = variable_value(setting.variable);
+    const std::string_view value = setting_view(setting.variable);
     if (!value.empty() && !setting.parse(value, loaded.settings)) {
       loaded.errors.push_back(setting.refusal(setting.variable, value));
     }
   }
 }
 
-void warn_of_unknown_variables(Loaded& loaded) {
+void report_unknown_variables(Loaded& loaded) {
   for (const std::string& name : environment_names()) {
-    if (std::string_view rest = name; !consume(rest, kVariablePrefix)) continue;
+    std::string_view rest = name;
+    const bool has_prefix = consume(rest, kVariablePrefix);
+    if ((!has_prefix && !resembles_limit_variable(name)) || name == kJobVariable) continue;
     const SettingSpec& nearest = nearest_setting(name);
     if (name == nearest.variable) continue;
-    loaded.warnings.push_back(printable(name) + " is not a setting and is ignored; the nearest is " +
-                              nearest.variable);
+    if (!has_prefix || resembles_limit(name)) {
+      loaded.errors.push_back(printable(name) + " is not a setting; a limit is set with " + kLimitVariable);
+    } else {
+      loaded.warnings.push_back(printable(name) + " is not a setting and is ignored; the nearest is " +
+                                nearest.variable);
+    }
   }
 }
+
+void expand_uid(std::string& path) {
+  constexpr std::string_view kMark = "%u";
+  for (std::size_t at = path.find(kMark); at != std::string::npos; at = path.find(kMark, at)) {
+    path.replace(at, kMark.size(), std::to_string(geteuid()));
+  }
+}
+
+bool environment_disables() noexcept { return parse_switch(setting_view(kDisableVariable)).value_or(false); }
 
 }  // namespace
 
@@ -59,15 +79,33 @@ Loaded load() { return load_with_system_file(kSystemFile); }
 
 Loaded load_with_system_file(const std::string& path) {
   Loaded loaded;
+  Settings& settings = loaded.settings;
   apply_system_file(path, loaded);
+  settings.ceiling = std::exchange(settings.limit, {});
+  const bool may_disable = loaded.errors.empty() && settings.ceiling.empty();
+  expand_uid(settings.runtime_dir);
+  const Settings system = settings;
+
   apply_named_file(loaded);
   apply_environment(loaded);
-  warn_of_unknown_variables(loaded);
+  report_unknown_variables(loaded);
+  expand_uid(settings.runtime_dir);
+  const bool is_container_limit = apply_hami_variables(loaded);
+
+  if (!settings.ceiling.empty()) {
+    hold_to_ceiling(system, path, loaded);
+  } else {
+    if (settings.runtime_dir.empty()) settings.runtime_dir = hami_folder();
+    if (settings.group.empty() && !settings.limit.empty()) {
+      settings.group = is_container_limit ? std::string(kContainerGroup) : job_name();
+    }
+  }
+
+  // The switch is the way out of any trouble with the shim, a bad setting included.
+  if (may_disable && environment_disables()) return {.settings = settings};
   return loaded;
 }
 
-bool disabled_by_environment() noexcept {
-  return parse_switch(variable_value(kDisableVariable)).value_or(false);
-}
+bool disabled_by_environment() noexcept { return environment_disables(); }
 
 }  // namespace hbmshim::config

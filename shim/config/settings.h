@@ -1,12 +1,17 @@
 // What the user asked for, after the environment and the config files have been read.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "shim/config/limit.h"
+
 namespace hbmshim::config {
+
+inline constexpr std::size_t kLongestGroup = 64;  // bytes
 
 struct PoolSetting {
   enum class Kind { kAuto, kGrow, kOff, kBytes, kPercent };
@@ -27,6 +32,10 @@ struct Settings {
   std::optional<std::uint64_t> native_above;
   bool zero = false;
   bool disable = false;
+  Limit limit;        // from the environment or the further file
+  Limit ceiling;      // from /etc/hbmshim.conf; where both apply, the smaller holds
+  std::string group;  // empty exactly when there is no limit, no ceiling and no chosen group
+  std::chrono::milliseconds wait{0};
   LogLevel log = LogLevel::kWarn;
   std::string log_file;     // empty: stderr
   std::string runtime_dir;  // empty: a private folder of the user's
@@ -43,6 +52,8 @@ struct Loaded {
 };
 
 // Reads /etc/hbmshim.conf, then the file that HBMSHIM_CONFIG names, then the environment; later ones win.
+// But a limit in /etc/hbmshim.conf is the ceiling: that file alone then gives the group and the runtime
+// folder, and `disable` is false. If it is sound and has no limit, HBMSHIM_DISABLE=1 silences every mistake.
 Loaded load();
 
 // The same, with the file at `path` in the place of /etc/hbmshim.conf.

@@ -47,6 +47,24 @@ bool parse_native_above(std::string_view text, Settings& settings) {
   return true;
 }
 
+bool parse_limit_setting(std::string_view text, Settings& settings) {
+  auto limit = parse_limit(text);
+  if (limit) settings.limit = std::move(*limit);
+  return limit.has_value();
+}
+
+bool parse_group(std::string_view text, Settings& settings) {
+  if (text.size() > kLongestGroup) return false;
+  settings.group = text;
+  return true;
+}
+
+bool parse_wait(std::string_view text, Settings& settings) {
+  const auto time = parse_duration(text);
+  if (time) settings.wait = *time;
+  return time.has_value();
+}
+
 bool parse_log(std::string_view text, Settings& settings) {
   using enum LogLevel;
   // "warning" and "err" are spdlog's other spellings.
@@ -121,8 +139,34 @@ constexpr std::array kSettings = {
         .variable = kDisableVariable,
         .forms = kSwitchForms,
         .default_text = "0",
-        .help = "Turns every hook off.",
+        .help = "Turns every hook off, unless /etc/hbmshim.conf sets a limit.",
         .parse = parse_switch_into<&Settings::disable>,
+    },
+    SettingSpec{
+        .variable = kLimitVariable,
+        .placeholder = "AMOUNT",
+        .forms = "a size (20G) or a percentage of the card (25%) above 0, a list that names each device once "
+                 "(0=20G,1=8G or 4G,GPU-<uuid>=20G), or none",
+        .default_text = "none",
+        .help = "The most GPU memory that the group may hold on a device, and the size that the card seems "
+                "to have.",
+        .parse = parse_limit_setting,
+    },
+    SettingSpec{
+        .variable = kGroupVariable,
+        .placeholder = "NAME",
+        .forms = "a name of at most 64 bytes",
+        .default_text = "the started process and its descendants",
+        .help = "Processes with the same group share one limit.",
+        .parse = parse_group,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_WAIT",
+        .placeholder = "TIME",
+        .forms = "a time (500ms, 30s, 2m, 1h; a bare number is seconds) of at most 10000h",
+        .default_text = "0",
+        .help = "How long an allocation waits for room before it fails.",
+        .parse = parse_wait,
     },
     SettingSpec{
         .variable = "HBMSHIM_LOG",
@@ -144,9 +188,10 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = "HBMSHIM_RUNTIME_DIR",
         .placeholder = "FOLDER",
-        .forms = "a path",
+        .forms = "a path, in which %u stands for the uid",
         .default_text = "/dev/shm/hbmshim-<uid>, else /tmp/hbmshim-<uid>",
-        .help = "Holds the lock files through which processes ask each other for idle memory.",
+        .help = "Holds the ledgers of groups, and the lock files through which processes ask each other for "
+                "idle memory.",
         .parse = parse_path_into<&Settings::runtime_dir>,
         .path = &Settings::runtime_dir,
     },

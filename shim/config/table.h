@@ -13,6 +13,8 @@ namespace hbmshim::config {
 inline constexpr std::string_view kVariablePrefix = "HBMSHIM_";
 inline constexpr const char* kConfigVariable = "HBMSHIM_CONFIG";
 inline constexpr const char* kDisableVariable = "HBMSHIM_DISABLE";
+inline constexpr const char* kGroupVariable = "HBMSHIM_GROUP";
+inline constexpr const char* kLimitVariable = "HBMSHIM_LIMIT";
 
 struct SettingSpec {
   const char* variable;

@@ -46,4 +46,14 @@ std::string_view unwrapped(std::string_view text) noexcept {
   return is_quoted ? trimmed(text.substr(1, text.size() - 2)) : text;
 }
 
+std::vector<std::string_view> split_at(char separator, std::string_view text) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(trimmed(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return parts;
+}
+
 }  // namespace hbmshim::config

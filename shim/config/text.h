@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 namespace hbmshim::config {
 
@@ -19,5 +20,8 @@ std::string_view trimmed(std::string_view text) noexcept;
 
 // Trimmed, and without one pair of quotes around it. `docker run --env-file` passes quotes on as typed.
 std::string_view unwrapped(std::string_view text) noexcept;
+
+// The trimmed parts between separators, the empty ones too.
+std::vector<std::string_view> split_at(char separator, std::string_view text);
 
 }  // namespace hbmshim::config

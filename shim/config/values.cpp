@@ -8,6 +8,8 @@
 namespace hbmshim::config {
 namespace {
 
+using Wide = unsigned __int128;
+
 // whole + numerator / denominator. Integers keep large sizes exact, and strtod would follow the locale.
 struct Decimal {
   std::uint64_t whole = 0;
@@ -59,6 +61,14 @@ std::optional<unsigned> unit_shift(std::string_view unit) {
   return unit.empty() ? std::optional(shift) : std::nullopt;
 }
 
+std::optional<std::uint64_t> unit_milliseconds(std::string_view unit) {
+  if (equals_any_case(unit, "ms")) return 1;
+  if (unit.empty() || equals_any_case(unit, "s") || equals_any_case(unit, "sec")) return 1000;
+  if (equals_any_case(unit, "m") || equals_any_case(unit, "min")) return 60'000;
+  if (equals_any_case(unit, "h")) return 3'600'000;
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> parse_size(std::string_view text) noexcept {
@@ -68,7 +78,6 @@ std::optional<std::uint64_t> parse_size(std::string_view text) noexcept {
   // "0.5" is likely meant as a share of the card, and "1.000" as a thousand.
   if (*shift == 0 && number->denominator != 1) return std::nullopt;
 
-  using Wide = unsigned __int128;
   const Wide bytes =
       (Wide{number->whole} << *shift) + (Wide{number->numerator} << *shift) / number->denominator;
   if (bytes > std::numeric_limits<std::uint64_t>::max()) return std::nullopt;
@@ -81,6 +90,27 @@ std::optional<double> parse_percent(std::string_view text) noexcept {
   if (number->whole > 100 || (number->whole == 100 && number->numerator > 0)) return std::nullopt;
   return static_cast<double>(number->whole) +
          static_cast<double>(number->numerator) / static_cast<double>(number->denominator);
+}
+
+std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) noexcept {
+  constexpr std::chrono::milliseconds kLongest = std::chrono::hours(10'000);
+  const std::optional<Decimal> number = consume_decimal(text);
+  const std::optional<std::uint64_t> unit = unit_milliseconds(text);
+  if (!number || !unit) return std::nullopt;
+
+  const Wide fraction = (Wide{number->numerator} * *unit + number->denominator - 1) / number->denominator;
+  const Wide count = Wide{number->whole} * *unit + fraction;
+  if (count > static_cast<Wide>(kLongest.count())) return std::nullopt;
+  return std::chrono::milliseconds(static_cast<std::int64_t>(count));
+}
+
+std::optional<int> parse_ordinal(std::string_view text) noexcept {
+  const std::string_view digits = consume_digits(text);
+  int ordinal = 0;
+  if (!text.empty() ||
+      std::from_chars(digits.data(), digits.data() + digits.size(), ordinal).ec != std::errc())
+    return std::nullopt;
+  return ordinal;
 }
 
 std::optional<bool> parse_switch(std::string_view text) noexcept {

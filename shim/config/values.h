@@ -2,6 +2,7 @@
 // returns nothing for text that is not exactly one such value.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -13,6 +14,12 @@ std::optional<std::uint64_t> parse_size(std::string_view text) noexcept;
 
 // From 0% to 100%.
 std::optional<double> parse_percent(std::string_view text) noexcept;
+
+// 500ms, 30s, 2m, 1.5h; a bare number is seconds. Rounded up, and short enough to add to any clock's time.
+std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) noexcept;
+
+// The number of a device: decimal digits and nothing else.
+std::optional<int> parse_ordinal(std::string_view text) noexcept;
 
 // 1, on, true or yes; 0, off, false or no.
 std::optional<bool> parse_switch(std::string_view text) noexcept;

@@ -1,0 +1,50 @@
+#include "shim/config/ceiling.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "shim/config/printable.h"
+
+namespace hbmshim::config {
+namespace {
+
+// Only as far as can be told without a card: a size is not compared with a percentage, nor an ordinal with a
+// UUID.
+bool asks_for_more(const Limit::Entry& asked, const Limit& ceiling) {
+  const Limit::Entry* bound = nullptr;
+  for (const Limit::Entry& entry : ceiling.entries) {
+    const bool is_same_device = entry.ordinal == asked.ordinal && entry.uuid == asked.uuid;
+    if (is_same_device || (bound == nullptr && !entry.ordinal && entry.uuid.empty())) bound = &entry;
+  }
+  if (bound == nullptr) return false;
+  return bound->bytes != 0 ? asked.bytes > bound->bytes : asked.percent > bound->percent;
+}
+
+}  // namespace
+
+void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& loaded) {
+  Settings& settings = loaded.settings;
+  const auto ignore = [&](const std::string& what) {
+    loaded.warnings.push_back(what + " is ignored, since " + printable(path) + " sets a limit");
+  };
+
+  const std::string group = system.group.empty() ? "user-" + std::to_string(geteuid()) : system.group;
+  if (!settings.group.empty() && settings.group != group) ignore("the group " + in_quotes(settings.group));
+  settings.group = group;
+
+  if (settings.runtime_dir != system.runtime_dir)
+    ignore("the runtime folder " + in_quotes(settings.runtime_dir));
+  settings.runtime_dir = system.runtime_dir;
+
+  if (settings.disable) ignore("the setting disable");
+  settings.disable = false;
+
+  const auto& asked = settings.limit.entries;
+  if (std::any_of(asked.begin(), asked.end(),
+                  [&](auto& entry) { return asks_for_more(entry, system.ceiling); })) {
+    loaded.warnings.push_back("the limit is lowered to the one in " + printable(path));
+  }
+}
+
+}  // namespace hbmshim::config
