@@ -34,7 +34,8 @@ void apply_line(const ConfigLine& line, const std::string& path, Loaded& loaded)
                               nearest_setting(line.key).key());
     return;
   }
-  if (line.value.empty()) return;
+  // A template that was left unfilled must not mean no limit.
+  if (line.value.empty() && !setting->is_limit()) return;
 
   if (setting->path == &Settings::config_file) {
     loaded.errors.push_back(place + "a config file cannot name another; set " + kConfigVariable + " instead");

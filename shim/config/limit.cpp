@@ -9,16 +9,13 @@
 namespace hbmshim::config {
 namespace {
 
-std::optional<std::string> parse_uuid(std::string_view text) {
+bool is_uuid(std::string_view text) {
   constexpr std::string_view kShape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-  std::string uuid(bare_uuid(text));
-  std::transform(uuid.begin(), uuid.end(), uuid.begin(), to_lower);
   const auto fits = [](char letter, char place) {
-    return place == '-' ? letter == '-'
-                        : (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'f');
+    return std::string_view(place == '-' ? "-" : "0123456789abcdef").find(to_lower(letter)) !=
+           std::string_view::npos;
   };
-  if (!std::equal(uuid.begin(), uuid.end(), kShape.begin(), kShape.end(), fits)) return std::nullopt;
-  return uuid;
+  return std::equal(text.begin(), text.end(), kShape.begin(), kShape.end(), fits);
 }
 
 std::optional<Limit::Entry> parse_entry(std::string_view text) {
@@ -26,8 +23,10 @@ std::optional<Limit::Entry> parse_entry(std::string_view text) {
   if (const std::size_t equals = text.find('='); equals != std::string_view::npos) {
     const std::string_view device = trimmed(text.substr(0, equals));
     entry.ordinal = parse_ordinal(device);
-    entry.uuid = parse_uuid(device).value_or("");
-    if (!entry.ordinal && entry.uuid.empty()) return std::nullopt;
+    if (!entry.ordinal) {
+      if (!is_uuid(bare_uuid(device))) return std::nullopt;
+      for (const char letter : bare_uuid(device)) entry.uuid += to_lower(letter);
+    }
     text = trimmed(text.substr(equals + 1));
   }
   entry.bytes = parse_size(text).value_or(0);

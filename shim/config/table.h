@@ -22,13 +22,15 @@ struct SettingSpec {
   std::string_view forms;
   std::string_view default_text;
   std::string_view help;
-  // Stores a value that is unwrapped and not empty. False, with nothing stored, if it is none of `forms`.
+  // Stores an unwrapped value; only a limit may be empty. False, with nothing stored, if it is none of
+  // `forms`.
   bool (*parse)(std::string_view value, Settings& settings);
   std::string Settings::*path = nullptr;  // where `parse` stores the value, if that is a path
 
   std::string key() const;     // native_above
   std::string option() const;  // --native-above
   bool is_switch() const { return placeholder.empty(); }
+  bool is_limit() const { return std::string_view(variable) == kLimitVariable; }
 
   // The message for a value that `parse` refused. `name` is the setting as the user spelled it.
   std::string refusal(std::string_view name, std::string_view value) const;

@@ -8,6 +8,7 @@ target_compile_definitions(command_test PRIVATE
   BUILT_COMMAND="$<TARGET_FILE:hbmshim_command>"
   INERT_LIBRARY="$<TARGET_FILE:inert_library>"
   PROJECT_VERSION="${PROJECT_VERSION}")
+hbmshim_build_as_one_unit(command_test)
 add_dependencies(command_test hbmshim_command inert_library)
 
 set_target_properties(command_test inert_library PROPERTIES

@@ -52,6 +52,37 @@ TEST_F(Options, ABadValueFromAnySourceStartsNothing) {
             refused("--zero: cannot read '2'; expected 1 or 0 (also on/off, true/false, yes/no)"));
 }
 
+TEST_F(Options, TheQuotaBecomesVariables) {
+  EXPECT_EQ(hbmshim({"run", "--limit=0=20G,1=8G", "--group", "team a", "--wait", "30s", "printenv",
+                     "HBMSHIM_LIMIT", "HBMSHIM_GROUP", "HBMSHIM_WAIT"}),
+            printed("0=20G,1=8G\nteam a\n30s"));
+}
+
+TEST_F(Options, AMistypedLimitStartsNothing) {
+  for (const std::string value : {"", "0", "20GG"}) {
+    const Outcome outcome = hbmshim({"run", "--limit", value, "echo", "started"});
+    EXPECT_EQ(outcome.status, 125);
+    EXPECT_TRUE(outcome.output.starts_with("hbmshim: error: --limit: cannot read '" + value + "'"))
+        << outcome;
+  }
+  EXPECT_EQ(hbmshim({"run", "echo", "started"}, {"HBMSHIM_LIMT=1G"}),
+            refused("HBMSHIM_LIMT is not a setting; a limit is set with HBMSHIM_LIMIT"));
+}
+
+TEST_F(Options, ALimitStartsAFreshJobUnlessAGroupIsChosen) {
+  const Outcome outer = hbmshim({"run", "--limit", "1G", "printenv", "HBMSHIM_JOB"});
+  ASSERT_TRUE(outer.output.starts_with("job-")) << outer;
+  const Strings inside = {"HBMSHIM_LIMIT=1G",
+                          "HBMSHIM_JOB=" + outer.output.substr(0, outer.output.size() - 1)};
+  EXPECT_EQ(hbmshim({"run", "printenv", "HBMSHIM_JOB"}, inside), outer);
+
+  const Outcome inner = hbmshim({"run", "--limit", "1G", "printenv", "HBMSHIM_JOB"}, inside);
+  EXPECT_TRUE(inner.output.starts_with("job-")) << inner;
+  EXPECT_NE(inner, outer);
+  EXPECT_EQ(hbmshim({"run", "--limit", "1G", "--group", "a", "printenv", "HBMSHIM_JOB"}, inside),
+            (Outcome{1, ""}));
+}
+
 TEST_F(Options, AnUnknownVariableWarnsUnlessLoggingIsQuiet) {
   EXPECT_EQ(hbmshim({"run", "echo", "started"}, {"HBMSHIM_POLL=1G"}),
             printed("hbmshim: warning: HBMSHIM_POLL is not a setting and is ignored; the nearest is "

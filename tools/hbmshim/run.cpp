@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
+#include "shim/config/job.h"
 #include "shim/config/printable.h"
 #include "shim/config/surroundings.h"
 #include "shim/config/text.h"
@@ -27,7 +29,9 @@ void set_variable(const char* name, const std::string& value) {
 void export_option(const RunRequest::Option& option) {
   const config::SettingSpec& setting = *option.setting;
   const std::string_view value = config::unwrapped(option.value);
-  if (config::Settings scratch; !value.empty() && !setting.parse(value, scratch)) {
+  // An empty value sets nothing, but --limit "$MISSPELLED" must not mean no limit.
+  const bool is_checked = !value.empty() || setting.is_limit();
+  if (config::Settings scratch; is_checked && !setting.parse(value, scratch)) {
     throw Failure(setting.refusal(setting.option(), value));
   }
   set_variable(setting.variable, option.value);
@@ -36,7 +40,7 @@ void export_option(const RunRequest::Option& option) {
 // The library reads a path at cuInit, when the program or its children may be in another folder.
 void make_paths_absolute() {
   for (const config::SettingSpec& setting : config::all_settings()) {
-    const std::string_view value = config::unwrapped(config::environment_view(setting.variable));
+    const std::string_view value = config::setting_view(setting.variable);
     config::Settings parsed;
     if (setting.path == nullptr || value.empty() || !setting.parse(value, parsed)) continue;
     if (const std::string& path = parsed.*setting.path; !path.empty()) {
@@ -52,6 +56,15 @@ bool settings_are_usable() {
   }
   for (const std::string& error : loaded.errors) report_error(error);
   return loaded.errors.empty();
+}
+
+// Marked here as well as by the library, which a statically linked launcher does not load.
+void export_job(const RunRequest& request) {
+  const auto is_limit = [](const RunRequest::Option& option) { return option.setting->is_limit(); };
+  if (std::any_of(request.options.begin(), request.options.end(), is_limit)) {
+    unsetenv(config::kJobVariable);  // NOLINT(concurrency-mt-unsafe): the command has one thread.
+  }
+  config::mark_job();
 }
 
 void export_preload() {
@@ -81,6 +94,7 @@ int run(RunRequest request) {
   for (const RunRequest::Option& option : request.options) export_option(option);
   make_paths_absolute();
   if (!settings_are_usable()) return kOwnFailure;
+  export_job(request);
   export_preload();
   become(request.program);
 }

@@ -11,7 +11,8 @@ constexpr std::string_view kIntroduction = R"(
 
 Runs a program, and all that it starts, with libhbmshim.so preloaded.
 Each option sets the environment variable shown beside it. Variables override
-the file that --config names, and that overrides /etc/hbmshim.conf.
+the file that --config names, and that overrides /etc/hbmshim.conf, except that
+nothing raises a limit in that file.
 
 Options:
 )";

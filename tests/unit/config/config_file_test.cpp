@@ -19,13 +19,17 @@ Loaded applied(std::string_view text) {
 TEST(ConfigFile, ReadsEverySetting) {
   const Loaded loaded = applied(
       "pool = 12.5%\nfree = ordered\nnative_above = 1G\nzero = 1\ndisable = 1\nlog = debug\n"
-      "log_file = /var/log/Shim.log\nruntime_dir = /run/shim\n");
+      "log_file = /var/log/Shim.log\nruntime_dir = /run/shim\n"
+      "limit = 0=2G, 25%\ngroup = Team A\nwait = 30s\n");
   EXPECT_EQ(loaded.errors, Lines{});
   EXPECT_EQ(loaded.settings, (Settings{.pool = {.kind = PoolSetting::Kind::kPercent, .percent = 12.5},
                                        .free = FreeMode::kOrdered,
                                        .native_above = 1U << 30,
                                        .zero = true,
                                        .disable = true,
+                                       .limit = {{{.ordinal = 0, .bytes = 2U << 30}, {.percent = 25}}},
+                                       .group = "Team A",
+                                       .wait = std::chrono::seconds(30),
                                        .log = LogLevel::kDebug,
                                        .log_file = "/var/log/Shim.log",
                                        .runtime_dir = "/run/shim"}));

@@ -4,39 +4,10 @@
 #include <unistd.h>
 
 #include "shim/config/surroundings.h"
-#include "tests/unit/config/scratch_folder.h"
+#include "tests/unit/config/environment_test.h"
 
 namespace hbmshim::config {
 namespace {
-
-// Gives each test an environment of its own, which starts empty.
-class EnvironmentTest : public testing::Test {
- protected:
-  using Strings = std::vector<std::string>;
-
-  void SetUp() override { use_environment({}); }
-  void TearDown() override { environ = original_; }
-
-  void use_environment(Strings entries) {
-    entries_ = std::move(entries);
-    pointers_.clear();
-    for (std::string& entry : entries_) pointers_.push_back(entry.data());
-    pointers_.push_back(nullptr);
-    environ = pointers_.data();
-  }
-
-  Loaded load_with(Strings entries) {
-    use_environment(std::move(entries));
-    return load_with_system_file(folder_.place("system.conf"));
-  }
-
-  test::ScratchFolder folder_;
-
- private:
-  char** original_ = environ;
-  Strings entries_;
-  std::vector<char*> pointers_;
-};
 
 TEST_F(EnvironmentTest, NothingOrEmptyVariablesGiveTheDefaults) {
   const Loaded loaded = load_with({"HBMSHIM_POOL=", "HBMSHIM_FREE= ", "HBMSHIM_CONFIG=", "HBMSHIM_TYPO="});
@@ -105,12 +76,56 @@ TEST_F(EnvironmentTest, UnknownVariablesWarnAndSetNothing) {
                      "hbmshim_zero is not a setting and is ignored; the nearest is HBMSHIM_ZERO"}));
 }
 
-TEST_F(EnvironmentTest, TheEarlyCheckForDisableAgreesWithLoad) {
-  for (const std::string value : {"1", " 'Yes' ", "0", "", "maybe"}) {
-    const bool disabled = value == "1" || value == " 'Yes' ";
-    EXPECT_EQ(load_with({"HBMSHIM_DISABLE=" + value}).settings.disable, disabled) << value;
-    EXPECT_EQ(disabled_by_environment(), disabled) << value;
+TEST_F(EnvironmentTest, DisableSilencesEveryMistakeOfTheUser) {
+  const Loaded loaded = load_with({"HBMSHIM_DISABLE= 'Yes' ", "HBMSHIM_LIMIT=lots", "HBMSHIM_POLL=1",
+                                   "HBMSHIM_CONFIG=" + folder_.path()});
+  EXPECT_TRUE(loaded.settings.disable);
+  EXPECT_EQ(loaded.errors, Strings{});
+  EXPECT_EQ(loaded.warnings, Strings{});
+  EXPECT_EQ(load_with({"HBMSHIM_DISABLE=0", "HBMSHIM_LIMIT=lots"}).errors.size(), 1U);
+}
+
+TEST_F(EnvironmentTest, ReadsTheQuota) {
+  const Loaded loaded = load_with({"HBMSHIM_LIMIT=20G", "HBMSHIM_GROUP=../Team A", "HBMSHIM_WAIT=2m"});
+  EXPECT_EQ(loaded.errors, Strings{});
+  EXPECT_EQ(loaded.settings, (Settings{.limit = on_every_device(gibibytes(20)),
+                                       .group = "../Team A",
+                                       .wait = std::chrono::seconds(120)}));
+}
+
+TEST_F(EnvironmentTest, AGroupHasAtMost64BytesAndNeedsNoLimit) {
+  const std::string name(64, 'g');
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=" + name}).settings.group, name);
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=" + name + "g"}).errors,
+            Strings{"HBMSHIM_GROUP: cannot read '" + name + "g'; expected a name of at most 64 bytes"});
+}
+
+TEST_F(EnvironmentTest, NoneLiftsTheLimitOfTheNamedFile) {
+  const std::string named = "HBMSHIM_CONFIG=" + folder_.write("job.conf", "limit = 1G\n");
+  EXPECT_EQ(load_with({named}).settings.limit, on_every_device(gibibytes(1)));
+  const Settings lifted = load_with({named, "HBMSHIM_LIMIT=none"}).settings;
+  EXPECT_TRUE(lifted.limit.empty());
+  EXPECT_EQ(lifted.group, "");
+}
+
+TEST_F(EnvironmentTest, AMistypedNameOfTheLimitIsAnError) {
+  for (const std::string name : {"HBMSHIM_LIMT", "HBMSHIM_LIMTI", "HBMSHIM_LIMITS", "HBMSHIM_LIMIT_0",
+                                 "HBMSHIM_MEM_LIMT", "hbmshim_limit", "HBM_SHIM_LIMIT", "HMBSHIM_LIMIT"}) {
+    EXPECT_EQ(load_with({name + "=1G"}).errors,
+              Strings{name + " is not a setting; a limit is set with HBMSHIM_LIMIT"});
   }
+  EXPECT_EQ(load_with({"LIMIT=1", "OMP_THREAD_LIMIT=1", "HBMSHIM_WIAT=1", "HBMSHIM_WIT=1"}).errors,
+            Strings{});
+
+  const std::string file = folder_.write("job.conf", "memory-limit = 1G\n");
+  EXPECT_EQ(load_with({"HBMSHIM_CONFIG=" + file}).errors,
+            Strings{file + ":1: 'memory-limit' is not a setting; a limit is set with the key limit"});
+}
+
+TEST_F(EnvironmentTest, TheRuntimeFolderMayHoldTheUid) {
+  const std::string uid = std::to_string(geteuid());
+  EXPECT_EQ(load_with({"HBMSHIM_RUNTIME_DIR=/run/%u/50%/%u"}).settings.runtime_dir,
+            "/run/" + uid + "/50%/" + uid);
 }
 
 TEST_F(EnvironmentTest, OtherVariablesAreSeenUnlessEmpty) {

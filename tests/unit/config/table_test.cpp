@@ -34,7 +34,7 @@ TEST(SettingsTable, IsTheTableInTheDocs) {
 
 TEST(SettingsTable, StatesTheDefaultsThatApply) {
   for (const SettingSpec& setting : all_settings()) {
-    if (setting.path != nullptr) continue;  // described in words
+    if (setting.path != nullptr || setting.key() == "group") continue;  // described in words
     Settings settings;
     EXPECT_TRUE(setting.parse(setting.default_text, settings)) << setting.variable;
     EXPECT_EQ(settings, Settings{}) << setting.variable;

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <utility>
+#include <vector>
+
 #include <string>
 
 namespace hbmshim::config {
@@ -56,6 +59,21 @@ TEST(ParseSwitch, ReadsTheUsualWordsOnly) {
   for (const char* text : {"1", "on", "True", "YES"}) EXPECT_EQ(parse_switch(text), true) << text;
   for (const char* text : {"0", "OFF", "false", "No"}) EXPECT_EQ(parse_switch(text), false) << text;
   for (const char* text : {"", "2", "-1", "10", "onn"}) EXPECT_EQ(parse_switch(text), std::nullopt) << text;
+}
+
+TEST(Duration, IsReadInEveryUnit) {
+  const std::vector<std::pair<const char*, std::int64_t>> times = {
+      {"0", 0},        {"30", 30'000},    {"30s", 30'000},     {"500 MS", 500}, {"0.25", 250},
+      {"2m", 120'000}, {"2min", 120'000}, {"1.5h", 5'400'000}, {"0.1ms", 1},    {"10000h", 36'000'000'000},
+  };
+  for (const auto& [text, count] : times)
+    EXPECT_EQ(parse_duration(text), std::chrono::milliseconds(count)) << text;
+}
+
+TEST(Duration, AnythingElseIsRefused) {
+  for (const char* text : {"", "s", "-1", "1d", "1m30s", "1,5s", "10001h", "18446744073709551615h"}) {
+    EXPECT_EQ(parse_duration(text), std::nullopt) << text;
+  }
 }
 
 }  // namespace
