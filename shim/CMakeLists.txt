@@ -1,6 +1,7 @@
 # Lowest layer first.
 add_subdirectory(config)
 add_subdirectory(base)
+add_subdirectory(quota)
 add_subdirectory(driver)
 add_subdirectory(heap)
 add_subdirectory(pool)

@@ -12,4 +12,7 @@ namespace hbmshim {
 // closed to others. On failure the result is invalid and `why_not` says why.
 Descriptor open_runtime_dir(const std::string& chosen, std::string& why_not);
 
+// The same, but creates nothing. A missing folder gives an invalid result and an empty `why_not`.
+Descriptor find_runtime_dir(const std::string& chosen, std::string& why_not);
+
 }  // namespace hbmshim
