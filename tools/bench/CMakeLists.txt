@@ -1,7 +1,8 @@
-foreach(program bandwidth capacity live_blocks pairs startup)
+foreach(program bandwidth capacity hot_calls live_blocks pairs startup)
   hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
 endforeach()
 hbmshim_cuda_program(launch SOURCES programs/launch.cu DRIVER_API)
+hbmshim_cuda_program(overshoot SOURCES programs/overshoot.cu programs/large_module.cu)
 
 function(add_bare_pool name waits)
   add_library(${name} MODULE bare_pool/bare_pool.cpp bare_pool/lookup.cpp)

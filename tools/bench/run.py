@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 
 from harness.card import Card, NoCardError
-from sections import bandwidth, capacity, cupy_loop, launch, live_blocks, pairs, resnet, startup
+from sections import bandwidth, capacity, cupy_loop, launch, live_blocks, pairs, quota, resnet, startup
 from sections.bench import Bench
 from sections.report import Report
 
@@ -25,6 +25,7 @@ SECTIONS = {
     "launch": launch,
     "startup": startup,
     "capacity": capacity,
+    "quota": quota,
     "resnet": resnet,
     "cupy": cupy_loop,
 }

@@ -21,7 +21,7 @@ class Contender:
 
     def environment(self, log_file: Path) -> dict[str, str]:
         """The caller's environment, less whatever would choose an allocator behind this one's back."""
-        choosers = ("LD_PRELOAD", "HBMSHIM_", "PYTORCH_", "XLA_PYTHON_CLIENT_")
+        choosers = ("LD_PRELOAD", "HBMSHIM_", "CUDA_DEVICE_MEMORY_", "PYTORCH_", "XLA_PYTHON_CLIENT_")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(choosers)}
         environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as NVML counts
         environment["PYTHONUNBUFFERED"] = "1"

@@ -53,24 +53,28 @@ class Process:
         self._close_input()
         self._temporary.cleanup()
 
-    def expect(self, line: str, timeout: float) -> None:
-        """Waits until the program has printed that line."""
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def expect(self, line: str, timeout: float) -> Outcome:
+        """Waits until the program has printed that line, and returns what it has left so far."""
         deadline = time.monotonic() + timeout
         while True:
             status = self._child.poll()
             if line in self._read("out").splitlines():
-                return
+                return self._outcome(status)
             if status is not None:
                 raise self._outcome(status).error(f"exit status {status} before it said '{line}'")
             if time.monotonic() > deadline:
                 raise self._outcome(None).error(f"did not say '{line}' within {timeout:.0f} s")
             time.sleep(POLL_SECONDS)
 
-    def resume(self) -> None:
+    def resume(self, line: str = "") -> None:
         """Lets the program go on from its pause. If it has died, the next wait says how."""
         assert self._child.stdin is not None
         with contextlib.suppress(BrokenPipeError):
-            self._child.stdin.write(b"\n")
+            self._child.stdin.write(f"{line}\n".encode())
 
     def wait(self, timeout: float) -> Outcome:
         """Ends all pauses and returns the outcome, good or bad."""

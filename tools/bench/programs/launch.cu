@@ -1,8 +1,7 @@
 // launch: the host's cost of a kernel launch. Two processes differ by more than the shim adds, so this
 // also alternates between the cuLaunchKernel that the program is linked to and the driver's own.
-#include <dlfcn.h>
-
 #include "support/card.h"
+#include "support/real_symbol.h"
 
 using namespace support;
 
@@ -14,19 +13,6 @@ constexpr int kLaunches = 200;  // too few to fill the queue, which would time t
 using Launch = decltype(&cuLaunchKernel);
 
 __global__ void nothing() {}
-
-// The shim replaces dlsym as well, so the way to the driver's function starts at glibc's.
-Launch drivers_own_launch() {
-  void* glibc = dlopen("libdl.so.2", RTLD_NOW);
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  CHECK(glibc != nullptr && driver != nullptr);
-  for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
-    if (const auto lookup = reinterpret_cast<decltype(&dlsym)>(dlvsym(glibc, "dlsym", version))) {
-      return reinterpret_cast<Launch>(lookup(driver, "cuLaunchKernel"));
-    }
-  }
-  fail("glibc's dlsym was not found");
-}
 
 template <typename Call>
 void report_batch(const char* name, Call&& call) {
@@ -45,8 +31,7 @@ int main() {
   cudaFunction_t function = nullptr;
   CHECK(cudaStreamCreate(&stream));
   CHECK(cudaGetFuncBySymbol(&function, reinterpret_cast<const void*>(&nothing)));
-  const Launch direct = drivers_own_launch();
-  CHECK(direct != nullptr);
+  const Launch direct = real_symbol<decltype(cuLaunchKernel)>("libcuda.so.1", "cuLaunchKernel");
 
   const auto time_entry = [&](const char* name, Launch launch) {
     report_batch(name, [&] { CHECK(launch(function, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr)); });

@@ -2,20 +2,12 @@
 // `all` adds the two references: the stream-ordered allocator, and the floor of a free that waits.
 #include <cudaTypedefs.h>
 
-#include <cstdint>
-
+#include "support/async_pair.h"
 #include "support/card.h"
 
 using namespace support;
 
 namespace {
-
-void keep_async_pool_warm() {
-  cudaMemPool_t pool = nullptr;
-  std::uint64_t never = UINT64_MAX;
-  CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
-  CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &never));
-}
 
 void time_floor() {
   void* entry = nullptr;
@@ -27,15 +19,6 @@ void time_floor() {
     CHECK(cudaFree(nullptr));
     CHECK(synchronize());
   });
-}
-
-void time_async_pair(std::size_t bytes, cudaStream_t stream) {
-  report_batches("async." + std::to_string(bytes), [&] {
-    void* block = nullptr;
-    CHECK(cudaMallocAsync(&block, bytes, stream));
-    CHECK(cudaFreeAsync(block, stream));
-  });
-  CHECK(cudaStreamSynchronize(stream));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
-// The card's memory as NVML sees it. cudaMemGetInfo cannot show the pool, which it counts as free.
+// The card's memory as NVML sees it without the shim, which counts the pool as free and shows only a limit.
 #pragma once
 
-#include <dlfcn.h>
 #include <nvml.h>
 
 #include <chrono>
@@ -9,14 +8,14 @@
 
 #include "support/check.h"
 #include "support/memory.h"
+#include "support/real_symbol.h"
 #include "support/timing.h"
 
 namespace support {
 
 class Card {
  public:
-  Card() : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW)) {
-    CHECK(library_ != nullptr);
+  Card() {
     char bus_id[NVML_DEVICE_PCI_BUS_ID_BUFFER_SIZE];
     CHECK(cudaDeviceGetPCIBusId(bus_id, sizeof bus_id, 0));
     CHECK(find<decltype(nvmlInit_v2)>("nvmlInit_v2")() == NVML_SUCCESS);
@@ -52,13 +51,10 @@ class Card {
   static constexpr double kGiveUpSeconds = 10;
 
   template <typename Function>
-  Function* find(const char* name) const {
-    void* address = dlsym(library_, name);
-    if (address == nullptr) fail(std::string("NVML lacks ") + name);
-    return reinterpret_cast<Function*>(address);
+  static Function* find(const char* name) {
+    return real_symbol<Function>("libnvidia-ml.so.1", name);
   }
 
-  void* library_;
   nvmlDevice_t device_{};
   decltype(nvmlDeviceGetMemoryInfo)* get_memory_ = nullptr;
 };
