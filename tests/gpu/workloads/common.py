@@ -12,9 +12,9 @@ def say(line: str) -> None:
     sys.stdout.flush()
 
 
-def pause() -> None:
+def pause(state: str = "ready") -> None:
     """Blocks until the test sends a line or closes the pipe."""
-    say("ready")
+    say(state)
     sys.stdin.readline()
 
 
