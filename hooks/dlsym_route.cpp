@@ -5,7 +5,6 @@
 #include <link.h>
 
 #include "hooks/hook.h"
-#include "shim/config/settings.h"
 #include "shim/driver/loader.h"
 
 namespace hbmshim::hooks {
@@ -52,7 +51,7 @@ void* hand_out_hook(void* handle, const char* name) {
 }
 
 driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_address) {
-  const bool backed = attach(driver::Load::kIfLoaded) && hook.real->found();
+  const bool backed = attach(hook.library, driver::Load::kIfLoaded) && hook.real->found();
   const link_map* caller = object_at(caller_address);
   const char* name = hook.real->name();
   const void* found = handle == RTLD_NEXT ? nullptr : driver::glibc_dlsym()(handle, name);
@@ -63,19 +62,20 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
     const bool visible = backed && (has_local_scope || look_past_hook(handle, name) != nullptr);
     return visible ? driver::next_dlsym() : look_past_hook;
   }
-  const bool swap = handle != RTLD_DEFAULT && hook.real->is_at(found) && !config::disabled_by_environment();
+  const bool swap = handle != RTLD_DEFAULT && hook.real->is_at(found);
   return swap ? hand_out_hook : driver::next_dlsym();
 }
 
 }  // namespace
 
 // Runs before any constructor, and from inside allocators and sanitizers. Until the name is known to be
-// CUDA's, it calls nothing that they intercept.
+// NVIDIA's, it calls nothing that they intercept.
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS driver::Dlsym
 hbmshim_route_dlsym(void* handle, const char* name, const void* caller) noexcept {
-  const bool is_cuda =
-      name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-  const Hook* hook = is_cuda ? find_hook(name) : nullptr;
+  if (name == nullptr) return driver::next_dlsym();
+  const bool is_cuda = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+  const bool is_nvml = name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
+  const Hook* hook = is_cuda || is_nvml ? find_hook(name) : nullptr;
   return hook != nullptr ? route_hooked(handle, *hook, caller) : driver::next_dlsym();
 }
 

@@ -3,28 +3,43 @@
 #include <exception>
 #include <tuple>
 
-#include "hooks/handlers.h"
-#include "hooks/transfers.h"
+#include "hooks/handlers/pool.h"
+#include "hooks/handlers/quota.h"
+#include "hooks/handlers/transfers.h"
 
 namespace hbmshim::hooks {
 namespace {
 
-template <std::size_t Index, typename... Args>
-std::tuple_element_t<Index, std::tuple<Args...>> parameter_of(CUresult (*)(Args...));
+template <std::size_t Index, typename Result, typename... Args>
+std::tuple_element_t<Index, std::tuple<Args...>> parameter_of(Result (*)(Args...));
+template <typename Result, typename... Args>
+Result result_of(Result (*)(Args...));
+
+template <typename Result>
+constexpr Result either(CUresult cuda, nvmlReturn_t nvml) {
+  return std::get<Result>(std::tuple(cuda, nvml));
+}
 
 // The library throws only when the host has no memory left, and no exception may reach the program.
 template <typename Body>
-CUresult guarded(const Body& body) {
+auto guarded(const Body& body) -> decltype(body()) {
   try {
     return body();
   } catch (const std::exception&) {
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    return either<decltype(body())>(CUDA_ERROR_OUT_OF_MEMORY, NVML_ERROR_MEMORY);
   }
+}
+
+// For a call that may be the first. Without a driver, it answers as NVIDIA's stub libraries do.
+template <typename Function, typename Body>
+auto attached(const Real<Function>& real, const Body& body) -> decltype(body()) {
+  if (attach(real.kLibrary, driver::Load::kLoad)) return guarded(body);
+  return either<decltype(body())>(CUDA_ERROR_STUB_LIBRARY, NVML_ERROR_DRIVER_NOT_LOADED);
 }
 
 template <typename Function, typename... Args>
 [[gnu::noinline, gnu::cold]] CUresult forward(const Real<Function>& real, Args... args) {
-  return attach(driver::Load::kLoad) ? real(args...) : CUDA_ERROR_STUB_LIBRARY;
+  return attached(real, [&] { return real(args...); });
 }
 
 }  // namespace
@@ -44,14 +59,15 @@ template <typename Function, typename... Args>
 #define LIST_11(F, x) LIST_10(F, x), F(x, 10)
 #define PARAMETER(symbol, index) decltype(hbmshim::hooks::parameter_of<index>(&(symbol))) argument##index
 #define ARGUMENT(symbol, index) argument##index
-#define EXPORT(symbol, arity) \
-  extern "C" [[gnu::visibility("default")]] CUresult symbol(LIST_##arity(PARAMETER, symbol))
+#define EXPORT(symbol, arity)                                                                      \
+  extern "C" [[gnu::visibility("default")]] decltype(hbmshim::hooks::result_of(&(symbol))) symbol( \
+      LIST_##arity(PARAMETER, symbol))
 
-#define EARLY_HOOK(symbol, arity, handler)                                                           \
-  EXPORT(symbol, arity) {                                                                            \
-    using namespace hbmshim::hooks;                                                                  \
-    if (!attach(hbmshim::driver::Load::kLoad)) return CUDA_ERROR_STUB_LIBRARY;                       \
-    return guarded([&] { return handlers::handler(real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
+#define EARLY_HOOK(symbol, arity, handler)                                                            \
+  EXPORT(symbol, arity) {                                                                             \
+    using namespace hbmshim::hooks;                                                                   \
+    return attached(real::symbol,                                                                     \
+                    [&] { return handlers::handler(real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
   }
 
 #define HOOK(symbol, arity, handler)                                                                \

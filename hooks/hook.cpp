@@ -6,7 +6,6 @@
 #include <atomic>
 
 #include "shim/base/log.h"
-#include "shim/config/settings.h"
 #include "shim/driver/api.h"
 #include "shim/runtime/runtime.h"
 
@@ -14,7 +13,8 @@ namespace hbmshim::hooks {
 namespace {
 
 // The library is linked with -Bsymbolic-functions, so these are its own exports.
-#define HOOK(symbol, arity, handler) Hook{&real::symbol, reinterpret_cast<void*>(&::symbol)},
+#define HOOK(symbol, arity, handler) \
+  Hook{&real::symbol, reinterpret_cast<void*>(&::symbol), real::symbol.kLibrary},
 const Hook kHooks[] = {
 #include "hooks/table.def"
 };
@@ -51,13 +51,16 @@ const Hook* find_hook(std::string_view symbol) noexcept {
 }
 
 // Threads may race through this, all storing the same addresses. A lock could deadlock with the loader's.
-bool attach(driver::Load load) noexcept {
-  static constinit std::atomic<bool> attached = false;
+bool attach(driver::Library which, driver::Load load) noexcept {
+  static constinit std::array<std::atomic<bool>, 2> libraries{};
+  std::atomic<bool>& attached = libraries[static_cast<std::size_t>(which)];
   if (attached.load(std::memory_order_acquire)) return true;
-  void* library = driver::library(load);
+  void* library = driver::library(which, load);
   if (library != nullptr) {
-    driver::resolve_api(library);
-    for (const Hook& hook : kHooks) hook.real->resolve(library);
+    if (which == driver::Library::kCuda) driver::resolve_api(library);
+    for (const Hook& hook : kHooks) {
+      if (hook.library == which) hook.real->resolve(library);
+    }
     attached.store(true, std::memory_order_release);
   }
   dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc. What failed here was not the program's
@@ -66,7 +69,7 @@ bool attach(driver::Load load) noexcept {
 }
 
 void* swap_address(const char* name, int cuda_version, void* address) noexcept {
-  if (address == nullptr || config::disabled_by_environment()) return address;
+  if (address == nullptr) return address;
   for (const Hook& hook : kHooks) {
     if (hook.real->is_at(address) || hook.exported == address) return hook.exported;
   }

@@ -33,13 +33,14 @@ namespace real {
 struct Hook {
   driver::Symbol* real;
   void* exported;
+  driver::Library library;
 };
 
 // Null if the symbol is not hooked.
 const Hook* find_hook(std::string_view symbol) noexcept;
 
-// Finds the driver and all its entry points, unless that has been done. False if there is no driver.
-bool attach(driver::Load load) noexcept;
+// Finds a library and all its entry points, unless that has been done. False if it is not there.
+bool attach(driver::Library which, driver::Load load) noexcept;
 
 // What to hand out in place of the `address` that cuGetProcAddress found for `name`.
 void* swap_address(const char* name, int cuda_version, void* address) noexcept;

@@ -2,6 +2,7 @@
 add_subdirectory(config)
 add_subdirectory(base)
 add_subdirectory(quota)
+add_subdirectory(accounting)
 add_subdirectory(driver)
 add_subdirectory(heap)
 add_subdirectory(pool)

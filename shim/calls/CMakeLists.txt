@@ -1,3 +1,4 @@
 hbmshim_layer(hbmshim_calls
-  SOURCES allocate.cpp capture.cpp free.cpp ipc.cpp peers.cpp place.cpp queries.cpp room.cpp teardown.cpp
+  SOURCES allocate.cpp arrays.cpp capture.cpp card_size.cpp charged.cpp free.cpp graphs.cpp ipc.cpp overhead.cpp
+          peers.cpp physical.cpp place.cpp queries.cpp room.cpp stream_ordered.cpp teardown.cpp
   USES hbmshim_runtime)

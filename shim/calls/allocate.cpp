@@ -1,5 +1,6 @@
 #include "shim/calls/allocate.h"
 
+#include "shim/calls/charged.h"
 #include "shim/calls/room.h"
 
 namespace hbmshim::calls {
@@ -20,21 +21,23 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   return runtime.contexts().current();
 }
 
-[[gnu::noinline]] CUresult forward(Runtime& runtime, Context* context, std::size_t bytes, Native native) {
-  const CUresult result =
-      with_room(runtime, {context != nullptr ? &context->device() : nullptr, bytes}, native);
+[[gnu::noinline]] CUresult forward(Runtime& runtime, Context* context, const CUdeviceptr* address,
+                                   std::size_t bytes, Native native) {
+  const CUresult result = with_room(runtime, {runtime.current_device(), bytes},
+                                    [&] { return charged_block(runtime, address, bytes, native); });
   if (result == CUDA_SUCCESS && context != nullptr) context->set_faulted(false);
   return result;
 }
 
 // Leaves `block` 0 if the driver served the request: it can use the last bytes of a card, less than a chunk.
 [[gnu::noinline]] CUresult allocate_after_miss(Runtime& runtime, Context& context, std::size_t bytes,
-                                               CUdeviceptr& block, Native native) {
+                                               const CUdeviceptr* address, CUdeviceptr& block,
+                                               Native native) {
   Device& device = context.device();
   device.reap();
   return with_room(runtime, {&device, bytes}, [&] {
     block = device.pool()->map_and_allocate(bytes, &context);
-    return block != 0 ? CUDA_SUCCESS : native();
+    return block != 0 ? CUDA_SUCCESS : charged_block(runtime, address, bytes, native);
   });
 }
 
@@ -49,11 +52,11 @@ CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, s
                      Native native) {
   const bool fits = context != nullptr && context->can_use_pool() && bytes <= context->device().card_bytes();
   pool::Pool* pool = fits ? context->device().open_pool() : nullptr;
-  if (pool == nullptr) return forward(runtime, context, bytes, native);
+  if (pool == nullptr) return forward(runtime, context, address, bytes, native);
 
   CUdeviceptr block = pool->allocate(bytes, context);
   if (block == 0) {
-    const CUresult result = allocate_after_miss(runtime, *context, bytes, block, native);
+    const CUresult result = allocate_after_miss(runtime, *context, bytes, address, block, native);
     if (block == 0) return result;
   }
   if (runtime.settings().zero) HBMSHIM_TRY(clear(*context, *pool, block, bytes));
@@ -72,13 +75,11 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
                           Native native) {
   const bool valid = address != nullptr && pitch != nullptr &&
                      (rows.element_bytes == 4 || rows.element_bytes == 8 || rows.element_bytes == 16);
-  Context* context = valid ? context_for(runtime, rows.width_bytes) : nullptr;
-  if (context == nullptr || rows.width_bytes > context->device().card_bytes()) {
-    return forward(runtime, context, rows.width_bytes, native);
-  }
-  const std::size_t row_bytes = round_up(rows.width_bytes, context->device().pitch_alignment());
+  const Device* device = valid ? runtime.current_device() : nullptr;
+  if (device == nullptr || rows.width_bytes > device->card_bytes()) return native();
+  const std::size_t row_bytes = round_up(rows.width_bytes, device->pitch_alignment());
   std::size_t bytes = 0;
-  if (__builtin_mul_overflow(row_bytes, rows.height, &bytes)) return native();
+  if (__builtin_mul_overflow(row_bytes, rows.height, &bytes) || bytes == 0) return native();
 
   // Set first, so that the driver's own pitch stands if the driver serves the request.
   *pitch = row_bytes;
@@ -86,18 +87,12 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
 }
 
 CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, Native native) {
-  HBMSHIM_TRY(with_room(runtime, {}, native));
+  HBMSHIM_TRY(with_room(runtime, {}, [&] { return charged_managed(runtime, address, bytes, native); }));
   if (pool_is_off(runtime)) return CUDA_SUCCESS;
   runtime.managed().add(*address, {bytes, runtime.contexts().current()});
   // Its pages can migrate to any device.
   for (Device& device : runtime.devices()) give_back_surplus(runtime, device);
   return CUDA_SUCCESS;
-}
-
-CUresult memory_info(Runtime& runtime, std::size_t* free, Native native) {
-  const Device* device = runtime.current_device();
-  pool::Pool* pool = device != nullptr ? device->pool() : nullptr;
-  return pool != nullptr && free != nullptr ? pool->report_free(free, native) : native();
 }
 
 }  // namespace hbmshim::calls

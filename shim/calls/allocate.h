@@ -18,7 +18,4 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
 
 CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, Native native);
 
-// cuMemGetInfo, with the pool's unused memory counted as free.
-CUresult memory_info(Runtime& runtime, std::size_t* free, Native native);
-
 }  // namespace hbmshim::calls

@@ -1,6 +1,7 @@
 #include "shim/calls/free.h"
 
 #include "shim/base/scope_exit.h"
+#include "shim/calls/charged.h"
 
 namespace hbmshim::calls {
 namespace {
@@ -8,7 +9,8 @@ namespace {
 [[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, NativeAt native) {
   // Forgotten first: once it is freed, another thread can get the same address.
   const auto managed = runtime.managed().remove(address);
-  const CUresult result = native(address);
+  const CUresult result =
+      release_holding(runtime, {runtime::Holdings::Kind::kAddress, address}, [&] { return native(address); });
   if (managed && result != CUDA_SUCCESS) runtime.managed().add(address, *managed);
   return result;
 }
@@ -55,6 +57,10 @@ CUresult free(Runtime& runtime, CUdeviceptr address, NativeAt native) {
 }
 
 CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, NativeAt native) {
+  // A driver block comes off the books now, but stays on the card for a while, where the gauge will find it.
+  const auto holding =
+      runtime.is_metered() ? runtime.holdings().find({runtime::Holdings::Kind::kAddress, address}) : nullptr;
+  if (holding != nullptr) holding->account().doubt();
   return free_with(runtime, address, native, [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
     // During a capture, whether this free is allowed depends on the stream, the thread and the mode.
     if (runtime.captures().any()) HBMSHIM_TRY(owner.free_stand_in(native));

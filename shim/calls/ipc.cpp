@@ -59,10 +59,8 @@ CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle
   const auto ours = std::bit_cast<sharing::IpcHandle>(handle);
   if (ours.magic != sharing::IpcHandle::kMagic) return with_room(runtime, {}, native);
 
-  CUcontext current = nullptr;
-  HBMSHIM_TRY(driver::cuCtxGetCurrent(&current));
   Context* context = nullptr;
-  HBMSHIM_TRY(with_room(runtime, {}, [&] { return runtime.contexts().find(current, context); }));
+  HBMSHIM_TRY(with_room(runtime, {}, [&] { return runtime.contexts().find_current(context); }));
   if (address == nullptr || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
   // The driver's answer to a process that opens its own handle.
   if (runtime.ipc_server() != nullptr && runtime.ipc_server()->issued(ours))

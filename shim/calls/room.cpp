@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shim/runtime/membership.h"
+
 namespace hbmshim::calls {
 namespace {
 
@@ -12,6 +14,13 @@ constexpr auto kNeighbourPoll = 5ms;
 constexpr auto kShortestGpuPoll = 20us;
 constexpr auto kLongestGpuPoll = 1000us;
 
+constexpr auto kWaitPoll = 20ms;
+
+std::uint64_t capacity_of(const Device& device) {
+  return std::min(device.card_bytes(),
+                  device.account() != nullptr ? device.account()->allowance().limit : quota::kNoLimit);
+}
+
 // Each step returns true once the attempt has stopped failing for lack of memory.
 class Search {
  public:
@@ -19,17 +28,18 @@ class Search {
       : device_(device), bytes_(bytes), attempt_(attempt) {}
 
   CUresult run() {
-    if (bytes_ > device_.card_bytes()) return result_;
+    if (bytes_ > capacity_of(device_)) return result_;
     // Blocks that are allocated from now on do not count, or a busy thread could keep this one waiting.
     const std::uint64_t last_id = device_.pool() != nullptr ? device_.pool()->usage().allocations : 0;
     const std::size_t waiting = device_.waiting_blocks(last_id);
     device_.reap();
-    if (!use_own_memory() && !ask_neighbours()) wait_for_gpu(last_id, waiting);
+    if (!use_own_memory() && !trim_reserves() && !ask_neighbours()) wait_for_gpu(last_id, waiting);
     return result_;
   }
 
  private:
   bool try_again() {
+    accounting::last_refusal() = {};
     result_ = attempt_();
     return result_ != CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -54,15 +64,29 @@ class Search {
     if (bytes_ == 0) return can_help;
     device_.in_any_context([&] {
       pool.resize([&](const pool::Standing& standing) {
-        can_help = bytes_ <= standing.free + standing.idle + pool.geometry().chunk_bytes;
+        can_help = bytes_ <= standing.obtainable() + pool.geometry().chunk_bytes;
         return pool::Resize{};
       });
     });
     return can_help;
   }
 
+  // The driver does this by itself when the card is full, but it does not know of the limit.
+  bool trim_reserves() {
+    if (device_.meter() == nullptr || !device_.meter()->elastic.trim()) return false;
+    device_.meter()->refresh();
+    return use_own_memory();
+  }
+
+  // Only the group can help against its limit, and only then is it known whether the card is short as well.
   bool ask_neighbours() {
-    const sharing::Neighbours::Request request(device_.neighbours());
+    const auto limit_refused = [] { return accounting::last_refusal().account != nullptr; };
+    if (limit_refused() && device_.meter() != nullptr && ask(device_.meter()->group)) return true;
+    return !limit_refused() && ask(device_.neighbours());
+  }
+
+  bool ask(const sharing::Neighbours& neighbours) {
+    const sharing::Neighbours::Request request(neighbours);
     if (request.is_answered()) return false;
     for (const auto deadline = Clock::now() + kNeighbourPatience;
          !request.is_answered() && Clock::now() < deadline;) {
@@ -88,9 +112,7 @@ class Search {
   CUresult result_ = CUDA_ERROR_OUT_OF_MEMORY;
 };
 
-}  // namespace
-
-CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt) {
+CUresult search(Runtime& runtime, const Need& need, Native attempt) {
   if (need.device != nullptr) return Search(*need.device, need.bytes, attempt).run();
 
   Device* likeliest = runtime.current_device();
@@ -100,6 +122,35 @@ CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt) {
     if (result != CUDA_ERROR_OUT_OF_MEMORY) break;
     if (&device != likeliest && device.pool() != nullptr) result = Search(device, need.bytes, attempt).run();
   }
+  return result;
+}
+
+void note_refusal(Runtime& runtime, const accounting::Refusal& refusal, std::uint64_t bytes) {
+  for (Device& device : runtime.devices()) {
+    if (refusal.account == nullptr || device.account() != refusal.account) continue;
+    device.publish_figures(0);
+    if (refusal.account->count_refusal() > 1) continue;
+    runtime::explain_refusal(runtime.ledger(), device, bytes > 0 ? bytes : refusal.bytes,
+                             refusal.account->allowance().limit);
+  }
+}
+
+}  // namespace
+
+CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt) {
+  const auto deadline = Clock::now() + runtime.settings().wait;
+  CUresult result = search(runtime, need, attempt);
+  const auto may_come = [&] {
+    const accounting::Refusal& refusal = accounting::last_refusal();
+    if (refusal.account != nullptr) return refusal.bytes <= refusal.account->allowance().limit;
+    return need.device == nullptr || need.bytes <= need.device->card_bytes();
+  };
+  while (result == CUDA_ERROR_OUT_OF_MEMORY && Clock::now() < deadline && may_come()) {
+    sleep_for(std::min<Clock::duration>(kWaitPoll, deadline - Clock::now()));
+    result = search(runtime, need, attempt);
+  }
+  const accounting::Refusal refusal = std::exchange(accounting::last_refusal(), {});
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) note_refusal(runtime, refusal, need.bytes);
   return result;
 }
 

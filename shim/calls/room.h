@@ -11,8 +11,8 @@ struct Need {
 };
 
 // `attempt` has just failed for lack of memory, without any other effect. Tries it again after each of:
-// giving back idle chunks in doubling steps, asking other processes for theirs, and waiting for the GPU to
-// finish with freed blocks.
+// giving back idle chunks in doubling steps, asking other processes for theirs, waiting for the GPU to
+// finish with freed blocks, and waiting as long as HBMSHIM_WAIT says. Counts and explains a refusal.
 CUresult retry_with_room(Runtime& runtime, const Need& need, Native attempt);
 
 template <typename Attempt>

@@ -11,11 +11,14 @@ void clean_up_after(Runtime& runtime, Context& ended) {
   runtime.imports().context_ended(ended);
   for (Context* other : runtime.contexts().all()) other->remove_visitor(ended);
 
-  pool::Pool* pool = ended.device().pool();
-  if (pool == nullptr) return;
-  pool->release_all_of(&ended);
-  if (runtime.contexts().on(ended.device()).empty() && !process_is_exiting())
-    pool->give_back(pool::Pool::kEverything);
+  Device& device = ended.device();
+  const bool was_last = runtime.contexts().on(device).empty();
+  if (pool::Pool* pool = device.pool()) {
+    pool->release_all_of(&ended);
+    if (was_last && !process_is_exiting()) pool->give_back(pool::Pool::kEverything);
+  }
+  runtime.holdings().context_ended(ended);
+  if (device.meter() != nullptr) device.meter()->context_ended(device.ordinal(), was_last);
 }
 
 // The driver's reference counts cannot be seen, so whether a context ended is found out afterwards.

@@ -106,6 +106,4 @@ Loaded load_with_system_file(const std::string& path) {
   return loaded;
 }
 
-bool disabled_by_environment() noexcept { return environment_disables(); }
-
 }  // namespace hbmshim::config

@@ -59,8 +59,4 @@ Loaded load();
 // The same, with the file at `path` in the place of /etc/hbmshim.conf.
 Loaded load_with_system_file(const std::string& path);
 
-// Whether the environment alone turns the shim off. Opens no file and allocates nothing, so that a symbol
-// lookup can ask before cuInit.
-bool disabled_by_environment() noexcept;
-
 }  // namespace hbmshim::config

@@ -5,17 +5,25 @@
 
 // X(name, required)
 #define HBMSHIM_DRIVER_API(X)             \
+  X(cuArrayDestroy, true)                 \
+  X(cuCtxDestroy_v2, true)                \
+  X(cuCtxDisablePeerAccess, true)         \
   X(cuCtxGetCurrent, true)                \
   X(cuCtxGetDevice, true)                 \
   X(cuCtxPopCurrent_v2, true)             \
   X(cuCtxPushCurrent_v2, true)            \
   X(cuCtxRecordEvent, false)              \
   X(cuCtxSynchronize, true)               \
-  X(cuCtxDisablePeerAccess, true)         \
   X(cuDeviceCanAccessPeer, true)          \
   X(cuDeviceGetAttribute, true)           \
   X(cuDeviceGetCount, true)               \
+  X(cuDeviceGetDefaultMemPool, false)     \
+  X(cuDeviceGetGraphMemAttribute, false)  \
+  X(cuDeviceGetMemPool, false)            \
   X(cuDeviceGetUuid_v2, true)             \
+  X(cuDeviceGraphMemTrim, false)          \
+  X(cuDevicePrimaryCtxGetState, true)     \
+  X(cuDevicePrimaryCtxRelease_v2, true)   \
   X(cuDeviceTotalMem_v2, true)            \
   X(cuDriverGetVersion, true)             \
   X(cuEventCreate, true)                  \
@@ -23,21 +31,30 @@
   X(cuEventQuery, true)                   \
   X(cuEventRecord, true)                  \
   X(cuGetErrorName, true)                 \
+  X(cuGraphChildGraphNodeGetGraph, false) \
+  X(cuGraphGetNodes, false)               \
+  X(cuGraphMemAllocNodeGetParams, false)  \
+  X(cuGraphNodeGetType, false)            \
+  X(cuGraphUpload, false)                 \
   X(cuMemAddressFree, true)               \
   X(cuMemAddressReserve, true)            \
   X(cuMemAlloc_v2, true)                  \
   X(cuMemCreate, true)                    \
   X(cuMemExportToShareableHandle, true)   \
+  X(cuMemFreeAsync, false)                \
   X(cuMemFree_v2, true)                   \
   X(cuMemGetAllocationGranularity, true)  \
   X(cuMemGetInfo_v2, true)                \
   X(cuMemImportFromShareableHandle, true) \
   X(cuMemMap, true)                       \
+  X(cuMemPoolGetAttribute, false)         \
+  X(cuMemPoolTrimTo, false)               \
   X(cuMemRelease, true)                   \
   X(cuMemSetAccess, true)                 \
   X(cuMemUnmap, true)                     \
   X(cuMemcpyPeerAsync, true)              \
   X(cuMemsetD8Async, true)                \
+  X(cuMipmappedArrayDestroy, false)       \
   X(cuPointerGetAttribute, true)          \
   X(cuStreamCreate, true)                 \
   X(cuStreamGetCtx, true)                 \

@@ -1,7 +1,10 @@
-// The real driver's entry points, each typed by its declaration in cuda.h.
+// The real driver's entry points, each typed by its declaration in cuda.h or nvml.h.
 #pragma once
 
+#include <nvml.h>
+
 #include <atomic>
+#include <type_traits>
 
 #include "shim/driver/cuda.h"
 
@@ -9,9 +12,11 @@ namespace hbmshim::driver {
 
 enum class Load { kIfLoaded, kLoad };
 
-// The handle of libcuda.so.1, or null. Once found, it stays loaded. Takes no lock of ours, so it may be
-// called with the loader's lock held.
-void* library(Load load) noexcept;
+enum class Library { kCuda, kNvml };
+
+// The handle of libcuda.so.1 or libnvidia-ml.so.1, or null. Once found, it stays loaded. Takes no lock of
+// ours, so it may be called with the loader's lock held.
+void* library(Library which, Load load) noexcept;
 
 class Symbol {
  public:
@@ -24,7 +29,7 @@ class Symbol {
   bool is_at(const void* other) const { return other != nullptr && other == address(); }
 
  protected:
-  void* address() const { return address_.load(std::memory_order_relaxed); }
+  void* address() const { return address_.load(std::memory_order_acquire); }
 
  private:
   const char* name_;
@@ -34,15 +39,20 @@ class Symbol {
 template <typename Function>
 class Entry;
 
-template <typename... Args>
-class Entry<CUresult(Args...)> : public Symbol {
+template <typename Result, typename... Args>
+class Entry<Result(Args...)> : public Symbol {
  public:
   using Symbol::Symbol;
 
-  // An entry that this driver lacks answers CUDA_ERROR_NOT_SUPPORTED.
-  CUresult operator()(Args... args) const {
-    const auto function = reinterpret_cast<CUresult (*)(Args...)>(address());
-    return function != nullptr ? function(args...) : CUDA_ERROR_NOT_SUPPORTED;
+  static constexpr Library kLibrary = std::is_same_v<Result, CUresult> ? Library::kCuda : Library::kNvml;
+
+  Result operator()(Args... args) const {
+    if (const auto function = reinterpret_cast<Result (*)(Args...)>(address())) return function(args...);
+    if constexpr (kLibrary == Library::kCuda) {
+      return CUDA_ERROR_NOT_SUPPORTED;
+    } else {
+      return NVML_ERROR_FUNCTION_NOT_FOUND;
+    }
   }
 };
 

@@ -26,10 +26,12 @@ struct Geometry {
   // clear the card while another process makes its context has time for only some hundreds of them.
   enum class Cut : std::uint64_t { kFine = 2048, kCoarse = 512 };  // the least number of chunks in a card
 
-  // Four times the card in addresses leaves fresh ranges to remap into.
-  static Geometry for_card(std::uint64_t card_bytes, Cut cut) {
+  // A limit counts as a smaller card, within reason, as it may be raised. Four times the card in addresses
+  // leaves fresh ranges to remap into.
+  static Geometry for_card(std::uint64_t card_bytes, Cut cut, std::uint64_t limit = ~std::uint64_t{0}) {
+    const std::uint64_t usable = std::clamp(limit, card_bytes / 8, card_bytes);
     const std::uint64_t chunk_bytes =
-        std::clamp(std::bit_floor(card_bytes / static_cast<std::uint64_t>(cut)), kPage, 256 * kMiB);
+        std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)), kPage, 256 * kMiB);
     return {card_bytes, chunk_bytes, static_cast<Slot>(4 * divide_up(card_bytes, chunk_bytes))};
   }
 

@@ -60,13 +60,13 @@ CUresult Chunks::create(heap::Slot slot) {
 
 CUresult Chunks::move(heap::Slot from, heap::Slot to) {
   HBMSHIM_TRY(driver::cuMemUnmap(address_of(from), geometry_.chunk_bytes));
-  return place(*std::exchange(handles_[from], std::nullopt), to);
+  return place(vacate(from), to);
 }
 
 CUresult Chunks::destroy(heap::Slot slot) {
   if (!driver::insist(driver::cuMemUnmap, address_of(slot), geometry_.chunk_bytes))
     return CUDA_ERROR_UNMAP_FAILED;
-  driver::insist(driver::cuMemRelease, *std::exchange(handles_[slot], std::nullopt));
+  driver::insist(driver::cuMemRelease, vacate(slot));
   return CUDA_SUCCESS;
 }
 
@@ -91,11 +91,17 @@ Descriptor Chunks::share(heap::Slot slot) const {
   return Descriptor(fd);
 }
 
+CUmemGenericAllocationHandle Chunks::vacate(heap::Slot slot) {
+  --count_;
+  return *std::exchange(handles_[slot], std::nullopt);
+}
+
 // Takes over the handle: it is released if it cannot be mapped.
 CUresult Chunks::place(CUmemGenericAllocationHandle handle, heap::Slot slot) {
   const CUresult result = driver::map(address_of(slot), geometry_.chunk_bytes, handle, access_);
   if (result == CUDA_SUCCESS) {
     handles_[slot] = handle;
+    ++count_;
   } else {
     driver::insist(driver::cuMemRelease, handle);
   }

@@ -28,6 +28,7 @@ class Chunks {
   const heap::Geometry& geometry() const { return geometry_; }
   const Abilities& abilities() const { return abilities_; }
 
+  std::uint64_t bytes() const { return count_ * geometry_.chunk_bytes; }
   bool has(heap::Slot slot) const { return handles_[slot].has_value(); }
 
   // After a failure of these three, has() tells what is where.
@@ -46,9 +47,11 @@ class Chunks {
 
   void choose_abilities();
   CUresult place(CUmemGenericAllocationHandle handle, heap::Slot slot);
+  CUmemGenericAllocationHandle vacate(heap::Slot slot);
   CUdeviceptr address_of(heap::Slot slot) const { return base_ + slot * geometry_.chunk_bytes; }
 
   CUdeviceptr base_ = 0;
+  std::uint64_t count_ = 0;
   heap::Geometry geometry_;
   Abilities abilities_;
   CUmemAllocationProp properties_{};

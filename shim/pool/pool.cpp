@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/accounting/charge.h"
 #include "shim/base/log.h"
 #include "shim/driver/api.h"
 #include "shim/heap/growth.h"
@@ -9,27 +10,25 @@
 namespace hbmshim::pool {
 namespace {
 
-constexpr auto kHoldOff = std::chrono::seconds(5);
+using accounting::Book;
+using accounting::Charge;
 
-std::optional<std::uint64_t> driver_free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
-  return free;
-}
+constexpr auto kHoldOff = std::chrono::seconds(5);
 
 }  // namespace
 
-Pool::Pool(Chunks chunks)
+Pool::Pool(Chunks chunks, accounting::Account* account)
     : base_(chunks.base()),
       address_bytes_(chunks.geometry().address_bytes()),
+      account_(account),
       heap_(chunks.geometry()),
       chunks_(std::move(chunks)) {}
 
 CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
   const std::lock_guard mapping(mapping_mutex_);
   // Asked first, so that a request that cannot fit does not map the whole card to find that out.
-  const std::uint64_t creatable = driver_free_bytes().value_or(0) / geometry().chunk_bytes;
+  const Standing now = standing().value_or(Standing{});
+  const std::uint64_t creatable = (now.obtainable() - now.idle) / geometry().chunk_bytes;
 
   std::unique_lock lock(heap_lock_);
   std::optional<heap::Growth> growth;
@@ -44,9 +43,15 @@ CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
 
   const std::vector<heap::Slot>& donors = growth->donors();
   CUresult result = CUDA_SUCCESS;
-  for (heap::Slot i = 0; i < growth->slot_count() && result == CUDA_SUCCESS; ++i) {
-    const heap::Slot slot = growth->first_slot() + i;
-    result = i < donors.size() ? chunks_.move(donors[i], slot) : chunks_.create(slot);
+  {
+    const std::uint64_t chunk_bytes = geometry().chunk_bytes;
+    Charge charge(account_, (growth->slot_count() - donors.size()) * chunk_bytes);
+    if (!charge) result = CUDA_ERROR_OUT_OF_MEMORY;
+    for (heap::Slot i = 0; i < growth->slot_count() && result == CUDA_SUCCESS; ++i) {
+      const heap::Slot slot = growth->first_slot() + i;
+      result = i < donors.size() ? chunks_.move(donors[i], slot) : chunks_.create(slot);
+    }
+    charge.set(Book::kChunks, chunks_.bytes());
   }
 
   lock.lock();
@@ -83,10 +88,13 @@ std::uint64_t Pool::give_back_locked(std::uint64_t bytes) {
   const std::vector<heap::Slot> slots = heap_.take_idle_chunks(divide_up(bytes, geometry().chunk_bytes));
   lock.unlock();
 
-  std::uint64_t given = 0;
-  for (const heap::Slot slot : slots) {
-    if (chunks_.destroy(slot) == CUDA_SUCCESS) given += geometry().chunk_bytes;
+  const std::uint64_t before = chunks_.bytes();
+  if (!slots.empty()) {
+    Charge charge(account_);
+    for (const heap::Slot slot : slots) chunks_.destroy(slot);
+    charge.set(Book::kChunks, chunks_.bytes());
   }
+  const std::uint64_t given = before - chunks_.bytes();
 
   lock.lock();
   for (const heap::Slot slot : slots) {
@@ -98,16 +106,17 @@ std::uint64_t Pool::give_back_locked(std::uint64_t bytes) {
 
 bool Pool::resize(FunctionRef<Resize(const Standing&)> decide) {
   const std::lock_guard mapping(mapping_mutex_);
-  const auto free = driver_free_bytes();
-  if (!free) return false;
-  const heap::Usage now = usage();
-  const Resize change = decide({.mapped = now.mapped, .idle = now.idle, .free = *free});
+  const auto now = standing();
+  if (!now) return false;
+  const Resize change = decide(*now);
   if (change.hold_off) hold_off();
   if (change.give_back > 0) give_back_locked(change.give_back);
   return change.map > 0 && Clock::now() >= hold_until_.load() && map_ahead_locked(change.map);
 }
 
 bool Pool::map_ahead_locked(std::uint64_t bytes) {
+  Charge charge(account_, bytes);
+  if (!charge) return false;
   heap::Slot slot = 0;
   for (std::uint64_t done = 0; done < bytes; done += geometry().chunk_bytes) {
     while (slot < geometry().slots && chunks_.has(slot)) ++slot;
@@ -117,6 +126,7 @@ bool Pool::map_ahead_locked(std::uint64_t bytes) {
       hold_off();
       return false;
     }
+    charge.set(Book::kChunks, chunks_.bytes());
     const std::lock_guard lock(heap_lock_);
     heap_.add_chunk(slot);
   }
@@ -125,12 +135,19 @@ bool Pool::map_ahead_locked(std::uint64_t bytes) {
 
 void Pool::hold_off() { hold_until_ = Clock::now() + kHoldOff; }
 
-CUresult Pool::report_free(std::size_t* free, FunctionRef<CUresult()> ask_driver) {
+CUresult Pool::with_unused_bytes(FunctionRef<CUresult(std::uint64_t)> use) {
   const std::lock_guard mapping(mapping_mutex_);
-  HBMSHIM_TRY(ask_driver());
   const heap::Usage now = usage();
-  *free += now.mapped - now.live;
-  return CUDA_SUCCESS;
+  return use(now.mapped - now.live);
+}
+
+std::optional<Standing> Pool::standing() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
+  const heap::Usage now = usage();
+  return Standing{now.mapped, now.idle, free,
+                  account_ != nullptr ? account_->allowance() : accounting::Allowance{}};
 }
 
 CUresult Pool::grant(CUdevice device) {

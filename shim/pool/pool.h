@@ -31,7 +31,8 @@ class Pool {
  public:
   static constexpr std::uint64_t kEverything = std::numeric_limits<std::uint64_t>::max();
 
-  explicit Pool(Chunks chunks);
+  // Chunks are charged to `account`, if there is one.
+  Pool(Chunks chunks, accounting::Account* account);
 
   bool contains(CUdeviceptr address) const { return address - base_ < address_bytes_; }
   CUdeviceptr address_of(const heap::Block& block) const { return base_ + block.offset; }
@@ -75,8 +76,8 @@ class Pool {
   // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
   void hold_off();
 
-  // Adds the pool's unused bytes to what `ask_driver` leaves in `*free`, with no mapping in between.
-  CUresult report_free(std::size_t* free, FunctionRef<CUresult()> ask_driver);
+  // Passes the mapped bytes that no live block has to `use`, with no mapping until that returns.
+  CUresult with_unused_bytes(FunctionRef<CUresult(std::uint64_t)> use);
 
   CUresult grant(CUdevice device);
 
@@ -89,11 +90,13 @@ class Pool {
   Totals totals() const;
 
  private:
+  std::optional<Standing> standing() const;
   std::uint64_t give_back_locked(std::uint64_t bytes);
   bool map_ahead_locked(std::uint64_t bytes);
 
   const CUdeviceptr base_;
   const std::uint64_t address_bytes_;
+  accounting::Account* const account_;
 
   mutable SpinLock heap_lock_;
   heap::Heap heap_;

@@ -5,15 +5,16 @@
 
 namespace hbmshim::pool {
 
-heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes) {
+heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes,
+                            std::uint64_t limit) {
   // Only `auto` has to make way for a process that cannot ask.
   using Cut = heap::Geometry::Cut;
   return heap::Geometry::for_card(
-      card_bytes, setting.kind == config::PoolSetting::Kind::kAuto ? Cut::kCoarse : Cut::kFine);
+      card_bytes, setting.kind == config::PoolSetting::Kind::kAuto ? Cut::kCoarse : Cut::kFine, limit);
 }
 
 Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geometry,
-                  std::uint64_t free_bytes) {
+                  std::uint64_t free_bytes, std::uint64_t room) {
   using Kind = config::PoolSetting::Kind;
   const std::uint64_t card = geometry.card_bytes;
   Budget budget{.headroom = card / 20, .chunk_bytes = geometry.chunk_bytes};
@@ -25,7 +26,8 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
     budget.headroom = std::max(excess(free_bytes / 20, 2 * geometry.chunk_bytes), card / 25);
     budget.only_while_alone = true;
   } else if (setting.kind == Kind::kBytes || setting.kind == Kind::kPercent) {
-    const auto part = static_cast<std::uint64_t>(static_cast<double>(free_bytes) * setting.percent / 100);
+    const auto part =
+        static_cast<std::uint64_t>(static_cast<double>(std::min(free_bytes, room)) * setting.percent / 100);
     const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, card) : part;
     budget.target = round_up(wanted, geometry.chunk_bytes);
     // Whoever asks for 99% has chosen a smaller headroom. Whoever asks for more than there is has not.
@@ -50,6 +52,10 @@ Resize Sizer::decide(const Standing& standing, const Observation& seen) {
   }
   step_ = kFirstStep;
 
+  // A little of the limit is not mapped ahead, for the modules that are loaded on first use.
+  const std::uint64_t spare = standing.allowance.limit / 50;
+  if (standing.allowance.overdraft > 0) return {.give_back = standing.allowance.overdraft + spare};
+
   // Only cold chunks go back from here on. A program that works close to the limit would otherwise map the
   // same chunks again after every round.
   const std::uint64_t chunk = budget_.chunk_bytes;
@@ -62,7 +68,8 @@ Resize Sizer::decide(const Standing& standing, const Observation& seen) {
     return {.give_back = std::min(cold, std::max(eaten, above_target)), .hold_off = eaten > chunk};
   }
 
-  const std::uint64_t room = std::min(excess(target, standing.mapped), excess(standing.free, keep_free));
+  const std::uint64_t room = std::min({excess(target, standing.mapped), excess(standing.free, keep_free),
+                                       excess(standing.allowance.room, spare)});
   return {.map = std::min(room / chunk, kBatchChunks) * chunk};
 }
 

@@ -1,9 +1,11 @@
 // How large a pool should be. Pure arithmetic: no driver, no clock, no lock.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 
+#include "shim/accounting/account.h"
 #include "shim/config/settings.h"
 #include "shim/heap/geometry.h"
 
@@ -14,6 +16,9 @@ struct Standing {
   std::uint64_t mapped = 0;
   std::uint64_t idle = 0;
   std::uint64_t free = 0;  // on the card, by the driver's own count
+  accounting::Allowance allowance;
+
+  std::uint64_t obtainable() const { return idle + std::min(free, allowance.room); }
 };
 
 struct Resize {
@@ -22,7 +27,8 @@ struct Resize {
   bool hold_off = false;  // somebody wants the memory: do not map ahead for a while
 };
 
-heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes);
+heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes,
+                            std::uint64_t limit = quota::kNoLimit);
 
 // What a setting comes to on one card.
 struct Budget {
@@ -32,7 +38,7 @@ struct Budget {
   bool only_while_alone = false;
 
   static Budget of(const config::PoolSetting& setting, const heap::Geometry& geometry,
-                   std::uint64_t free_bytes);
+                   std::uint64_t free_bytes, std::uint64_t room = quota::kNoLimit);
 
   // What must go back so that `managed` bytes of managed memory find room. They look free until touched,
   // and nothing tells which have been, so all of them count.
@@ -44,7 +50,7 @@ struct Observation {
   std::chrono::steady_clock::time_point time;
   std::uint64_t peak_busy = 0;  // since the round before
   std::uint64_t managed = 0;
-  bool alone = false;
+  bool alone = false;  // on the card or, under a limit, in the group
   bool asked = false;  // another process is short of memory
 };
 

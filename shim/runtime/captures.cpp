@@ -17,6 +17,12 @@ constexpr auto kExclusionPatience = 1s;
 
 }  // namespace
 
+bool Captures::includes(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return any() && driver::cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 CUresult Captures::begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
   std::list<Capture> entry = {{stream, context, std::this_thread::get_id()}};
   ++open_;

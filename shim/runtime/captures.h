@@ -18,6 +18,8 @@ class Context;
 class Captures {
  public:
   bool any() const { return open_.load(std::memory_order_relaxed) > 0; }
+  // Whether work put in the stream is being captured.
+  bool includes(CUstream stream) const;
 
   // Valid if no capture is open, and then keeps one from beginning.
   class Exclusion {

@@ -60,12 +60,14 @@ CUresult Contexts::meet(CUcontext handle) {
   HBMSHIM_TRY(driver::cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, witness));
   auto record = std::make_unique<Context>(owner, devices_.at(ordinal), witness);
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!by_handle_.contains(owner)) {
     records_.push_back(std::move(record));
     by_handle_.emplace(owner, records_.back().get());
   }
   by_handle_.emplace(handle, by_handle_.at(owner));
+  lock.unlock();
+  devices_[ordinal].context_met();
   return CUDA_SUCCESS;
 }
 

@@ -20,14 +20,17 @@ class Contexts {
 
   // The calling thread's context; null if it has none, or none that works.
   Context* current() {
-    CUcontext handle = nullptr;
-    if (driver::cuCtxGetCurrent(&handle) != CUDA_SUCCESS) return nullptr;
     Context* context = nullptr;
-    find(handle, context);
+    find_current(context);
     return context;
   }
 
-  // Leaves `context` alone if it fails.
+  // These two leave `context` alone if they fail.
+  CUresult find_current(Context*& context) {
+    CUcontext handle = nullptr;
+    HBMSHIM_TRY(driver::cuCtxGetCurrent(&handle));
+    return find(handle, context);
+  }
   CUresult find(CUcontext handle, Context*& context) {
     if (handle != last_.handle || generation_.load(std::memory_order_acquire) != last_.generation) {
       HBMSHIM_TRY(look_up(handle));

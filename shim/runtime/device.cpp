@@ -19,6 +19,31 @@ Device::Device(Runtime& runtime, CUdevice ordinal, int device_count)
   pitch_alignment_ = alignment > 0 ? alignment : heap::kGrain;
 }
 
+void Device::install_meter(quota::Ledger& ledger) {
+  meter_ = std::make_unique<Meter>(ledger, ordinal_, uuid_);
+}
+
+void Device::publish_figures(std::uint64_t peak_busy) {
+  const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
+  if (meter_ != nullptr) meter_->account.publish({usage.live, usage.idle, peak_busy});
+}
+
+void Device::context_met() {
+  if (meter_ == nullptr) return;
+  // The context may have been made past the hooks.
+  const std::uint64_t overhead = meter_->account.held(accounting::Book::kOverhead);
+  if (overhead == 0) meter_->account.set(accounting::Book::kOverhead, Gauge::context_estimate(ordinal_));
+  meter_->gauge.calibrate();
+  if (meter_->gauge.is_blind()) runtime_.note_blind_gauge();
+  meter_->refresh();
+  publish_figures(0);
+  ensure_keeper();
+}
+
+void Device::ensure_keeper() {
+  if (!has_keeper_.exchange(true)) start_keeper(runtime_, *this);
+}
+
 pool::Pool* Device::open_pool_once() {
   std::unique_lock lock(opening_mutex_);
   if (settled_) return pool();
@@ -29,10 +54,13 @@ pool::Pool* Device::open_pool_once() {
 
   const config::PoolSetting setting =
       choose_pool(runtime_.settings().pool, ordinal_, static_cast<int>(granted_.size()));
+  const auto allowance = meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
   std::optional<pool::Chunks> chunks;
   if (setting.kind != config::PoolSetting::Kind::kOff) {
     std::string why_not;
-    chunks = pool::Chunks::reserve(ordinal_, pool::geometry_for(setting, card_bytes_), why_not);
+    const accounting::Charge trial_chunk(account());  // is not to be measured as overhead
+    chunks =
+        pool::Chunks::reserve(ordinal_, pool::geometry_for(setting, card_bytes_, allowance.limit), why_not);
     if (!chunks) log::warn("device %d runs without a pool: %s", ordinal_, why_not.c_str());
   }
   if (!chunks) {
@@ -43,9 +71,8 @@ pool::Pool* Device::open_pool_once() {
   for (std::size_t visitor = 0; visitor < granted_.size(); ++visitor) {
     if (granted_[visitor]) chunks->grant(static_cast<CUdevice>(visitor));  // nothing is mapped: cannot fail
   }
-  budget_ = pool::Budget::of(setting, chunks->geometry(), free);
-  neighbours().set_member(true);
-  pool_.store(new pool::Pool(std::move(*chunks)), std::memory_order_release);
+  budget_ = pool::Budget::of(setting, chunks->geometry(), free, allowance.room);
+  pool_.store(new pool::Pool(std::move(*chunks), account()), std::memory_order_release);
   settled_ = true;
   lock.unlock();  // starting a thread takes a lock of the loader's
 
@@ -53,8 +80,8 @@ pool::Pool* Device::open_pool_once() {
       "device %d: opened a pool with chunks of %.0f MiB; %.0f MiB of the card are free, and up to %.0f MiB "
       "will be mapped ahead",
       ordinal_, in_mib(budget_.chunk_bytes), in_mib(free),
-      in_mib(std::min(budget_.target, excess(free, budget_.headroom))));
-  start_keeper(runtime_, *this);
+      in_mib(std::min({budget_.target, excess(free, budget_.headroom), allowance.room})));
+  ensure_keeper();
   return pool();
 }
 

@@ -8,6 +8,7 @@
 
 #include "shim/config/settings.h"
 #include "shim/pool/pool.h"
+#include "shim/runtime/meter.h"
 #include "shim/sharing/neighbours.h"
 
 namespace hbmshim::runtime {
@@ -22,6 +23,17 @@ class Device {
   const CUuuid& uuid() const { return uuid_; }
   std::uint64_t card_bytes() const { return card_bytes_; }
   std::uint64_t pitch_alignment() const { return pitch_alignment_; }
+
+  // Null unless the process has a limit or a group.
+  Meter* meter() const { return meter_.get(); }
+  accounting::Account* account() const { return meter_ != nullptr ? &meter_->account : nullptr; }
+  // Before any other thread knows of the device.
+  void install_meter(quota::Ledger& ledger);
+  // Tells the ledger how the charge is made up.
+  void publish_figures(std::uint64_t peak_busy);
+
+  // The process has a context on this device. No lock may be held.
+  void context_met();
 
   // Null until the pool is open, and for good if the device runs without one.
   pool::Pool* pool() const { return pool_.load(std::memory_order_acquire); }
@@ -45,12 +57,15 @@ class Device {
 
  private:
   pool::Pool* open_pool_once();
+  void ensure_keeper();
 
   Runtime& runtime_;
   const CUdevice ordinal_;
   CUuuid uuid_{};
   std::uint64_t card_bytes_ = 0;
   std::uint64_t pitch_alignment_ = 0;
+  std::unique_ptr<Meter> meter_;
+  std::atomic<bool> has_keeper_ = false;
 
   std::mutex opening_mutex_;  // for opening and granting; comes before the pool's locks
   std::atomic<bool> settled_ = false;

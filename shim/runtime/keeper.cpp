@@ -1,5 +1,6 @@
 #include "shim/runtime/keeper.h"
 
+#include <algorithm>
 #include <exception>
 
 #include "shim/base/background.h"
@@ -23,10 +24,15 @@ constexpr auto kBatchInterval = 100us;
 constexpr std::uint64_t kUnexplainedAllowance = 128 * kMiB;
 constexpr int kUnexplainedRounds = 3;
 
+// Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
+struct Circle {
+  sharing::Neighbours* neighbours;
+  std::vector<sharing::Neighbours::Ticket> requests;
+};
+
 class Keeper {
  public:
-  Keeper(Runtime& runtime, Device& device)
-      : runtime_(runtime), device_(device), pool_(*device.pool()), sizer_(device.budget()) {}
+  Keeper(Runtime& runtime, Device& device) : runtime_(runtime), device_(device), meter_(device.meter()) {}
 
   void run() {
     while (true) {
@@ -45,40 +51,66 @@ class Keeper {
  private:
   // Returns whether there may be more to map.
   bool round() {
-    sharing::Neighbours& neighbours = device_.neighbours();
     const bool has_context = !runtime_.contexts().on(device_).empty();
-    neighbours.set_member(has_context);
-    if (!has_context) return false;
+    pool::Pool* pool = device_.pool();
+    std::vector<Circle> circles;
+    if (pool != nullptr) circles.push_back(listen(device_.neighbours(), has_context));
+    if (meter_ != nullptr) circles.push_back(listen(meter_->group, has_context));
+    const bool asked = std::any_of(circles.begin(), circles.end(),
+                                   [](const Circle& circle) { return !circle.requests.empty(); });
 
-    if (device_.budget().only_while_alone && !std::exchange(has_tried_nvml_, true)) {
-      watch_ = driver::ProcessWatch::open(device_.uuid());
-    }
-    const auto requests = neighbours.open_requests();
-    const bool asked = !requests.empty();
     device_.reap();
+    if (meter_ != nullptr) device_.in_any_context([&] { keep_books(asked); });
+    const std::uint64_t peak_busy = pool != nullptr ? pool->take_peak_busy() : 0;
+    const bool mapped = pool != nullptr && has_context && resize(*pool, peak_busy, asked);
+    device_.publish_figures(peak_busy);
 
+    if (asked && device_.waiting_blocks(pool::Pool::kEverything) == 0 &&
+        (pool == nullptr || pool->usage().idle == 0)) {
+      for (const Circle& circle : circles) {
+        for (const auto ticket : circle.requests) circle.neighbours->answer(ticket);
+      }
+    }
+    return mapped;
+  }
+
+  static Circle listen(sharing::Neighbours& neighbours, bool has_context) {
+    neighbours.set_member(has_context);
+    return {&neighbours,
+            has_context ? neighbours.open_requests() : std::vector<sharing::Neighbours::Ticket>()};
+  }
+
+  void keep_books(bool asked) {
+    if (asked || meter_->account.allowance().overdraft > 0) meter_->elastic.trim();
+    meter_->refresh();
+    if (meter_->gauge.is_blind()) meter_->gauge.survey();
+  }
+
+  bool resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked) {
+    if (!sizer_) {
+      sizer_.emplace(device_.budget());
+      if (device_.budget().only_while_alone) watch_ = driver::ProcessWatch::open(device_.uuid());
+    }
     bool decided = false;
     bool mapped = false;
     device_.in_any_context([&] {
       const bool alone = is_alone();
-      mapped = pool_.resize([&](const pool::Standing& standing) {
+      mapped = pool.resize([&](const pool::Standing& standing) {
         decided = true;
-        return sizer_.decide(
-            standing, {Clock::now(), pool_.take_peak_busy(), runtime_.managed().bytes(), alone, asked});
+        return sizer_->decide(standing, {Clock::now(), peak_busy, runtime_.managed().bytes(), alone, asked});
       });
     });
-    if (!asked) return mapped;
-
     // A faulted context cannot tell how much is free, but its idle chunks can still go.
-    if (!decided) pool_.give_back(pool::Pool::kEverything);
-    if (device_.waiting_blocks(pool::Pool::kEverything) == 0 && pool_.usage().idle == 0) {
-      for (const auto ticket : requests) neighbours.answer(ticket);
-    }
-    return false;
+    if (asked && !decided) pool.give_back(pool::Pool::kEverything);
+    return mapped;
   }
 
   bool is_alone() {
     if (!device_.budget().only_while_alone) return false;  // it makes no difference
+    // A limit is the job's share of the card, whoever else is on it. Only its own members compete for that.
+    const auto allowance = meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
+    if (allowance.limit != quota::kNoLimit) return allowance.others == 0;
+
     const auto sighting = watch_ ? watch_->look() : driver::ProcessWatch::Sighting{};
     const bool unexplained = sighting.unexplained_bytes > runtime_.managed().bytes() + kUnexplainedAllowance;
     unexplained_rounds_ = unexplained ? std::min(unexplained_rounds_ + 1, kUnexplainedRounds) : 0;
@@ -96,10 +128,10 @@ class Keeper {
 
   Runtime& runtime_;
   Device& device_;
-  pool::Pool& pool_;
-  pool::Sizer sizer_;
+  Meter* meter_;
+  std::optional<pool::Sizer> sizer_;
   std::optional<driver::ProcessWatch> watch_;
-  bool has_tried_nvml_ = false;
+
   bool was_alone_ = true;
   int unexplained_rounds_ = 0;
 };
@@ -109,7 +141,6 @@ class Keeper {
 void start_keeper(Runtime& runtime, Device& device) {
   if (start_background_thread("hbmshim-keeper", [&runtime, &device] { Keeper(runtime, device).run(); }))
     return;
-  device.neighbours().set_member(false);  // nobody would answer
   if (!process_is_exiting())
     log::warn("device %d: cannot start a thread, so the pool only grows", device.ordinal());
 }

@@ -6,7 +6,8 @@ namespace hbmshim::runtime {
 class Device;
 class Runtime;
 
-// The device's pool must be open. The thread lasts until the process exits.
+// Under a limit it also keeps the device's books up to date, with or without a pool. The thread lasts until
+// the process exits.
 void start_keeper(Runtime& runtime, Device& device);
 
 }  // namespace hbmshim::runtime

@@ -7,6 +7,7 @@
 
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
+#include "shim/runtime/membership.h"
 
 namespace hbmshim::runtime {
 namespace {
@@ -15,12 +16,12 @@ constexpr int kFirstDriverWithContextEvents = 12050;
 
 // Nothing if a setting cannot be read; the reason has then been printed.
 std::optional<config::Settings> read_settings() {
-  if (config::disabled_by_environment()) return config::Settings{.disable = true};
   config::Loaded loaded = config::load();
   for (const std::string& error : loaded.errors) log::refuse(error);
   if (!loaded.errors.empty()) return std::nullopt;
 
   const config::Settings& settings = loaded.settings;
+  if (settings.disable) return settings;
   if (const int error = log::open(settings.log, settings.log_file); error != 0) {
     log::warn("cannot write the log to %s: %s", config::in_quotes(settings.log_file).c_str(),
               log::error_text(error).c_str());
@@ -41,8 +42,8 @@ CUresult Runtime::initialise(FunctionRef<CUresult()> call) {
   static const auto& settings = *new std::optional<config::Settings>(read_settings());
   if (!settings) return CUDA_ERROR_INVALID_VALUE;
   HBMSHIM_TRY(call());
-  [[maybe_unused]] static const bool activated = (activate(*settings), true);
-  return CUDA_SUCCESS;
+  static const CUresult kActivated = activate(*settings);
+  return kActivated;
 }
 
 const sharing::IpcServer* Runtime::start_ipc_server(sharing::IpcServer::Lender lender) {
@@ -58,23 +59,30 @@ Runtime::Runtime(config::Settings settings, int device_count)
     devices_.emplace_back(*this, ordinal, device_count);
 }
 
-void Runtime::activate(config::Settings settings) {
-  if (settings.disable) return;
+CUresult Runtime::activate(config::Settings settings) {
+  if (settings.disable) return CUDA_SUCCESS;
+  // Without a limit the program can run as if the library were not there. With one, it must not.
+  const CUresult if_inactive = settings.group.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
   if (const char* missing = driver::missing_function()) {
-    log::warn("this driver is too old (it lacks %s), so every call goes straight to it", missing);
-    return;
+    log::warn("this driver is too old for hbmshim: it lacks %s", missing);
+    return if_inactive;
   }
   int device_count = 0;
-  if (!driver::insist(driver::cuDeviceGetCount, &device_count)) return;
+  if (!driver::insist(driver::cuDeviceGetCount, &device_count)) return if_inactive;
   if (settings.free == config::FreeMode::kOrdered && !has_context_events()) {
     log::warn("HBMSHIM_FREE=ordered needs a driver for CUDA 12.5 or newer; using sync");
     settings.free = config::FreeMode::kSync;
   }
 
   static Runtime* const runtime = new Runtime(std::move(settings), device_count);
+  if (!join_group(runtime->settings_, runtime->devices_, runtime->ledger_)) return CUDA_ERROR_INVALID_VALUE;
+  if (runtime->is_metered()) {
+    for (Device& device : runtime->devices_) device.install_meter(*runtime->ledger_);
+  }
   if (pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; }) != 0 || std::atexit(log_totals) != 0)
-    return;
+    return if_inactive;
   active_.store(runtime, std::memory_order_release);
+  return CUDA_SUCCESS;
 }
 
 void Runtime::log_totals() {

@@ -9,6 +9,8 @@
 #include "shim/runtime/captures.h"
 #include "shim/runtime/contexts.h"
 #include "shim/runtime/device.h"
+#include "shim/runtime/graph_needs.h"
+#include "shim/runtime/holdings.h"
 #include "shim/runtime/imports.h"
 #include "shim/runtime/managed.h"
 #include "shim/sharing/ipc_server.h"
@@ -31,6 +33,14 @@ class Runtime {
   Captures& captures() { return captures_; }
   Managed& managed() { return managed_; }
   Imports& imports() { return imports_; }
+
+  // Whether the process has a limit or a group. Then every device has a meter.
+  bool is_metered() const { return ledger_ != nullptr; }
+  const quota::Ledger& ledger() const { return *ledger_; }
+  Holdings& holdings() { return holdings_; }
+  GraphNeeds& graph_needs() { return graph_needs_; }
+  bool has_blind_gauge() const { return blind_gauge_.load(std::memory_order_relaxed); }
+  void note_blind_gauge() { blind_gauge_ = true; }
 
   Device* device(CUdevice ordinal) {
     return ordinal >= 0 && static_cast<std::size_t>(ordinal) < devices_.size() ? &devices_[ordinal] : nullptr;
@@ -62,17 +72,21 @@ class Runtime {
  private:
   Runtime(config::Settings settings, int device_count);
 
-  static void activate(config::Settings settings);
+  static CUresult activate(config::Settings settings);
   static void log_totals();
 
   static inline constinit std::atomic<Runtime*> active_ = nullptr;
 
   const config::Settings settings_;
+  std::unique_ptr<quota::Ledger> ledger_;
   std::deque<Device> devices_;
   Contexts contexts_{devices_};
   Captures captures_;
   Managed managed_;
   Imports imports_;
+  Holdings holdings_;
+  GraphNeeds graph_needs_;
+  std::atomic<bool> blind_gauge_ = false;
   std::atomic<bool> several_contexts_;
   std::mutex ipc_mutex_;
   std::atomic<const sharing::IpcServer*> ipc_server_ = nullptr;

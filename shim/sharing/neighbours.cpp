@@ -85,17 +85,17 @@ bool Neighbours::Request::is_answered() const { return !neighbours_.held_by_othe
 
 void Neighbours::set_lock(short type, Bytes bytes) const {
   struct flock lock {
-    .l_type = type, .l_whence = SEEK_SET, .l_start = bytes.start, .l_len = bytes.length
+    .l_type = type, .l_whence = SEEK_SET, .l_start = first_byte_ + bytes.start, .l_len = bytes.length
   };
   if (fd_ >= 0) fcntl(fd_, F_OFD_SETLK, &lock);
 }
 
 std::optional<Neighbours::Bytes> Neighbours::held_by_others(Bytes bytes) const {
   struct flock lock {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = bytes.start, .l_len = bytes.length
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first_byte_ + bytes.start, .l_len = bytes.length
   };
   if (fd_ < 0 || fcntl(fd_, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) return std::nullopt;
-  return Bytes{lock.l_start, lock.l_len};
+  return Bytes{lock.l_start - first_byte_, lock.l_len};
 }
 
 }  // namespace hbmshim::sharing

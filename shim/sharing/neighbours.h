@@ -21,6 +21,8 @@ class Neighbours {
 
   // Never fails: without the file there are no neighbours, and a warning says why.
   Neighbours(const std::string& runtime_dir, const std::string& card);
+  // The same protocol among the members of a group, in 2^42 lock bytes of its ledger.
+  Neighbours(int fd, off_t first_byte) : fd_(fd), first_byte_(first_byte) {}
 
   // One thread at a time may use these four.
   void set_member(bool member);
@@ -53,6 +55,7 @@ class Neighbours {
   std::optional<Bytes> held_by_others(Bytes bytes) const;
 
   int fd_ = -1;
+  off_t first_byte_ = 0;
   bool member_ = false;
   bool has_answered_ = false;
 };

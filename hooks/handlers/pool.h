@@ -1,4 +1,4 @@
-// The handlers that table.def names. They only translate arguments; shim/calls decides.
+// The handlers of the pool's calls. Like all handlers, they only translate arguments; shim/calls decides.
 #pragma once
 
 #include <bit>
@@ -39,20 +39,9 @@ CUresult retry(Runtime& runtime, const auto& real, auto... args) {
   return calls::retry_with_room(runtime, {}, [&] { return real(args...); });
 }
 
-CUresult retry_on(CUdevice device, Runtime& runtime, const auto& real, auto... args) {
-  return calls::with_room(runtime, {runtime.device(device)}, [&] { return real(args...); });
-}
-
 CUresult room_first(Runtime& runtime, const auto& real, auto... args) {
   calls::make_room_first(runtime);
   return real(args...);
-}
-
-CUresult create_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,
-                         size_t bytes, const CUmemAllocationProp* properties, unsigned long long flags) {
-  const auto call = [&] { return real(handle, bytes, properties, flags); };
-  if (properties == nullptr || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) return call();
-  return calls::with_room(runtime, {runtime.device(properties->location.id), bytes}, call);
 }
 
 CUresult allocate(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes) {
@@ -77,10 +66,6 @@ CUresult free(Runtime& runtime, const auto& real, CUdeviceptr address) {
 CUresult free_async(Runtime& runtime, const auto& real, CUdeviceptr address, CUstream stream) {
   return calls::free_async(runtime, address, real.resolve_stream(stream),
                            [&](CUdeviceptr at) { return real(at, stream); });
-}
-
-CUresult memory_info(Runtime& runtime, const auto& real, size_t* free_bytes, size_t* total_bytes) {
-  return calls::memory_info(runtime, free_bytes, [&] { return real(free_bytes, total_bytes); });
 }
 
 CUresult address_range(Runtime& runtime, const auto& real, CUdeviceptr* base, size_t* bytes,
@@ -129,21 +114,6 @@ CUresult ipc_open(Runtime& runtime, const auto& real, CUdeviceptr* address, CUip
 
 CUresult ipc_close(Runtime& runtime, const auto& real, CUdeviceptr address) {
   return calls::close_block(runtime, address, real);
-}
-
-// In every version, the device comes last.
-CUresult create_context(Runtime& runtime, const auto& real, auto... args) {
-  runtime.expect_several_contexts();
-  return retry_on(std::get<sizeof...(args) - 1>(std::tuple(args...)), runtime, real, args...);
-}
-
-CUresult retain_primary_context(Runtime& runtime, const auto& real, CUcontext* context, CUdevice device) {
-  return retry_on(device, runtime, real, context, device);
-}
-
-CUresult create_green_context(Runtime& runtime, const auto& real, CUgreenCtx* context,
-                              CUdevResourceDesc resources, CUdevice device, unsigned flags) {
-  return retry_on(device, runtime, real, context, resources, device, flags);
 }
 
 CUresult destroy_context(Runtime& runtime, const auto& real, CUcontext context) {

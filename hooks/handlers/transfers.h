@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "hooks/handlers.h"
+#include "hooks/handlers/pool.h"
 
 namespace hbmshim::hooks::handlers {
 

@@ -1,0 +1,89 @@
+// What this process holds on one card, and its claim on the group's limit.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "shim/base/background.h"
+#include "shim/quota/ledger.h"
+
+namespace hbmshim::accounting {
+
+// Physical bytes, by how they were come by.
+enum class Book {
+  kChunks,    // the pool's, idle ones too
+  kFixed,     // the driver's own blocks, arrays and cuMemCreate
+  kManaged,   // as requested
+  kElastic,   // stream-ordered pools and graph memory, which the driver grows and shrinks by itself
+  kOverhead,  // what the driver took unasked
+  kCount,
+};
+
+struct Allowance {
+  std::uint64_t limit = quota::kNoLimit;
+  std::uint64_t room = quota::kNoLimit;  // what the group may still take
+  std::uint64_t overdraft = 0;           // by how much it is over
+  std::uint64_t others = 0;              // held by the other members
+  std::uint64_t others_idle = 0;
+};
+
+// Thread-safe. Its lock is the innermost, and is held across ledger calls but never across the driver's.
+class Account {
+ public:
+  // `refresh` brings the elastic and overhead books up to date. It runs before a claim, without the lock.
+  Account(quota::Ledger& ledger, std::size_t card, std::function<void()> refresh);
+
+  Allowance allowance();
+  std::uint64_t held(Book book) const;
+
+  // For memory that the driver has already taken or let go of.
+  void set(Book book, std::uint64_t bytes);
+  // The next claim must not trust the books without a refresh.
+  void doubt();
+
+  // A reading of the driver's own figure says what the overhead is only if the books stood still meanwhile.
+  struct Standstill {
+    std::uint64_t generation;
+    std::uint64_t explained;  // all that should be on the card, but for the overhead
+  };
+  std::optional<Standstill> standstill() const;
+  void set_overhead(const Standstill& since, std::uint64_t bytes);
+
+  struct PoolUse {
+    std::uint64_t live = 0;
+    std::uint64_t idle = 0;
+    std::uint64_t peak_busy = 0;  // since the last call
+  };
+  void publish(const PoolUse& pool);
+
+  // Returns how many there have been.
+  std::uint64_t count_refusal();
+
+ private:
+  friend class Charge;
+
+  void refresh_if_stale();
+  std::uint64_t& entry(Book book) { return books_[static_cast<std::size_t>(book)]; }
+  std::uint64_t booked() const;
+  void write_charge();
+
+  quota::Ledger& ledger_;
+  const std::size_t card_;
+  const std::function<void()> refresh_;
+
+  mutable std::mutex mutex_;
+  std::array<std::uint64_t, static_cast<std::size_t>(Book::kCount)> books_{};
+  std::uint64_t claims_ = 0;
+  std::uint64_t written_ = 0;  // the charge in the ledger
+  int open_charges_ = 0;
+  std::uint64_t generation_ = 0;
+  Clock::time_point refreshed_;
+  std::uint64_t busy_chunks_ = 0;  // when last published
+  quota::Figures figures_;
+  quota::Figures published_;
+};
+
+}  // namespace hbmshim::accounting

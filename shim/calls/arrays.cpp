@@ -1,0 +1,90 @@
+#include "shim/calls/arrays.h"
+
+#include <algorithm>
+
+#include "shim/calls/charged.h"
+#include "shim/calls/room.h"
+
+namespace hbmshim::calls {
+namespace {
+
+// Formats that are not listed are packed or compressed, and count as one byte an element until measured.
+std::uint64_t element_bytes(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
+  switch (shape.Format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8:
+    case CU_AD_FORMAT_SIGNED_INT8:
+      return shape.NumChannels;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+      return 2 * std::uint64_t{shape.NumChannels};
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+      return 4 * std::uint64_t{shape.NumChannels};
+    default:
+      return 1;
+  }
+}
+
+// The driver's tiling adds to this, by rules that it does not publish; the gauge finds the rest.
+// 0 if the array takes no memory of its own, or is too large for the driver to accept.
+std::uint64_t untiled_bytes(const ArrayRequest& request) {
+  const CUDA_ARRAY3D_DESCRIPTOR& shape = *request.shape;
+  if ((shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) return 0;
+  const bool layered = (shape.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP)) != 0;
+  double total = 0;
+  for (unsigned level = 0; level < std::clamp(request.levels, 1U, 32U); ++level) {
+    const auto extent = [&](std::size_t full, bool halves) {
+      return static_cast<double>(std::max<std::size_t>(halves ? full >> level : full, 1));
+    };
+    total += extent(shape.Width, true) * extent(shape.Height, true) * extent(shape.Depth, !layered);
+  }
+  total *= static_cast<double>(element_bytes(shape));
+  return total < 0x1p48 ? heap::rounded_size(static_cast<std::uint64_t>(total)) : 0;
+}
+
+Name name_of(const void* handle) {
+  return {runtime::Holdings::Kind::kArray, reinterpret_cast<std::uintptr_t>(handle)};
+}
+
+CUresult charged_array(Runtime& runtime, const ArrayRequest& request, std::uint64_t bytes, Native native) {
+  Context* context = nullptr;
+  HBMSHIM_TRY(runtime.contexts().find_current(context));
+  runtime::Meter& meter = *context->device().meter();
+  const void* handle = nullptr;
+  const auto create = [&] {
+    accounting::Charge charge(&meter.account, bytes);
+    if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
+    HBMSHIM_TRY(native());
+    handle = request.array != nullptr ? static_cast<const void*>(*request.array) : *request.mipmap;
+    auto holding = std::make_shared<runtime::Holding>(meter.account, charge, accounting::Book::kFixed, bytes);
+    runtime.holdings().add(name_of(handle), {std::move(holding), context});
+    return CUDA_SUCCESS;
+  };
+  HBMSHIM_TRY(meter.measured(create));
+  return keep_or_undo(context->device(), bytes, [&] {
+    destroy_array(runtime, handle, [&] {
+      return request.array != nullptr ? driver::cuArrayDestroy(*request.array)
+                                      : driver::cuMipmappedArrayDestroy(*request.mipmap);
+    });
+  });
+}
+
+}  // namespace
+
+CUresult create_array(Runtime& runtime, const ArrayRequest& request, Native native) {
+  const bool complete = request.shape != nullptr && (request.array != nullptr || request.mipmap != nullptr);
+  const std::uint64_t bytes = runtime.is_metered() && complete ? untiled_bytes(request) : 0;
+  if (bytes == 0) return with_room(runtime, {}, native);
+  return with_room(runtime, {runtime.current_device()},
+                   [&] { return charged_array(runtime, request, bytes, native); });
+}
+
+CUresult destroy_array(Runtime& runtime, const void* handle, Native native) {
+  const auto destroy = [&] { return release_holding(runtime, name_of(handle), native); };
+  Device* device = runtime.is_metered() ? runtime.current_device() : nullptr;
+  return device != nullptr ? device->meter()->measured(destroy) : destroy();
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,27 @@
+// Allocations that the driver serves, on the books. Each function is one attempt: it answers
+// CUDA_ERROR_OUT_OF_MEMORY if the limit has no room, and leaves finding room to with_room.
+// Without a meter, each only makes the call.
+#pragma once
+
+#include "shim/calls/call.h"
+
+namespace hbmshim::calls {
+
+using Name = runtime::Holdings::Name;
+
+// cuMemAlloc in the current context, of which `address` is the result.
+CUresult charged_block(Runtime& runtime, const CUdeviceptr* address, std::uint64_t bytes, Native native);
+CUresult charged_managed(Runtime& runtime, const CUdeviceptr* address, std::uint64_t bytes, Native native);
+
+// For a call that gives up these references, if it succeeds.
+CUresult release_holdings(Runtime& runtime, runtime::Holdings::Entries entries, Native native);
+CUresult release_holding(Runtime& runtime, const Name& name, Native native);
+
+// For a call whose cost is known only afterwards, and has been booked. Gives back idle chunks if the group is
+// over its limit. If that is not enough, calls `undo` and refuses.
+CUresult keep_or_undo(Device& device, std::uint64_t bytes, FunctionRef<void()> undo);
+
+// Gives back as many idle chunks as the group is over its limit. Returns whether that cured it.
+bool relieve_overdraft(Device& device);
+
+}  // namespace hbmshim::calls

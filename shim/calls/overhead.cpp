@@ -1,0 +1,92 @@
+#include "shim/calls/overhead.h"
+
+#include <array>
+
+#include "shim/calls/charged.h"
+#include "shim/calls/room.h"
+#include "shim/calls/teardown.h"
+#include "shim/driver/scopes.h"
+
+namespace hbmshim::calls {
+namespace {
+
+using accounting::Book;
+
+// For a blind gauge. A change far from the estimate is taken to be a neighbour's doing.
+void book_context_blindly(runtime::Meter& meter, CUcontext handle, std::optional<std::uint64_t> before,
+                          std::uint64_t estimate) {
+  const driver::ScopedContext scope(handle);
+  const auto after = meter.gauge.unexplained();
+  const std::uint64_t overhead = meter.account.held(Book::kOverhead);
+  const std::uint64_t cost = excess(after.value_or(0), before.value_or(excess(overhead, estimate)));
+  if (cost > estimate && cost <= 3 * estimate) meter.account.set(Book::kOverhead, overhead + cost - estimate);
+}
+
+CUresult charged_context(Runtime& runtime, Device& device, const CUcontext* handle, Native native,
+                         FunctionRef<void()> undo) {
+  runtime::Meter& meter = *device.meter();
+  meter.gauge.open();
+  const std::uint64_t estimate = runtime::Gauge::context_estimate(device.ordinal());
+  const auto before = meter.gauge.unexplained();
+  {
+    accounting::Charge charge(&meter.account, estimate);
+    if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
+    HBMSHIM_TRY(native());
+    charge.add(Book::kOverhead, estimate);
+  }
+  Context* context = nullptr;
+  runtime.contexts().find(*handle, context);  // which calibrates the gauge
+  if (meter.gauge.is_blind()) book_context_blindly(meter, *handle, before, estimate);
+  meter.refresh();
+  return keep_or_undo(device, meter.account.held(Book::kOverhead), undo);
+}
+
+}  // namespace
+
+CUresult create_context(Runtime& runtime, const CUcontext* context, CUdevice ordinal, Native native) {
+  runtime.expect_several_contexts();
+  Device* device = runtime.device(ordinal);
+  if (device == nullptr || !runtime.is_metered()) return with_room(runtime, {device}, native);
+  const auto undo = [&] {
+    destroy_context(runtime, *context, [&] { return driver::cuCtxDestroy_v2(*context); });
+  };
+  return with_room(runtime, {device},
+                   [&] { return charged_context(runtime, *device, context, native, undo); });
+}
+
+CUresult retain_primary_context(Runtime& runtime, const CUcontext* context, CUdevice ordinal, Native native) {
+  Device* device = runtime.device(ordinal);
+  if (device == nullptr || !runtime.is_metered()) return with_room(runtime, {device}, native);
+  const auto undo = [&] {
+    release_primary_context(runtime, ordinal, [&] { return driver::cuDevicePrimaryCtxRelease_v2(ordinal); });
+  };
+  return with_room(runtime, {device}, [&] {
+    // One thread at a time, or each would claim the context that they all make together.
+    device->meter()->gauge.open();
+    const std::lock_guard lock(device->meter()->primary_context_mutex);
+    unsigned flags = 0;
+    int active = 0;
+    driver::insist(driver::cuDevicePrimaryCtxGetState, ordinal, &flags, &active);
+    return active != 0 ? native() : charged_context(runtime, *device, context, native, undo);
+  });
+}
+
+CUresult adds_overhead(Runtime& runtime, Native native) {
+  Device* device = runtime.is_metered() ? runtime.current_device() : nullptr;
+  if (device == nullptr) return with_room(runtime, {}, native);
+  const CUresult result = with_room(runtime, {}, [&] { return device->meter()->measured(native); });
+  relieve_overdraft(*device);
+  return result;
+}
+
+CUresult launch_kernel(Runtime& runtime, CUfunction function, Native native) {
+  // Forgetting a function only means measuring it once more.
+  static constinit std::array<std::atomic<CUfunction>, 4096> launched{};
+  auto& slot = launched[(reinterpret_cast<std::uintptr_t>(function) * 0x9E3779B97F4A7C15ULL) >> 52];
+  if (slot.load(std::memory_order_relaxed) == function) return with_room(runtime, {}, native);
+  HBMSHIM_TRY(adds_overhead(runtime, native));
+  slot.store(function, std::memory_order_relaxed);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::calls

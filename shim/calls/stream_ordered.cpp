@@ -1,0 +1,110 @@
+#include "shim/calls/stream_ordered.h"
+
+#include "shim/calls/charged.h"
+#include "shim/calls/room.h"
+#include "shim/driver/scopes.h"
+
+namespace hbmshim::calls {
+namespace {
+
+using runtime::Elastic;
+
+// Null if the pool takes no memory of a device, or if the driver is going to refuse the call.
+Device* device_of(Runtime& runtime, CUmemoryPool& pool, CUstream stream) {
+  if (pool == nullptr) {
+    CUcontext handle = nullptr;
+    Context* context = nullptr;
+    if (driver::cuStreamGetCtx(stream, &handle) != CUDA_SUCCESS) return nullptr;
+    if (with_room(runtime, {}, [&] { return runtime.contexts().find(handle, context); }) != CUDA_SUCCESS)
+      return nullptr;
+    if (!driver::insist(driver::cuDeviceGetMemPool, &pool, context->device().ordinal())) return nullptr;
+  }
+  for (Device& device : runtime.devices()) {
+    if (device.meter()->elastic.watches(pool)) return &device;
+  }
+  for (Device& device : runtime.devices()) {
+    CUmemoryPool standard = nullptr;
+    if (!driver::insist(driver::cuDeviceGetDefaultMemPool, &standard, device.ordinal()) || standard != pool)
+      continue;
+    device.meter()->elastic.watch(pool);
+    return &device;
+  }
+  return nullptr;
+}
+
+// A request that the pool's reserve covers claims nothing and leaves the ledger alone. The pool may grow all
+// the same, when that reserve is in pieces or still busy, so what counts is its figure afterwards.
+CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
+                       CUstream stream, Native native) {
+  runtime::Meter& meter = *device.meter();
+  const Elastic::Reserve before = Elastic::of_pool(pool);
+  const std::uint64_t missing = excess(bytes, before.spare);
+  const std::uint64_t estimate = missing <= device.card_bytes() ? round_up(missing, Elastic::kStep) : missing;
+  std::uint64_t growth = 0;
+  {
+    accounting::Charge charge(estimate > 0 ? &meter.account : nullptr, estimate);
+    if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
+    HBMSHIM_TRY(native());
+    growth = excess(Elastic::of_pool(pool).reserved, before.reserved);
+    if (estimate > 0) meter.book_elastic(charge);
+  }
+  if (growth <= estimate) return CUDA_SUCCESS;
+
+  meter.refresh();
+  return keep_or_undo(device, bytes, [&] {
+    const driver::RelaxedCapture relaxed;
+    driver::cuMemFreeAsync(*address, stream);
+    driver::cuStreamSynchronize(stream);
+    driver::cuMemPoolTrimTo(pool, 0);
+  });
+}
+
+}  // namespace
+
+CUresult allocate_async(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
+                        CUstream stream, Native native) {
+  // A captured allocation becomes part of a graph, and takes memory when that is launched.
+  const bool counted = runtime.is_metered() && address != nullptr && !runtime.captures().includes(stream);
+  Device* device = counted ? device_of(runtime, pool, stream) : nullptr;
+  if (device == nullptr) return with_room(runtime, {}, native);
+  return with_room(runtime, {device},
+                   [&] { return charged_async(*device, address, bytes, pool, stream, native); });
+}
+
+CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CUmemPoolProps* properties,
+                            Native native) {
+  HBMSHIM_TRY(native());
+  if (!runtime.is_metered() || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) return CUDA_SUCCESS;
+  if (Device* device = runtime.device(properties->location.id)) device->meter()->elastic.watch(*pool);
+  return CUDA_SUCCESS;
+}
+
+// What a destroyed pool still holds for its live allocations is found by the gauge, as overhead.
+CUresult destroy_memory_pool(Runtime& runtime, CUmemoryPool pool, Native native) {
+  if (!runtime.is_metered()) return native();
+  for (Device& device : runtime.devices()) {
+    runtime::Meter& meter = *device.meter();
+    if (!meter.elastic.watches(pool)) continue;
+    return meter.measured([&] {
+      accounting::Charge charge(&meter.account);
+      meter.elastic.forget(pool);
+      const CUresult result = native();
+      if (result != CUDA_SUCCESS) meter.elastic.watch(pool);
+      meter.book_elastic(charge);
+      return result;
+    });
+  }
+  return native();
+}
+
+CUresult trim_reserves(Runtime& runtime, Native native) {
+  HBMSHIM_TRY(native());
+  if (!runtime.is_metered()) return CUDA_SUCCESS;
+  for (Device& device : runtime.devices()) {
+    device.meter()->elastic.graphs_were_trimmed();
+    device.meter()->refresh();
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::calls

@@ -1,0 +1,67 @@
+#include "shim/runtime/elastic.h"
+
+#include <algorithm>
+
+#include "shim/base/units.h"
+#include "shim/driver/scopes.h"
+
+namespace hbmshim::runtime {
+namespace {
+
+template <typename Entry, typename Subject, typename Attribute>
+std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
+  cuuint64_t value = 0;
+  driver::insist(entry, subject, attribute, &value);
+  return value;
+}
+
+}  // namespace
+
+void Elastic::watch(CUmemoryPool pool) {
+  const std::lock_guard lock(mutex_);
+  if (std::find(pools_.begin(), pools_.end(), pool) == pools_.end()) pools_.push_back(pool);
+}
+
+bool Elastic::forget(CUmemoryPool pool) {
+  const std::lock_guard lock(mutex_);
+  return std::erase(pools_, pool) > 0;
+}
+
+bool Elastic::watches(CUmemoryPool pool) const {
+  const std::lock_guard lock(mutex_);
+  return std::find(pools_.begin(), pools_.end(), pool) != pools_.end();
+}
+
+Elastic::Reserve Elastic::of_pool(CUmemoryPool pool) {
+  const std::uint64_t reserved =
+      figure(driver::cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+  return {reserved,
+          excess(reserved, figure(driver::cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT))};
+}
+
+Elastic::Reserve Elastic::of_graphs() const {
+  const auto& entry = driver::cuDeviceGetGraphMemAttribute;
+  const std::uint64_t reserved = figure(entry, device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+  return {reserved, excess(reserved, figure(entry, device_, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT))};
+}
+
+std::uint64_t Elastic::reserved() const {
+  const std::lock_guard lock(mutex_);
+  if (pools_.empty() && !has_graphs_) return 0;
+  const driver::RelaxedCapture relaxed;
+  std::uint64_t total = has_graphs_ ? of_graphs().reserved : 0;
+  for (CUmemoryPool pool : pools_) total += of_pool(pool).reserved;
+  return total;
+}
+
+bool Elastic::trim() {
+  if (reserved() == 0) return false;
+  const driver::RelaxedCapture relaxed;
+  const std::lock_guard lock(mutex_);
+  for (CUmemoryPool pool : pools_) driver::cuMemPoolTrimTo(pool, 0);
+  if (has_graphs_) driver::cuDeviceGraphMemTrim(device_);
+  graphs_were_trimmed();
+  return true;
+}
+
+}  // namespace hbmshim::runtime

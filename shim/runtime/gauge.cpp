@@ -1,0 +1,153 @@
+#include "shim/runtime/gauge.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "shim/accounting/charge.h"
+#include "shim/base/log.h"
+#include "shim/base/random.h"
+#include "shim/driver/api.h"
+#include "shim/heap/geometry.h"
+
+namespace hbmshim::runtime {
+namespace {
+
+using accounting::Book;
+
+// While somebody outside the group is allocating, a change may as well be theirs. Charging it in full could
+// starve a job for good, so only this much is believed.
+constexpr std::uint64_t kBelievedInNoise = 32 * kMiB;
+constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
+
+constexpr auto kStandstillPatience = std::chrono::milliseconds(50);
+constexpr auto kStandstillPoll = std::chrono::microseconds(20);
+
+using Processes = std::vector<driver::ProcessWatch::Process>;
+
+// Nothing unless exactly one entry has the pid, and has a figure.
+std::optional<std::uint64_t> bytes_of(const Processes& processes, std::int64_t pid) {
+  const auto has_pid = [&](const auto& process) { return process.pid == pid; };
+  if (std::count_if(processes.begin(), processes.end(), has_pid) != 1) return std::nullopt;
+  return std::find_if(processes.begin(), processes.end(), has_pid)->bytes;
+}
+
+}  // namespace
+
+std::uint64_t Gauge::context_estimate(CUdevice device) {
+  const std::uint64_t threads = std::uint64_t{1} *
+                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  return std::max(threads * 1024 * 19 / 10, 32 * kMiB);
+}
+
+void Gauge::open() {
+  // No thread waits for another here, as that one may be waiting for the loader's lock.
+  if (opening_.exchange(true)) return;
+  if (const auto watch = driver::ProcessWatch::open(uuid_)) watch_ = new driver::ProcessWatch(*watch);
+}
+
+void Gauge::calibrate() {
+  open();
+  if (watch_ == nullptr || calibrated_.exchange(true)) return;
+  pid_ = find_own_pid();
+  if (is_blind())
+    log::info("device %d: NVML has no figure for this process; going by changes in free memory", device_);
+}
+
+// NVML's pids may be another namespace's, where ours can be somebody else's. So the process makes itself
+// known: it is the one whose figure goes up and down by a size picked at random.
+std::int64_t Gauge::find_own_pid() {
+  const driver::ProcessWatch& watch = *watch_;
+  CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const std::uint64_t bytes = (1 + random_number().value_or(0) % 4) * heap::kPage;
+    const accounting::Charge charge(&account_, bytes);
+    const Processes before = watch.processes();
+    CUmemGenericAllocationHandle marker = 0;
+    if (!charge || driver::cuMemCreate(&marker, bytes, &properties, 0) != CUDA_SUCCESS) break;
+    Processes marked = watch.processes();
+    driver::insist(driver::cuMemRelease, marker);
+    const Processes after = watch.processes();
+    std::erase_if(marked, [&](const auto& process) {
+      return !process.bytes || bytes_of(before, process.pid) != *process.bytes - bytes ||
+             bytes_of(after, process.pid) != *process.bytes - bytes;
+    });
+    if (marked.size() == 1) return marked.front().pid;
+  }
+  return bytes_of(watch.processes(), getpid()) ? getpid() : kUnknown;
+}
+
+void Gauge::measure() {
+  const auto still = is_blind() ? std::nullopt : account_.standstill();
+  const auto bytes = still ? bytes_of(watch_.load()->processes(), pid_) : std::nullopt;
+  // With less than the books say, the driver has just shrunk something, and the books will follow.
+  if (bytes && *bytes >= still->explained) account_.set_overhead(*still, *bytes - still->explained);
+}
+
+std::optional<std::uint64_t> Gauge::unexplained() {
+  const auto still = account_.standstill();
+  const std::uint64_t others = account_.allowance().others;
+  const auto used = card_used();
+  const auto still_after = account_.standstill();
+  if (!still || !used || !still_after || still->generation != still_after->generation) return std::nullopt;
+  return excess(*used, still->explained + others);
+}
+
+// Another thread may be charging something, the keeper most of all.
+std::optional<std::uint64_t> Gauge::patiently_unexplained() {
+  for (const auto deadline = Clock::now() + kStandstillPatience; Clock::now() < deadline;
+       sleep_for(kStandstillPoll)) {
+    if (const auto reading = unexplained()) return reading;
+  }
+  return std::nullopt;
+}
+
+CUresult Gauge::around(FunctionRef<CUresult()> call) {
+  survey();
+  std::unique_lock lock(mutex_);
+  const bool alone = ++measuring_calls_ == 1;  // else the outer measurement includes this one
+  lock.unlock();
+  const auto before = alone ? patiently_unexplained() : std::nullopt;
+  const CUresult result = call();
+  const auto after = before ? patiently_unexplained() : std::nullopt;
+
+  lock.lock();
+  --measuring_calls_;
+  last_foreign_.reset();
+  if (!after) return result;
+  const std::uint64_t believed = Clock::now() < noisy_until_ ? kBelievedInNoise : quota::kNoLimit;
+  const std::uint64_t overhead = account_.held(Book::kOverhead) + std::min(excess(*after, *before), believed);
+  const std::uint64_t floor = std::min(overhead, context_estimate(device_));
+  account_.set(Book::kOverhead,
+               std::max(floor, excess(overhead, std::min(excess(*before, *after), believed))));
+  return result;
+}
+
+void Gauge::survey() {
+  const auto reading = unexplained();
+  const std::lock_guard lock(mutex_);
+  if (!reading || measuring_calls_ > 0) return;
+  const std::uint64_t overhead = account_.held(Book::kOverhead);
+  // Other members' claims are in the ledger before they are on the card, so a low reading proves nothing
+  // then.
+  if (*reading < overhead && account_.allowance().others == 0) account_.set(Book::kOverhead, *reading);
+  const std::uint64_t foreign = excess(*reading, overhead);
+  const std::uint64_t last = std::exchange(last_foreign_, foreign).value_or(foreign);
+  if (excess(foreign, last) + excess(last, foreign) > kBelievedInNoise)
+    noisy_until_ = Clock::now() + kNoiseLasts;
+}
+
+std::optional<std::uint64_t> Gauge::card_used() const {
+  if (const driver::ProcessWatch* watch = watch_) {
+    if (const auto used = watch->used_bytes()) return used;
+  }
+  CUdevice current = 0;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (driver::cuCtxGetDevice(&current) != CUDA_SUCCESS || current != device_) return std::nullopt;
+  return driver::cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS ? std::optional(total - free) : std::nullopt;
+}
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,36 @@
+// How much memory each executable graph allocates when it runs.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "shim/driver/cuda.h"
+
+namespace hbmshim::runtime {
+
+class GraphNeeds {
+ public:
+  struct Need {
+    std::uint64_t total = 0;    // an upper bound: allocations within a graph can share memory
+    std::uint64_t largest = 0;  // a lower bound
+    std::uint64_t epoch = 0;    // Elastic::graph_epoch when its memory was last mapped
+  };
+  using ByDevice = std::map<CUdevice, Need>;
+
+  // Walks the graph that `executable` was made from.
+  void note(CUgraphExec executable, CUgraph graph);
+  void forget(CUgraphExec executable);
+
+  // Empty for a graph without allocations, which is found out without a lock while there is no other kind.
+  ByDevice of(CUgraphExec executable) const;
+  void set_epoch(CUgraphExec executable, CUdevice device, std::uint64_t epoch);
+
+ private:
+  std::atomic<bool> any_ = false;
+  mutable std::mutex mutex_;
+  std::unordered_map<CUgraphExec, ByDevice> needs_;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,75 @@
+// What was charged for each allocation that the driver served, so that its free can take it off the books.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "shim/accounting/charge.h"
+#include "shim/driver/cuda.h"
+
+namespace hbmshim::runtime {
+
+class Context;
+
+// Booked memory. It comes off the books with the last reference to it, so a page that small blocks share, or
+// a handle that is released while still mapped, stays charged for as long as the card holds it.
+class Holding {
+ public:
+  using Ref = std::shared_ptr<Holding>;
+
+  Holding(accounting::Account& account, accounting::Charge& charge, accounting::Book book,
+          std::uint64_t bytes)
+      : account_(account), book_(book), bytes_(bytes) {
+    charge.add(book, bytes);
+  }
+  Holding(const Holding&) = delete;
+  Holding& operator=(const Holding&) = delete;
+  ~Holding() { accounting::Charge(&account_).remove(book_, bytes_); }
+
+  accounting::Account& account() const { return account_; }
+
+ private:
+  accounting::Account& account_;
+  accounting::Book book_;
+  std::uint64_t bytes_;
+};
+
+// References by name. A name is taken out before the driver frees it, since another thread can then get the
+// same name, and is put back if the driver refuses.
+class Holdings {
+ public:
+  enum class Kind { kAddress, kArray, kHandle, kMapping };
+  struct Name {
+    Kind kind;
+    std::uint64_t value;
+
+    auto operator<=>(const Name&) const = default;
+  };
+  struct Entry {
+    Holding::Ref holding;
+    const Context* owner;  // null if it outlives every context
+  };
+  using Entries = std::multimap<Name, Entry>;
+
+  void add(const Name& name, Entry entry);
+  Holding::Ref find(const Name& name) const;
+
+  // One entry of that name; a handle has one for each time it was retained.
+  Entries take(const Name& name);
+  Entries take_mappings(CUdeviceptr address, std::uint64_t bytes);
+  void put_back(Entries entries);
+  void context_ended(const Context& context);
+
+  // The page that the driver cut a small block from, which is booked through `charge` if it is new.
+  Holding::Ref page_of(CUdeviceptr address, accounting::Account& account, accounting::Charge& charge);
+
+ private:
+  mutable std::mutex mutex_;
+  Entries entries_;
+  std::unordered_map<CUdeviceptr, std::weak_ptr<Holding>> pages_;
+};
+
+}  // namespace hbmshim::runtime

@@ -1,0 +1,27 @@
+// Joining the group's ledger, and what the user is told when the limit says no.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "shim/config/settings.h"
+#include "shim/quota/ledger.h"
+
+namespace hbmshim::runtime {
+
+class Device;
+
+// The limit that the settings give a card, or kNoLimit: the smaller of the job's own and the ceiling.
+std::uint64_t configured_limit(const config::Settings& settings, int ordinal, std::string_view uuid,
+                               std::uint64_t card_bytes);
+
+// False, with the reason printed, if the limit cannot be kept. `ledger` stays null if the
+// process has no group. Cards are listed by ordinal.
+bool join_group(const config::Settings& settings, const std::deque<Device>& devices,
+                std::unique_ptr<quota::Ledger>& ledger);
+
+// One line: what was asked, the limit, and who holds what.
+void explain_refusal(const quota::Ledger& ledger, const Device& device, std::uint64_t bytes,
+                     std::uint64_t limit);
+
+}  // namespace hbmshim::runtime

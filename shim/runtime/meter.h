@@ -1,0 +1,56 @@
+// The quota's parts for one device. A device has a meter only if the process has a limit or a group.
+#pragma once
+
+#include "shim/accounting/account.h"
+#include "shim/accounting/charge.h"
+#include "shim/base/units.h"
+#include "shim/runtime/elastic.h"
+#include "shim/runtime/gauge.h"
+#include "shim/sharing/neighbours.h"
+
+namespace hbmshim::runtime {
+
+struct Meter {
+  Meter(quota::Ledger& ledger, CUdevice device, const CUuuid& uuid)
+      : account(ledger, device, [this] { refresh(); }),
+        elastic(device),
+        gauge(device, uuid, account),
+        group(ledger.lock_descriptor(), ledger.spare_locks(device)) {}
+
+  // Brings up to date the books that the driver changes by itself.
+  void refresh() {
+    const std::lock_guard lock(refresh_mutex);  // or an older reading could overwrite a newer one
+    account.set(accounting::Book::kElastic, elastic.reserved());
+    gauge.measure();
+  }
+
+  void book_elastic(accounting::Charge& charge) {
+    const std::lock_guard lock(refresh_mutex);
+    charge.set(accounting::Book::kElastic, elastic.reserved());
+  }
+
+  // Makes a call that may change the overhead, and books that.
+  CUresult measured(FunctionRef<CUresult()> call) {
+    const CUresult result = gauge.is_blind() ? gauge.around(call) : call();
+    refresh();
+    return result;
+  }
+
+  // The holdings of the context are off the books already.
+  void context_ended(CUdevice device, bool was_last) {
+    const std::uint64_t rest =
+        excess(account.held(accounting::Book::kOverhead), Gauge::context_estimate(device));
+    account.set(accounting::Book::kOverhead, was_last ? 0 : rest);
+    elastic.graphs_were_trimmed();
+    refresh();
+  }
+
+  accounting::Account account;
+  Elastic elastic;
+  Gauge gauge;
+  sharing::Neighbours group;  // the other members on this card
+  std::mutex refresh_mutex;
+  std::mutex primary_context_mutex;
+};
+
+}  // namespace hbmshim::runtime
