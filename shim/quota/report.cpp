@@ -77,7 +77,7 @@ void sweep(const std::string& runtime_dir) {
 
 bool set_limit(const std::string& runtime_dir, const std::string& group, const std::string& uuid,
                std::uint64_t limit, std::string& why_not) {
-  why_not = "group " + config::in_quotes(group) + " has no process on GPU-" + config::printable(uuid);
+  why_not = "group " + config::in_quotes(group) + " has no process on card " + config::printable(uuid);
   const std::optional<Folder> folder = find_folder(runtime_dir, why_not);
   // A change that loses to another at the same moment goes after it.
   while (const std::optional<Visit> visit = folder ? visit_group(*folder, group, why_not) : std::nullopt) {

@@ -28,6 +28,16 @@ std::optional<std::vector<Record>> read_table(const LedgerFile& file, std::int64
   return records;
 }
 
+// A log that is cut between two entries looks whole, but a member may be on a card that it no longer has.
+bool has_lost_a_card(const LedgerFile& file, const CardLog& log, std::size_t slots) {
+  if (log.cards().size() == kMaxCards) return false;
+  std::vector<ChargeRecord> next_card(slots);
+  file.read(charge_offset(log.cards().size(), 0), std::span(next_card));
+  const auto is_on_it = [](const ChargeRecord& record) { return record.flags != 0 && is_whole(record); };
+  // If the log has grown since it was read, the card is merely new.
+  return std::any_of(next_card.begin(), next_card.end(), is_on_it) && file.size() == log.file_size();
+}
+
 }  // namespace
 
 std::optional<Snapshot> Snapshot::read(const LedgerFile& file, Token own, std::string& damage) {
@@ -36,6 +46,10 @@ std::optional<Snapshot> Snapshot::read(const LedgerFile& file, Token own, std::s
   std::vector<Token> tokens = file.members();
   if (own != 0) tokens.insert(std::lower_bound(tokens.begin(), tokens.end(), own), own);
   const std::size_t slots = tokens.empty() ? 0 : slot_of(tokens.back()) + 1;
+  if (has_lost_a_card(file, *log, slots)) {
+    damage = "is truncated";
+    return std::nullopt;
+  }
 
   const auto identities = read_table<MemberRecord>(file, member_offset(0), own, slots, tokens);
   std::vector<std::vector<ChargeRecord>> tables;

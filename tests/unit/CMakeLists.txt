@@ -1,4 +1,5 @@
 add_subdirectory(config)
+add_subdirectory(quota)
 
 add_executable(unit_tests bit_tree_test.cpp heap_model_test.cpp heap_test.cpp hook_list_test.cpp sizing_test.cpp)
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
