@@ -1,13 +1,32 @@
 find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 
 hbmshim_layer(hbmshim_subcommands
-  SOURCES command_line.cpp library.cpp preload.cpp run.cpp run_arguments.cpp run_help.cpp
-  USES hbmshim_config)
-target_link_libraries(hbmshim_subcommands PRIVATE CLI11::CLI11)
-# Optimising CLI11 takes longer than compiling the rest of the command, and gains nothing.
+  SOURCES
+    command_line.cpp
+    groups.cpp
+    library.cpp
+    limit.cpp
+    listener.cpp
+    metrics.cpp
+    metrics_server.cpp
+    metrics_text.cpp
+    preload.cpp
+    run.cpp
+    run_arguments.cpp
+    run_help.cpp
+    status.cpp
+    status_json.cpp
+    status_table.cpp
+    terminal.cpp
+    top.cpp
+  USES hbmshim_config hbmshim_quota)
+target_link_libraries(hbmshim_subcommands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Optimising CLI11 or nlohmann-json takes longer than compiling the rest of the command, and gains nothing.
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS HBMSHIM_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(hbmshim_command main.cpp)
 set_target_properties(hbmshim_command PROPERTIES OUTPUT_NAME hbmshim)

@@ -4,23 +4,26 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <cstdio>
+#include <memory>
 #include <utility>
 
 #include "shim/config/printable.h"
 #include "tools/hbmshim/failure.h"
+#include "tools/hbmshim/limit.h"
+#include "tools/hbmshim/metrics.h"
+#include "tools/hbmshim/output.h"
 #include "tools/hbmshim/run.h"
 #include "tools/hbmshim/run_arguments.h"
 #include "tools/hbmshim/run_help.h"
+#include "tools/hbmshim/status.h"
+#include "tools/hbmshim/top.h"
 
 namespace hbmshim::command {
 namespace {
 
 Action print(std::string text) {
   return [text = std::move(text)] {
-    if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
-      throw Failure("cannot write to standard output");
-    }
+    write_output(text);
     return 0;
   };
 }
@@ -44,6 +47,53 @@ void add_run(CLI::App& app, std::vector<std::string> program, Action& action) {
   });
 }
 
+// `value` is a string, or an optional one.
+template <typename Value>
+CLI::Option* add_text(CLI::App& command, const std::string& name, Value& value, const std::string& help) {
+  const auto store = [&value](const CLI::results_t& words) {
+    value = words.back();
+    return true;
+  };
+  return command.add_option(name, store, help);
+}
+
+// The request lives as long as the subcommand or the action does.
+template <typename Request>
+Request& add_request(CLI::App& command, int (*perform)(const Request&), Action& action) {
+  const auto request = std::make_shared<Request>();
+  add_text(command, "--runtime-dir", request->runtime_dir,
+           "The folder of the ledgers, as HBMSHIM_RUNTIME_DIR")
+      ->type_name("PATH");
+  command.callback([=, &action] { action = [=] { return perform(*request); }; });
+  return *request;
+}
+
+void add_status(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("status", "Show what each group and process holds");
+  StatusRequest& request = add_request(command, status, action);
+  add_text(command, "GROUP", request.group, "Only this group");
+  command.add_flag_callback(
+      "--json", [&request] { request.json = true; }, "Print JSON, with sizes in bytes");
+}
+
+void add_top(CLI::App& app, Action& action) {
+  add_request(*app.add_subcommand("top", "Show the same live, until q is pressed"), top, action);
+}
+
+void add_limit(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("limit", "Change the limit of a running group");
+  LimitRequest& request = add_request(command, limit, action);
+  add_text(command, "GROUP", request.group, "A name that hbmshim status shows")->required();
+  add_text(command, "LIMIT", request.limit, "20G, 25%, 0=20G,1=8G, GPU-<uuid>=20G or none")->required();
+}
+
+void add_metrics(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("metrics", "Print or serve metrics for Prometheus");
+  MetricsRequest& request = add_request(command, metrics, action);
+  add_text(command, "--listen", request.listen, "Serve /metrics; the address is 127.0.0.1 unless given")
+      ->type_name("[ADDRESS:]PORT");
+}
+
 }  // namespace
 
 Action parse_command_line(std::vector<std::string> arguments) {
@@ -55,6 +105,10 @@ Action parse_command_line(std::vector<std::string> arguments) {
 
   Action action;
   add_run(app, take_program(arguments), action);
+  add_status(app, action);
+  add_top(app, action);
+  add_limit(app, action);
+  add_metrics(app, action);
 
   try {
     std::reverse(arguments.begin(), arguments.end());  // CLI11 takes them from the back

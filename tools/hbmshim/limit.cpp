@@ -1,0 +1,85 @@
+#include "tools/hbmshim/limit.h"
+
+#include <algorithm>
+
+#include "shim/config/printable.h"
+#include "shim/config/table.h"
+#include "shim/config/text.h"
+#include "tools/hbmshim/groups.h"
+#include "tools/hbmshim/output.h"
+#include "tools/hbmshim/quantities.h"
+
+namespace hbmshim::command {
+namespace {
+
+config::Limit read_limit(const std::string& text) {
+  const std::string_view value = config::unwrapped(text);
+  if (std::optional<config::Limit> parsed = config::parse_limit(value)) return *parsed;
+  const auto settings = config::all_settings();
+  const auto is_limit = [](const config::SettingSpec& setting) { return setting.is_limit(); };
+  throw Failure(std::find_if(settings.begin(), settings.end(), is_limit)->refusal("LIMIT", value));
+}
+
+std::optional<std::uint64_t> bytes_on(const config::Limit& asked, const quota::CardReport& card) {
+  return asked.bytes_for(card.ordinal, card.uuid, card.card_bytes);
+}
+
+std::string device_name(const quota::CardReport& card) {
+  return "device " + std::to_string(card.ordinal) + " (" + config::printable(card.uuid) + ")";
+}
+
+void require_device(const quota::GroupReport& group, const config::Limit::Entry& entry) {
+  std::string devices;
+  for (const quota::CardReport& card : group.cards) {
+    if (bytes_on({.entries = {entry}}, card)) return;
+    devices += (devices.empty() ? "; it has " : ", ") + device_name(card);
+  }
+  const std::string named = entry.ordinal ? std::to_string(*entry.ordinal) : entry.uuid;
+  throw Failure("group " + config::in_quotes(group.name) + " has no device" + (named.empty() ? "" : " ") +
+                named + devices);
+}
+
+std::string describe_change(const LimitChange& change) {
+  std::string text = "The limit on " + device_name(change.card) + " was " + limit_text(change.card.limit) +
+                     " and is now " + limit_text(change.limit) + ".\n";
+  if (const std::uint64_t charge = kCharge.total(change.card); charge > change.limit) {
+    text += "The group holds " + mib_number(charge) +
+            " MiB there. Nothing is killed: idle memory goes back, and the group gets no more until it is "
+            "under the limit.\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<LimitChange> plan_limit(const quota::GroupReport& group, const config::Limit& wanted,
+                                    const config::Limit& ceiling) {
+  for (const config::Limit::Entry& entry : wanted.entries) require_device(group, entry);
+  std::vector<LimitChange> changes;
+  for (const quota::CardReport& card : group.cards) {
+    const std::optional<std::uint64_t> bytes = wanted.empty() ? quota::kNoLimit : bytes_on(wanted, card);
+    if (!bytes) continue;
+    if (const std::uint64_t most = bytes_on(ceiling, card).value_or(quota::kNoLimit); *bytes > most) {
+      throw Failure("/etc/hbmshim.conf allows at most " + limit_text(most) + " on " + device_name(card) +
+                    "; nothing was changed");
+    }
+    changes.push_back({card, *bytes});
+  }
+  return changes;
+}
+
+int limit(const LimitRequest& request) {
+  const config::Limit wanted = read_limit(request.limit);
+  const config::Settings settings = load_settings(request.runtime_dir);
+  const quota::GroupReport group = find_group(settings.runtime_dir, request.group);
+  for (const LimitChange& change : plan_limit(group, wanted, settings.ceiling)) {
+    std::string why_not;
+    if (!quota::set_limit(settings.runtime_dir, group.name, change.card.uuid, change.limit, why_not)) {
+      throw Failure(why_not);
+    }
+    write_output(describe_change(change));
+  }
+  return 0;
+}
+
+}  // namespace hbmshim::command

@@ -1,0 +1,17 @@
+// `hbmshim metrics`: prints or serves what the running groups hold, for Prometheus.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace hbmshim::command {
+
+struct MetricsRequest {
+  std::optional<std::string> runtime_dir;
+  std::optional<std::string> listen;  // as for listen_on
+};
+
+// Does not return while it serves.
+int metrics(const MetricsRequest& request);
+
+}  // namespace hbmshim::command

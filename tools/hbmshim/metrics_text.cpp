@@ -1,0 +1,107 @@
+#include "tools/hbmshim/metrics_text.h"
+
+#include <vector>
+
+#include "shim/config/printable.h"
+#include "tools/hbmshim/groups.h"
+#include "tools/hbmshim/quantities.h"
+
+namespace hbmshim::command {
+namespace {
+
+template <typename Report>
+struct Labelled {
+  std::string labels;
+  const Report* report;
+};
+using Devices = std::vector<Labelled<quota::CardReport>>;
+using Processes = std::vector<Labelled<quota::MemberReport>>;
+
+// `value` is printable already, so it has no newline.
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = std::string(name) + "=\"";
+  for (const char byte : value) {
+    if (byte == '\\' || byte == '"') text += '\\';
+    text += byte;
+  }
+  return text + '"';
+}
+
+// The format wants the samples of one metric together, after its description.
+class Exposition {
+ public:
+  void begin(const std::string& name, std::string_view type, std::string_view help) {
+    name_ = "hbmshim_" + name;
+    text_.append("# HELP ").append(name_).append(" ").append(help).append("\n");
+    text_.append("# TYPE ").append(name_).append(" ").append(type).append("\n");
+  }
+
+  void sample(const std::string& labels, std::uint64_t value) {
+    text_.append(name_).append(labels.empty() ? "" : "{" + labels + "}");
+    text_.append(" ").append(std::to_string(value)).append("\n");
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+void add_group_metrics(const Devices& devices, Exposition& metrics) {
+  metrics.begin("group_limit_bytes", "gauge", "The group's limit on the device; absent if there is none.");
+  for (const auto& [labels, card] : devices) {
+    if (card->limit != quota::kNoLimit) metrics.sample(labels, card->limit);
+  }
+  metrics.begin("group_charge_bytes", "gauge", "The sum of the charges of the group's processes.");
+  for (const auto& [labels, card] : devices) metrics.sample(labels, kCharge.total(*card));
+  metrics.begin("group_processes", "gauge", "The group's processes that have used the device.");
+  for (const auto& [labels, card] : devices) metrics.sample(labels, card->members.size());
+  metrics.begin("group_device_capacity_bytes", "gauge", "The real size of the device.");
+  for (const auto& [labels, card] : devices) metrics.sample(labels, card->card_bytes);
+}
+
+void add_process_metrics(const Processes& processes, Exposition& metrics) {
+  metrics.begin("process_info", "gauge", "Always 1; has the command as a label.");
+  for (const auto& [labels, member] : processes) {
+    metrics.sample(labels + "," + label("command", config::printable(member->command)), 1);
+  }
+  for (const Quantity& quantity : kQuantities) {
+    const bool counts = quantity.kind == Quantity::Kind::kCount;
+    metrics.begin("process_" + std::string(quantity.key) + (counts ? "_total" : ""),
+                  counts ? "counter" : "gauge", quantity.help);
+    for (const auto& [labels, member] : processes) metrics.sample(labels, quantity.of(*member));
+  }
+}
+
+}  // namespace
+
+std::string metrics_text(const quota::Survey& survey) {
+  Devices devices;
+  Processes processes;
+  for (const quota::GroupReport& group : survey.groups) {
+    for (const quota::CardReport& card : group.cards) {
+      const std::string labels =
+          label("group", shown_name(group.name)) + "," + label("uuid", config::printable(card.uuid));
+      devices.push_back({labels, &card});
+      for (const quota::MemberReport& member : card.members) {
+        // Processes in different PID namespaces can have the same pid, but not the same slot.
+        processes.push_back({labels + "," + label("pid", std::to_string(member.pid)) + "," +
+                                 label("slot", std::to_string(member.slot)),
+                             &member});
+      }
+    }
+  }
+
+  Exposition metrics;
+  metrics.begin("groups", "gauge", "Running groups.");
+  metrics.sample("", survey.groups.size());
+  metrics.begin("unreadable_ledgers", "gauge",
+                "Ledgers that cannot be read or trusted; their groups are left out.");
+  metrics.sample("", survey.problems.size());
+  add_group_metrics(devices, metrics);
+  add_process_metrics(processes, metrics);
+  return metrics.text();
+}
+
+}  // namespace hbmshim::command

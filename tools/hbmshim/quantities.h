@@ -1,0 +1,69 @@
+// The one table of what is reported for a process. Columns, JSON keys and metric names all come from it, and
+// a test holds docs/monitoring.md to it. Others' scripts and dashboards depend on the keys: never change one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "shim/base/units.h"
+#include "shim/quota/report.h"
+
+namespace hbmshim::command {
+
+struct Quantity {
+  enum class Kind { kBytes, kPeakBytes, kCount };
+
+  std::string_view column;
+  std::string_view key;
+  Kind kind;
+  std::uint64_t quota::Figures::*figure;  // null for the charge
+  std::string_view help;
+
+  // Processes peak at different times, so the sum of their peaks means nothing.
+  bool adds_up() const { return kind != Kind::kPeakBytes; }
+
+  std::uint64_t of(const quota::MemberReport& member) const {
+    return figure != nullptr ? member.figures.*figure : member.charge;
+  }
+
+  std::uint64_t total(const quota::CardReport& card) const {
+    std::uint64_t sum = 0;
+    for (const quota::MemberReport& member : card.members) sum += of(member);
+    return sum;
+  }
+};
+
+inline constexpr Quantity kCharge = {"CHARGE", "charge_bytes", Quantity::Kind::kBytes, nullptr,
+                                     "GPU memory that counts against the limit."};
+
+inline constexpr std::array<Quantity, 8> kQuantities = {{
+    kCharge,
+    {"LIVE", "live_bytes", Quantity::Kind::kBytes, &quota::Figures::live,
+     "The program's allocations on every route, at their physical size."},
+    {"IDLE", "idle_bytes", Quantity::Kind::kBytes, &quota::Figures::idle,
+     "Pool chunks without a block, which can be given back."},
+    {"HOLES", "holes_bytes", Quantity::Kind::kBytes, &quota::Figures::holes,
+     "The unused rest of pool chunks that are in use."},
+    {"OVERHEAD", "overhead_bytes", Quantity::Kind::kBytes, &quota::Figures::overhead,
+     "What the driver took unasked: contexts, modules, stacks."},
+    {"MANAGED", "managed_bytes", Quantity::Kind::kBytes, &quota::Figures::managed,
+     "The part of the live bytes that is managed memory."},
+    {"PEAK", "peak_bytes", Quantity::Kind::kPeakBytes, &quota::Figures::peak,
+     "The most that the process has held, idle chunks aside."},
+    {"REFUSALS", "refusals", Quantity::Kind::kCount, &quota::Figures::refusals,
+     "Calls that failed because of the limit."},
+}};
+
+// To the nearest whole MiB.
+inline std::string mib_number(std::uint64_t bytes) {
+  return std::to_string(bytes / kMiB + (bytes % kMiB >= kMiB / 2 ? 1 : 0));
+}
+
+inline std::string limit_text(std::uint64_t limit) {
+  if (limit == quota::kNoLimit) return "none";
+  return limit < kMiB ? std::to_string(limit) + " bytes" : mib_number(limit) + " MiB";
+}
+
+}  // namespace hbmshim::command
