@@ -16,7 +16,10 @@ add_executable(preload_probe programs/probe.c)
 target_compile_definitions(preload_probe PRIVATE PLUGIN="$<TARGET_FILE:plugin>")
 target_link_libraries(preload_probe PRIVATE ${CMAKE_DL_LIBS})
 
-add_library(preload_calls STATIC support/calls.cpp support/hooks.cpp)
+add_executable(preload_nvml_probe programs/nvml_probe.c)
+target_link_libraries(preload_nvml_probe PRIVATE cudasim nvmlsim ${CMAKE_DL_LIBS})
+
+add_library(preload_calls STATIC support/calls.cpp support/hoard.cpp support/hooks.cpp)
 target_link_libraries(preload_calls PUBLIC test_support)
 target_compile_options(preload_calls PUBLIC -O0)
 
@@ -25,7 +28,8 @@ target_link_libraries(preload_puppet PRIVATE preload_calls)
 
 set(preload_sources
   support/shim_test.cpp fault_test.cpp free_test.cpp giving_back_test.cpp interception_test.cpp ipc_test.cpp
-  life_cycle_test.cpp peers_test.cpp pool_test.cpp settings_test.cpp)
+  life_cycle_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
+  quota_routes_test.cpp settings_test.cpp)
 add_executable(preload_tests ${preload_sources})
 # As one unit, GoogleTest's headers are compiled once.
 set_target_properties(preload_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -34,12 +38,14 @@ add_library(preload_test_files OBJECT EXCLUDE_FROM_ALL ${preload_sources})
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
 foreach(target preload_tests preload_test_files)
-  target_link_libraries(${target} PRIVATE preload_calls hbmshim_sharing GTest::gtest_main)
+  target_link_libraries(${target} PRIVATE preload_calls hbmshim_quota hbmshim_sharing GTest::gtest_main)
   target_compile_definitions(${target} PRIVATE
     ALLOC_WRAPPER="$<TARGET_FILE:alloc_wrapper>"
     ALLOCATING_LIBRARY="$<TARGET_FILE:allocating_library>"
+    COMMAND="$<TARGET_FILE:hbmshim_command>"
     DLSYM_WRAPPER="$<TARGET_FILE:dlsym_wrapper>"
     NM="${CMAKE_NM}"
+    NVML_PROBE="$<TARGET_FILE:preload_nvml_probe>"
     PROBE="$<TARGET_FILE:preload_probe>"
     PUPPET="$<TARGET_FILE:preload_puppet>"
     READELF="${CMAKE_READELF}"
@@ -48,7 +54,8 @@ foreach(target preload_tests preload_test_files)
     SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
 endforeach()
 add_dependencies(preload_tests
-  alloc_wrapper allocating_library dlsym_wrapper hbmshim nvmlsim plugin preload_probe preload_puppet)
+  alloc_wrapper allocating_library dlsym_wrapper hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
+  preload_probe preload_puppet)
 
 # ASan objects to a library that is loaded ahead of it. TSan sleeps at exit while other threads run.
 set_target_properties(preload_tests PROPERTIES CROSSCOMPILING_EMULATOR

@@ -76,12 +76,13 @@ INSTANTIATE_TEST_SUITE_P(
                                1}),
     kByName);
 
-TEST_F(Setting, DisableHandsOutTheDriversFunctions) {
+TEST_F(Setting, DisableMakesLookedUpFunctionsForward) {
   start({"HBMSHIM_DISABLE=1"});
   void* address = nullptr;
   ASSERT_CU(cuGetProcAddress("cuMemAlloc", &address, 12000, 0, nullptr));
-  EXPECT_EQ(address, driver_symbol("cuMemAlloc_v2"));
-  EXPECT_EQ(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemAlloc_v2"), address);
+  CUdeviceptr block = 0;
+  ASSERT_CU(reinterpret_cast<decltype(&cuMemAlloc)>(address)(&block, kMiB));
+  EXPECT_FALSE(in_pool(block));
 }
 
 TEST_F(Setting, APoolSizeIsNoLimit) {

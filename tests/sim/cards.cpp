@@ -21,10 +21,17 @@ struct Slot {
   std::array<std::atomic<size_t>, kMaxCards> bytes;
 };
 
+// A sum over the slots is not of one instant, so the peak has a counter of its own.
+struct Tide {
+  std::atomic<size_t> level;
+  std::atomic<size_t> peak;
+};
+
 // The file stays open for good: closing any descriptor of it would drop the process's locks.
 struct Table {
   int file;
   Slot* slots;
+  Tide* tides;  // by card
 };
 
 std::atomic<int> own_slot{-1};
@@ -33,11 +40,12 @@ Table open_table() {
   const std::string& path = settings().state_file;
   const int file = path.empty() ? memfd_create("cudasim-cards", MFD_CLOEXEC)
                                 : open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  constexpr size_t kBytes = kSlots * sizeof(Slot);
+  constexpr size_t kBytes = kSlots * sizeof(Slot) + kMaxCards * sizeof(Tide);
   if (file < 0 || ftruncate(file, kBytes) != 0) die("cannot open the state file", path.c_str());
   void* slots = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (slots == MAP_FAILED) die("cannot map the state file", path.c_str());
-  return {file, static_cast<Slot*>(slots)};
+  auto* first = static_cast<Slot*>(slots);
+  return {file, first, reinterpret_cast<Tide*>(first + kSlots)};
 }
 
 const Table& table() {
@@ -83,6 +91,10 @@ size_t used_bytes(int card) {
   return sum;
 }
 
+size_t own_bytes(int card) { return own_slot < 0 ? 0 : live_bytes(own_slot, card); }
+
+size_t peak_bytes(int card) { return table().tides[card].peak; }
+
 std::vector<CardUser> card_users(int card) {
   std::vector<CardUser> users;
   for (int slot = 0; slot < kSlots; ++slot) {
@@ -104,11 +116,17 @@ void Charge::resize(size_t bytes) {
     own -= more;
     for (int turn = 0; turn < own_slot; ++turn) sched_yield();
   }
+  Tide& tide = table().tides[card_];
+  const size_t level = tide.level += more;
+  for (size_t peak = tide.peak; peak < level && !tide.peak.compare_exchange_weak(peak, level);) {
+  }
   bytes_ = bytes;
 }
 
 void Charge::shrink(size_t bytes) noexcept {
-  if (bytes != bytes_) table().slots[own_slot].bytes[card_] -= bytes_ - bytes;
+  if (bytes == bytes_) return;
+  table().tides[card_].level -= bytes_ - bytes;
+  table().slots[own_slot].bytes[card_] -= bytes_ - bytes;
   bytes_ = bytes;
 }
 

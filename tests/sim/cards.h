@@ -13,6 +13,8 @@ namespace cudasim {
 void join_cards();
 
 size_t used_bytes(int card);
+size_t own_bytes(int card);
+size_t peak_bytes(int card);
 
 struct CardUser {
   int pid;

@@ -8,8 +8,10 @@
 //   CUDASIM_DRIVER_VERSION=12020  an older driver (default 13000)
 //   CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
 //   CUDASIM_MPS=1                 the process is an MPS client
-//   CUDASIM_CONTEXT_BYTES=64M     what a context costs
+//   CUDASIM_CONTEXT_BYTES=64M     what a context costs; a card has an SM for each 4 MiB of it, and at least 8
 //   CUDASIM_QUERY_PROGRESS=8      the n-th query of a pending event or stream runs its work; 0 means never
+//   CUDASIM_NVML_PID_OFFSET=1     NVML adds this to each pid, as if it saw another namespace's
+//   CUDASIM_NVML_NO_FIGURES=1     NVML lists processes without their memory
 //
 // Card i has the UUID GPU-51d0000i-0000-4000-8000-00000000000i, with i as one hexadecimal digit.
 //
@@ -63,6 +65,12 @@ struct CudasimLive {
   size_t handle_bytes;   // the size of `handles`
 };
 struct CudasimLive cudasim_live(void);
+
+// What a card, by its physical index, really holds: for this process, and for all. These need no cuInit.
+size_t cudasim_process_bytes(int card);
+size_t cudasim_card_bytes(int card);
+// The most that it has held at any instant. Exact only as long as no process has ended with memory on it.
+size_t cudasim_card_peak(int card);
 
 // 1 if cuMemMap put memory behind the address.
 int cudasim_is_vmm(CUdeviceptr address);

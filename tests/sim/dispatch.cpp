@@ -77,7 +77,9 @@ void api::init(unsigned flags) {
   const std::vector<int> cards = visible_cards();
   require(!cards.empty(), CUDA_ERROR_NO_DEVICE);
   join_cards();
-  for (const int card : cards) driver().devices.push_back(std::make_unique<Device>(card));
+  auto& devices = driver().devices;
+  for (const int card : cards)
+    devices.push_back(std::make_unique<Device>(static_cast<CUdevice>(devices.size()), card));
   pthread_atfork(nullptr, nullptr, [] { gate |= kForked; });
   std::atexit(shut_down);
   gate |= kInitialised;

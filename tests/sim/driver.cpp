@@ -13,6 +13,14 @@ void drop_owned(Objects<T>& objects, const Context& context) {
 
 }  // namespace
 
+Device::Device(CUdevice ordinal, int physical_card)
+    : card(physical_card),
+      default_pool(std::make_shared<AsyncPool>(ordinal, card)),
+      current_pool(default_pool),
+      graph_memory(std::make_shared<AsyncPool>(ordinal, card)) {
+  add<CUmemoryPool>(driver().pools, default_pool);
+}
+
 Resource::Resource(Context& owner, size_t bytes)
     : context(&owner), charge(device_of(owner.device).card, bytes) {}
 
@@ -96,7 +104,8 @@ void deactivate(Context& context) {
   context.peers.clear();
   context.imports.clear();
   context.overhead.reset();
-  device_of(context.device).pool.trim(0);
+  device_of(context.device).default_pool->trim(0);
+  device_of(context.device).graph_memory->trim(0);
 }
 
 void set_stack_size(Context& context, size_t bytes) {

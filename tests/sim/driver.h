@@ -34,14 +34,16 @@ struct Context {
 };
 
 struct Device {
-  explicit Device(int physical_card) : card(physical_card), pool(physical_card) {}
+  Device(CUdevice ordinal, int physical_card);
 
   int card;
   Context* primary = nullptr;
   int primary_references = 0;
   // An illegal access spoils all of the process's contexts on the device, and a reset does not cure it.
   CUresult sticky_error = CUDA_SUCCESS;
-  AsyncPool pool;
+  std::shared_ptr<AsyncPool> default_pool;
+  std::shared_ptr<AsyncPool> current_pool;
+  std::shared_ptr<AsyncPool> graph_memory;
 };
 
 // An array or a module: takes memory, but has no address.
@@ -79,6 +81,8 @@ struct Driver {
   Objects<Event> events;
   Objects<Graph> graphs;
   Objects<Graph> executable_graphs;
+  Objects<MemoryNode> nodes;
+  Objects<AsyncPool> pools;
   Objects<Resource> arrays;
   Objects<Resource> modules;
   std::vector<std::shared_ptr<Capture>> captures;

@@ -71,11 +71,16 @@
   X(cuArrayCreate, _v2, 3020, 2, array_create) \
   X(cuArray3DCreate, _v2, 3020, 2, array_3d_create) \
   X(cuArrayDestroy, , 2000, 1, array_destroy) \
+  X(cuMipmappedArrayCreate, , 5000, 3, mipmap_create) \
+  X(cuMipmappedArrayDestroy, , 5000, 1, mipmap_destroy) \
   S(cuMemAllocAsync, , 11020, 3, mem_alloc_async, _ptsz) \
   S(cuMemAllocFromPoolAsync, , 11020, 4, mem_alloc_from_pool, _ptsz) \
   S(cuMemFreeAsync, , 11020, 2, mem_free_async, _ptsz) \
-  X(cuDeviceGetDefaultMemPool, , 11020, 2, device_get_pool) \
+  X(cuDeviceGetDefaultMemPool, , 11020, 2, device_get_default_pool) \
   X(cuDeviceGetMemPool, , 11020, 2, device_get_pool) \
+  X(cuDeviceSetMemPool, , 11020, 2, device_set_pool) \
+  X(cuMemPoolCreate, , 11020, 2, pool_create) \
+  X(cuMemPoolDestroy, , 11020, 1, pool_destroy) \
   X(cuMemPoolTrimTo, , 11020, 2, pool_trim) \
   X(cuMemPoolSetAttribute, , 11020, 3, pool_set_attribute) \
   X(cuMemPoolGetAttribute, , 11020, 3, pool_get_attribute) \
@@ -154,6 +159,14 @@
   X(cuGraphDestroy, , 10000, 1, graph_destroy) \
   X(cuGraphInstantiateWithFlags, , 11040, 3, graph_instantiate) \
   X(cuGraphExecDestroy, , 10000, 1, graph_exec_destroy) \
+  X(cuGraphGetNodes, , 10000, 3, graph_get_nodes) \
+  X(cuGraphNodeGetType, , 10000, 2, node_get_type) \
+  X(cuGraphAddMemAllocNode, , 11040, 5, graph_add_allocation) \
+  X(cuGraphAddMemFreeNode, , 11040, 5, graph_add_free) \
+  X(cuGraphMemAllocNodeGetParams, , 11040, 2, node_get_allocation) \
+  X(cuDeviceGetGraphMemAttribute, , 11040, 3, graph_memory_attribute) \
+  X(cuDeviceGraphMemTrim, , 11040, 1, graph_memory_trim) \
+  S(cuGraphUpload, , 11010, 2, graph_upload, _ptsz) \
   S(cuGraphLaunch, , 10000, 2, graph_launch, _ptsz) \
   X(cuModuleLoadData, , 2000, 2, module_load) \
   X(cuModuleUnload, , 2000, 1, module_unload) \

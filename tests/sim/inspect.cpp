@@ -34,3 +34,9 @@ int cudasim_is_vmm(CUdeviceptr address) {
   const Region* region = cudasim::region_at(address);
   return region != nullptr && region->kind == Region::kMapping ? 1 : 0;
 }
+
+size_t cudasim_process_bytes(int card) { return cudasim::own_bytes(card); }
+
+size_t cudasim_card_bytes(int card) { return cudasim::used_bytes(card); }
+
+size_t cudasim_card_peak(int card) { return cudasim::peak_bytes(card); }

@@ -44,6 +44,22 @@ struct Extent {
   std::optional<RangeAllocator> slab;
 };
 
+// A stream-ordered pool, or a device's graph memory. It only keeps the accounts: each block has memory of its
+// own.
+struct AsyncPool {
+  AsyncPool(CUdevice owner, int card) : device(owner), reserved(card) {}
+
+  // Refuses if the card lacks room.
+  void make_room(size_t bytes);
+  void trim(size_t keep);
+
+  CUdevice device;
+  Charge reserved;
+  size_t used = 0;
+  size_t freeing = 0;  // can be used again, but not trimmed before the stream has come to the free
+  size_t release_threshold = 0;
+};
+
 // A block at its requested size, or a mapped handle.
 struct Region {
   enum Kind { kNative, kImported, kPooled, kManaged, kPinned, kMapping };
@@ -59,6 +75,8 @@ struct Region {
   int opened = 0;                           // of a kImported
   bool freeing = false;
   bool graph_owned = false;
+  bool launched = false;            // a graph's block counts as used from a launch until its free
+  std::shared_ptr<AsyncPool> pool;  // of a kPooled; a destroyed pool lives on in its blocks
   Markers copies;  // by other contexts: a free waits for these, but not for their kernels or memsets
 };
 
@@ -67,20 +85,13 @@ struct Handle {
   int references = 0;
 };
 
-// A device's default pool. It only keeps the accounts: each block has memory of its own.
-struct AsyncPool {
-  explicit AsyncPool(int card) : reserved(card) {}
-
-  void trim(size_t keep);
-
-  Charge reserved;
-  size_t used = 0;
-  size_t release_threshold = 0;
-};
-
 inline constexpr size_t kSmallAlignment = 512;
 
 Region& add_region(Region region);
+// A kPooled region, which is not yet on the pool's accounts.
+Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes);
+// What a free does at once. The region itself stays.
+void return_to_pool(Region& region);
 // Does nothing if the region at the address is by now another one.
 void remove_region(CUdeviceptr address, uint64_t buffer_id);
 // These three return null where there is none.

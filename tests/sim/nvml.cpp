@@ -34,8 +34,11 @@ nvmlReturn_t list_processes(nvmlDevice_t device, bool mps_clients, unsigned* cou
     *count = card.mps == mps_clients ? card.user_count : 0;
     if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
     if (*count != 0 && list == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
-    for (unsigned i = 0; i < *count; ++i)
-      list[i] = {card.users[i].pid, card.users[i].bytes, kNoInstance, kNoInstance};
+    for (unsigned i = 0; i < *count; ++i) {
+      const size_t bytes =
+          card.has_figures ? card.users[i].bytes : static_cast<size_t>(NVML_VALUE_NOT_AVAILABLE);
+      list[i] = {card.users[i].pid, bytes, kNoInstance, kNoInstance};
+    }
     return NVML_SUCCESS;
   });
 }
@@ -79,6 +82,13 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
     if (std::strcmp(card.uuid.data(), uuid) == 0) return nvmlDeviceGetHandleByIndex_v2(index, device);
   }
   return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
+  return with_card(device, index, [&](const CudasimCard&) {
+    *index = reinterpret_cast<char*>(device) - handles.data();
+    return NVML_SUCCESS;
+  });
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {

@@ -6,10 +6,12 @@
 unsigned cudasim_card_count() { return cudasim::settings().card_bytes.size(); }
 
 void cudasim_describe_card(unsigned index, CudasimCard* card) {
-  *card = {.total_bytes = cudasim::settings().card_bytes[index], .mps = cudasim::settings().mps};
+  const cudasim::Settings& settings = cudasim::settings();
+  *card = {
+      .total_bytes = settings.card_bytes[index], .mps = settings.mps, .has_figures = settings.nvml_figures};
   cudasim::card_uuid_text(static_cast<int>(index)).copy(card->uuid.data(), card->uuid.size() - 1);
   for (const auto& [pid, bytes] : cudasim::card_users(static_cast<int>(index))) {
-    card->users.at(card->user_count++) = {static_cast<unsigned>(pid), bytes};
+    card->users.at(card->user_count++) = {static_cast<unsigned>(pid + settings.nvml_pid_offset), bytes};
     card->used_bytes += bytes;
   }
 }

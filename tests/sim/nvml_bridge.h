@@ -15,6 +15,7 @@ struct CudasimCard {
   size_t total_bytes;
   size_t used_bytes;
   bool mps;
+  bool has_figures;
   unsigned user_count;
   std::array<User, 128> users;
 };

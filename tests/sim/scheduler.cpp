@@ -121,8 +121,9 @@ void wait_for(const Markers& markers) {
 
 void synchronize(const Context& context, const Markers& markers) {
   wait_for(markers);
-  AsyncPool& pool = device_of(context.device).pool;
-  pool.trim(pool.release_threshold);
+  for (const auto& [handle, pool] : driver().pools) {
+    if (pool->device == context.device) pool->trim(pool->release_threshold);
+  }
   refuse_if_spoilt(context);
 }
 

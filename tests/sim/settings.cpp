@@ -42,6 +42,8 @@ Settings read_settings() {
   Settings read{.state_file = variable("CUDASIM_STATE", ""),
                 .context_bytes = number("CUDASIM_CONTEXT_BYTES", "64M"),
                 .query_progress = number("CUDASIM_QUERY_PROGRESS", "8"),
+                .nvml_pid_offset = number("CUDASIM_NVML_PID_OFFSET", "0"),
+                .nvml_figures = number("CUDASIM_NVML_NO_FIGURES", "0") == 0,
                 .vmm = number("CUDASIM_NO_VMM", "0") == 0,
                 .peers = number("CUDASIM_NO_PEER", "0") == 0,
                 .rdma = number("CUDASIM_NO_RDMA", "0") == 0,

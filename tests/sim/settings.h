@@ -20,6 +20,8 @@ struct Settings {
   std::string state_file;
   size_t context_bytes;
   size_t query_progress;
+  size_t nvml_pid_offset;
+  bool nvml_figures;
   bool vmm;
   bool peers;
   bool rdma;

@@ -25,10 +25,20 @@ struct Marker {
 };
 using Markers = std::vector<Marker>;
 
-// A graph runs its work in the order of capture.
+struct MemoryNode {
+  CUgraphNodeType type;  // an allocation or a free
+  CUdeviceptr address;
+};
+
+// A graph runs its work in the order of capture. Only allocations and frees are nodes.
 struct Graph {
   std::vector<Work> work;
+  std::vector<std::shared_ptr<MemoryNode>> nodes;
 };
+
+// These add a node.
+MemoryNode& allocate_in_graph(Graph& graph, CUdevice device, size_t bytes);
+MemoryNode& free_in_graph(Graph& graph, CUdeviceptr address);
 
 struct Capture {
   CUstreamCaptureMode mode;

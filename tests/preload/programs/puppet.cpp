@@ -10,7 +10,7 @@
 #include <iostream>
 #include <sstream>
 
-#include "tests/preload/support/calls.h"
+#include "tests/preload/support/hoard.h"
 
 namespace hbmshim::test {
 namespace {
@@ -59,7 +59,31 @@ CUdeviceptr open_handle(const Numbers& numbers) {
   return block;
 }
 
+Hoard& hoard() {
+  static Hoard kept;
+  return kept;
+}
+
+Numbers exhaust(uint64_t route) {
+  const Hoard::Reach reach = hoard().exhaust(static_cast<Route>(route));
+  return {reach.last, reach.most, reach.useful};
+}
+
+Numbers card_size() {
+  CUdevice device = 0;
+  size_t total = 0;
+  size_t free = 0;
+  size_t device_total = 0;
+  MUST(cuCtxGetDevice(&device));
+  MUST(cuMemGetInfo(&free, &total));
+  MUST(cuDeviceTotalMem(&device_total, device));
+  return {total, device_total, free};
+}
+
 Numbers obey(const std::string& command, const Numbers& n) {
+  if (command == "exhaust") return exhaust(n.at(0));
+  if (command == "card_size") return card_size();
+  if (command == "held") return {cudasim_process_bytes(n.empty() ? 0 : static_cast<int>(n[0]))};
   if (command == "allocate") return {allocate(n.at(0))};
   if (command == "has_stamp") return {has_stamp(n.at(0), n.at(1), n.at(2))};
   if (command == "export") return export_block(n.at(0));
@@ -76,6 +100,8 @@ Numbers obey(const std::string& command, const Numbers& n) {
     use_device(n.empty() ? 0 : static_cast<CUdevice>(n[0]));
   } else if (command == "free") {
     MUST(cuMemFree(n.at(0)));
+  } else if (command == "release") {
+    hoard().release();
   } else if (command == "stamp") {
     stamp(n.at(0), n.at(1), n.at(2));
   } else if (command == "close") {

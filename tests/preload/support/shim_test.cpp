@@ -147,6 +147,9 @@ std::vector<std::string> lines_of(const std::string& text) {
 
 Puppet::Puppet(const Settings& settings) : ChildProcess({PUPPET}, settings) {}
 
+Puppet::Puppet(std::vector<std::string> launcher, const Settings& settings)
+    : ChildProcess((launcher.emplace_back(PUPPET), launcher), settings) {}
+
 uint64_t Puppet::run(const std::string& command, const Numbers& arguments) {
   must(attempt(command, arguments), ("the puppet's " + command).c_str());
   return reply_.empty() ? 0 : reply_[0];

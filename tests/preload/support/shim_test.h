@@ -78,6 +78,8 @@ class Puppet : public ChildProcess {
   using Numbers = std::vector<uint64_t>;
 
   explicit Puppet(const Settings& settings = {});
+  // Started by a launcher, to which the puppet's path is the last argument.
+  Puppet(std::vector<std::string> launcher, const Settings& settings);
 
   // The command must succeed. Returns the first number of the reply, if it has one.
   uint64_t run(const std::string& command, const Numbers& arguments = {});

@@ -1,5 +1,6 @@
 // cuMemAlloc and its relatives: pitched, managed and pinned memory, and arrays.
 #include <algorithm>
+#include <bit>
 
 #include "tests/sim/api.h"
 #include "tests/sim/driver.h"
@@ -79,6 +80,24 @@ size_t element_bytes(CUarray_format format) {
   }
 }
 
+// Each level is made of whole tiles.
+std::shared_ptr<Resource> new_array(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels) {
+  constexpr size_t kLongestSide = 131072;
+  Context& context = allocating_context();
+  require(shape.Width != 0 && shape.NumChannels - 1 < 4);
+  require(std::max({shape.Width, shape.Height, shape.Depth}) <= kLongestSide);
+  size_t bytes = 0;
+  for (unsigned level = 0; level < std::clamp(levels, 1U, 18U); ++level) {
+    const auto side = [&](size_t full) { return std::max<size_t>(full >> level, 1); };
+    const auto tiled = [&](size_t full, size_t tile) {
+      return round_up(side(full), std::min(tile, std::bit_ceil(side(full))));
+    };
+    const size_t row = round_up(side(shape.Width) * element_bytes(shape.Format) * shape.NumChannels, 64);
+    bytes += row * tiled(shape.Height, shape.Depth == 0 ? 128 : 8) * tiled(shape.Depth, 16);
+  }
+  return std::make_shared<Resource>(context, round_up(bytes, kPage));
+}
+
 }  // namespace
 
 void api::mem_alloc(CUdeviceptr* address, size_t bytes) {
@@ -114,8 +133,9 @@ void api::mem_free(CUdeviceptr address) {
   require(region != nullptr);
   if (region->kind == Region::kPooled) {
     require(!region->freeing);
-    device_of(region->device).pool.used -= region->size;
-    return remove_region(address, region->buffer_id);
+    return_to_pool(*region);
+    if (!region->graph_owned) remove_region(address, region->buffer_id);
+    return;
   }
   require(region->kind == Region::kNative || region->kind == Region::kManaged);
   wait_and_free(*region);
@@ -165,16 +185,16 @@ void api::array_create(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
 }
 
 void api::array_3d_create(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
-  constexpr size_t kLongestSide = 131072;
-  Context& context = allocating_context();
-  require(array != nullptr && required(shape).Width != 0 && shape->NumChannels - 1 < 4);
-  size_t bytes = element_bytes(shape->Format) * shape->NumChannels;
-  for (const size_t side : {shape->Width, shape->Height, shape->Depth}) {
-    require(side <= kLongestSide);
-    bytes *= std::max<size_t>(side, 1);
-  }
-  *array = add<CUarray>(driver().arrays, std::make_shared<Resource>(context, round_up(bytes, kPage)));
+  require(array != nullptr);
+  *array = add<CUarray>(driver().arrays, new_array(required(shape), 1));
 }
+
+void api::mipmap_create(CUmipmappedArray* mipmap, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
+  require(mipmap != nullptr);
+  *mipmap = add<CUmipmappedArray>(driver().arrays, new_array(required(shape), levels));
+}
+
+void api::mipmap_destroy(CUmipmappedArray mipmap) { array_destroy(reinterpret_cast<CUarray>(mipmap)); }
 
 void api::array_destroy(CUarray array) {
   require(driver().arrays.erase(array) != 0, CUDA_ERROR_INVALID_HANDLE);

@@ -1,5 +1,6 @@
-// Stream-ordered allocation from each device's default pool.
+// Stream-ordered allocation, and its pools.
 #include <algorithm>
+#include <utility>
 
 #include "tests/sim/api.h"
 #include "tests/sim/driver.h"
@@ -9,43 +10,54 @@ namespace {
 
 constexpr size_t kPoolStep = 32 * kMiB;
 
-CUdevice device_of_pool(CUmemoryPool pool) {
-  for (const auto& device : driver().devices) {
-    if (static_cast<void*>(&device->pool) == pool) return device_for_card(device->card);
-  }
-  refuse(CUDA_ERROR_INVALID_VALUE);
+std::shared_ptr<AsyncPool> pool_of(CUmemoryPool handle) {
+  return find(driver().pools, handle, CUDA_ERROR_INVALID_VALUE);
 }
 
-CUdeviceptr allocate(CUdevice device, size_t bytes, const Stream& stream) {
+CUdeviceptr allocate(const std::shared_ptr<AsyncPool>& pool, size_t bytes, const Stream& stream) {
   if (!stream.capture) check_unsafe_call();
   if (bytes == 0) return 0;
   require(bytes <= kDeviceAddressBytes, CUDA_ERROR_OUT_OF_MEMORY);
-  AsyncPool& pool = device_of(device).pool;
-  pool.reserved.resize(std::max(pool.reserved.bytes(), round_up(pool.used + bytes, kPoolStep)));
-  const auto extent =
-      std::make_shared<Extent>(Physical::create({round_up(bytes, kPage), device_of(device).card}, 0));
-  pool.used += bytes;
-  Region& region = add_region({Region::kPooled, extent->address, bytes, extent, device, nullptr});
-  region.graph_owned = stream.capture != nullptr;
-  return region.address;
+  if (stream.capture) return allocate_in_graph(*stream.capture->graph, pool->device, bytes).address;
+  pool->make_room(bytes);
+  const CUdeviceptr address = add_pooled_region(pool, bytes).address;
+  pool->used += bytes;
+  return address;
 }
 
 }  // namespace
 
+void AsyncPool::make_room(size_t bytes) {
+  reserved.resize(std::max(reserved.bytes(), round_up(used + bytes, kPoolStep)));
+}
+
 void AsyncPool::trim(size_t keep) {
-  reserved.resize(std::max(round_up(used, kPoolStep), round_up(std::min(keep, reserved.bytes()), kPoolStep)));
+  reserved.resize(round_up(std::min(std::max(used + freeing, keep), reserved.bytes()), kPoolStep));
+}
+
+Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes) {
+  const auto extent =
+      std::make_shared<Extent>(Physical::create({round_up(bytes, kPage), device_of(pool->device).card}, 0));
+  Region& region = add_region({Region::kPooled, extent->address, bytes, extent, pool->device, nullptr});
+  region.pool = pool;
+  return region;
+}
+
+void return_to_pool(Region& region) {
+  require(!region.graph_owned || std::exchange(region.launched, false));
+  region.pool->used -= region.size;
 }
 
 void api::mem_alloc_async(CUdeviceptr* address, size_t bytes, CUstream handle) {
   const auto stream = stream_of(handle);
   require(address != nullptr);
-  *address = allocate(stream->context->device, bytes, *stream);
+  *address = allocate(device_of(stream->context->device).current_pool, bytes, *stream);
 }
 
 void api::mem_alloc_from_pool(CUdeviceptr* address, size_t bytes, CUmemoryPool pool, CUstream handle) {
   const auto stream = stream_of(handle);
   require(address != nullptr);
-  *address = allocate(device_of_pool(pool), bytes, *stream);
+  *address = allocate(pool_of(pool), bytes, *stream);
 }
 
 void api::mem_free_async(CUdeviceptr address, CUstream handle) {
@@ -56,29 +68,62 @@ void api::mem_free_async(CUdeviceptr address, CUstream handle) {
   // The driver accepts a second free of a block whose first is pending, and then hangs.
   require(region != nullptr && !region->freeing);
   require(region->kind == Region::kNative || region->kind == Region::kPooled);
+  if (stream->capture) {
+    free_in_graph(*stream->capture->graph, address);
+    return;
+  }
   // A graph's block stays, as each launch uses it again.
-  if (stream->capture) return require(region->graph_owned);
-  submit(*stream, [address, buffer_id = region->buffer_id](Context&) {
-    remove_region(address, buffer_id);
-    return true;
-  });
+  if (region->graph_owned) return return_to_pool(*region);
+  submit(*stream,
+         [address, buffer_id = region->buffer_id, pool = region->pool, size = region->size](Context&) {
+           if (pool) pool->freeing -= size;
+           remove_region(address, buffer_id);
+           return true;
+         });
   region->freeing = true;
-  if (region->kind == Region::kPooled) device_of(region->device).pool.used -= region->size;
+  if (!region->pool) return;
+  return_to_pool(*region);
+  region->pool->freeing += region->size;
+}
+
+void api::device_get_default_pool(CUmemoryPool* pool, CUdevice device) {
+  required(pool) = reinterpret_cast<CUmemoryPool>(device_of(device).default_pool.get());
 }
 
 void api::device_get_pool(CUmemoryPool* pool, CUdevice device) {
-  required(pool) = reinterpret_cast<CUmemoryPool>(&device_of(device).pool);
+  required(pool) = reinterpret_cast<CUmemoryPool>(device_of(device).current_pool.get());
 }
 
-void api::pool_trim(CUmemoryPool pool, size_t keep) { device_of(device_of_pool(pool)).pool.trim(keep); }
+void api::device_set_pool(CUdevice device, CUmemoryPool pool) {
+  require(pool_of(pool)->device == device);
+  device_of(device).current_pool = pool_of(pool);
+}
+
+void api::pool_create(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  require(pool != nullptr && required(properties).allocType == CU_MEM_ALLOCATION_TYPE_PINNED);
+  require(properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_NOT_SUPPORTED);
+  const CUdevice device = properties->location.id;
+  *pool = add<CUmemoryPool>(driver().pools, std::make_shared<AsyncPool>(device, device_of(device).card));
+}
+
+void api::pool_destroy(CUmemoryPool handle) {
+  const auto pool = pool_of(handle);
+  Device& device = device_of(pool->device);
+  require(pool != device.default_pool);
+  if (device.current_pool == pool) device.current_pool = device.default_pool;
+  pool->trim(0);
+  driver().pools.erase(handle);
+}
+
+void api::pool_trim(CUmemoryPool pool, size_t keep) { pool_of(pool)->trim(keep); }
 
 void api::pool_set_attribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
   require(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CUDA_ERROR_NOT_SUPPORTED);
-  device_of(device_of_pool(pool)).pool.release_threshold = required(static_cast<cuuint64_t*>(value));
+  pool_of(pool)->release_threshold = required(static_cast<cuuint64_t*>(value));
 }
 
 void api::pool_get_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
-  const AsyncPool& pool = device_of(device_of_pool(handle)).pool;
+  const AsyncPool& pool = *pool_of(handle);
   cuuint64_t& result = required(static_cast<cuuint64_t*>(value));
   switch (attribute) {
     case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:

@@ -72,7 +72,7 @@ void api::begin_capture(CUstream stream, CUstreamCaptureMode mode) {
 
 void api::begin_capture_to_graph(CUstream stream, CUgraph graph, const CUgraphNode* /*dependencies*/,
                                  const CUgraphEdgeData* /*edges*/, size_t count, CUstreamCaptureMode mode) {
-  require(count == 0);  // No call here hands out a node.
+  require(count == 0);
   begin(stream, mode, find(driver().graphs, graph, CUDA_ERROR_INVALID_VALUE));
 }
 

@@ -1,4 +1,5 @@
 // Devices and their attributes.
+#include <algorithm>
 #include <cstdio>
 
 #include "tests/sim/api.h"
@@ -27,7 +28,8 @@ int attribute_value(CUdevice_attribute attribute, int card) {
       return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return 9;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:  // a real context takes about 2 KiB for each thread
+      return static_cast<int>(std::max<size_t>(settings().context_bytes / (4 * kMiB), 8));
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
       return 32;

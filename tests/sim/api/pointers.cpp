@@ -81,7 +81,7 @@ uint64_t value_of(CUpointer_attribute attribute, const Region& region, CUdevicep
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
       return current_access(region);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return region.kind == Region::kPooled ? to_address(&device_of(region.device).pool) : 0;
+      return region.graph_owned ? 0 : to_address(region.pool.get());
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
       return region.extent->size;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:

@@ -1,0 +1,245 @@
+// What one process is charged, route by route.
+#include <unistd.h>
+
+#include "tests/preload/support/quota_test.h"
+
+namespace hbmshim::test {
+namespace {
+
+const Variant kNvmlKinds[] = {{"Normal", {}},
+                              {"OtherNamespace", {"CUDASIM_NVML_PID_OFFSET=1"}},
+                              {"NoFigures", {"CUDASIM_NVML_NO_FIGURES=1"}},
+                              {"Missing", {}}};
+
+class QuotaWithNvml : public QuotaWith<Variant> {
+ protected:
+  // One process takes all routes, so each also shows that the one before has left no charge behind.
+  void exhaust_every_route(const std::string& pool) {
+    set(GetParam().settings);
+    if (GetParam().name == std::string("Missing")) set({hiding("libnvidia-ml.so.1")});
+    Puppet job({"HBMSHIM_POOL=" + pool});
+    job.run("start");
+    for (uint64_t route = 0; route <= kRouteCount; ++route) {
+      SCOPED_TRACE(route < kRouteCount ? kRouteNames.at(route) : "all at once");
+      EXPECT_TRUE(is_at_limit(job.run("exhaust", {route})));
+      EXPECT_TRUE(is_at_limit(job.reply().at(1))) << "at the most";
+      EXPECT_GT(job.reply().at(2), kLimit * 3 / 4) << "the program got little of it";
+      job.run("release");
+    }
+    EXPECT_TRUE(is_at_limit(fill(job)));
+  }
+};
+
+TEST_P(QuotaWithNvml, EveryRouteStopsAtTheLimitWithThePoolMappedAhead) { exhaust_every_route("auto"); }
+TEST_P(QuotaWithNvml, EveryRouteStopsAtTheLimitWithThePoolGrowing) { exhaust_every_route("grow"); }
+TEST_P(QuotaWithNvml, EveryRouteStopsAtTheLimitWithThePoolOff) { exhaust_every_route("off"); }
+
+INSTANTIATE_TEST_SUITE_P(, QuotaWithNvml, testing::ValuesIn(kNvmlKinds), kByName);
+
+using QuotaOverhead = QuotaWith<Variant>;
+
+TEST_P(QuotaOverhead, AStackThatOvershootsTakesIdleChunksBackAndEndsAllocation) {
+  set(GetParam().settings);
+  start({"HBMSHIM_POOL=auto"});
+  const Kernels kernels;
+  const CUdeviceptr block = allocate(1200 * kMiB);
+  ASSERT_TRUE(eventually([] { return cudasim_process_bytes(0) > kLimit * 9 / 10; }));
+
+  ASSERT_CU(kernels.big_stack(block));
+  EXPECT_TRUE(eventually([] { return mapped_bytes() < 1300 * kMiB; }));
+  EXPECT_CU_EQ(try_allocate(128 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_FALSE(Hoard().take(kPhysical, 2 * kMiB));
+
+  ASSERT_CU(cuMemFree(block));
+  EXPECT_TRUE(eventually([] { return cudasim_process_bytes(0) <= kLimit; }));
+  EXPECT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+}
+
+TEST_P(QuotaOverhead, FollowsModulesStacksAndContexts) {
+  set(GetParam().settings);
+  start({"HBMSHIM_POOL=off"});
+  ASSERT_TRUE(settles_at(kContext));
+  CUmodule module = nullptr;
+  ASSERT_CU(cuModuleLoadData(&module, "any image"));
+  ASSERT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
+  ASSERT_TRUE(settles_at(kContext + 258 * kMiB));
+  ASSERT_CU(cuModuleUnload(module));
+  ASSERT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1024));
+  ASSERT_TRUE(settles_at(kContext));
+
+  CUcontext second = nullptr;
+  ASSERT_CU(cuCtxCreate(&second, nullptr, 0, 0));
+  ASSERT_TRUE(settles_at(2 * kContext));
+  ASSERT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+  CUcontext third = nullptr;
+  EXPECT_CU_EQ(cuCtxCreate(&third, nullptr, 0, 0), CUDA_ERROR_OUT_OF_MEMORY);
+  ASSERT_CU(cuCtxDestroy(second));
+  EXPECT_TRUE(settles_at(kContext));
+}
+
+INSTANTIATE_TEST_SUITE_P(, QuotaOverhead, testing::ValuesIn(kNvmlKinds, kNvmlKinds + 3), kByName);
+
+TEST_F(Quota, ABlindGaugeDoesNotChargeANeighboursMemoryForGood) {
+  start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});
+  {
+    Puppet neighbour({kWithoutShim});
+    neighbour.run("start");
+    neighbour.run("allocate", {3 * kGiB});
+    EXPECT_EQ(reported_free(), kLimit - kContext);
+
+    cudasim_block("cuModuleLoadData");
+    auto load = on_thread([] { MUST(Kernels().status()); });
+    EXPECT_TRUE(cudasim_wait_until_blocked("cuModuleLoadData", 20'000));
+    neighbour.run("allocate", {kGiB});
+    cudasim_unblock("cuModuleLoadData");
+    load.get();
+  }
+  EXPECT_TRUE(settles_at(kContext + 2 * kMiB));
+}
+
+TEST_F(Quota, RoomComesBackAfterAReset) {
+  start();
+  Hoard hoard;
+  for (const Route route : {kBlocks, kManaged, kFlatArray, kMipmap})
+    ASSERT_TRUE(hoard.take(route, 256 * kMiB));
+  ASSERT_CU(cuDevicePrimaryCtxReset(0));
+  EXPECT_TRUE(settles_at(0));
+  use_device(0);
+  EXPECT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+}
+
+TEST_F(Quota, WhatPoolsAndGraphsKeepIsChargedUntilItIsTrimmed) {
+  start({"HBMSHIM_POOL=off"});
+  CUmemoryPool pool = nullptr;
+  cuuint64_t keep = UINT64_MAX;
+  ASSERT_CU(cuMemPoolCreate(&pool, &kPoolProperties));
+  ASSERT_CU(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep));
+  ASSERT_CU(cuDeviceSetMemPool(0, pool));
+  Hoard hoard;
+  ASSERT_TRUE(hoard.take(kAsync, 512 * kMiB) && hoard.take(kGraphNode, 256 * kMiB));
+  hoard.release();
+  ASSERT_TRUE(settles_at(kContext + 768 * kMiB));
+  ASSERT_CU(cuMemPoolTrimTo(pool, 0));
+  ASSERT_TRUE(settles_at(kContext + 256 * kMiB));
+  ASSERT_CU(cuDeviceGraphMemTrim(0));
+  ASSERT_TRUE(settles_at(kContext));
+
+  ASSERT_TRUE(hoard.take(kAsync, 512 * kMiB));
+  ASSERT_CU(cuMemPoolDestroy(pool));
+  ASSERT_TRUE(settles_at(kContext + 512 * kMiB));
+  hoard.release();
+  EXPECT_TRUE(settles_at(kContext));
+}
+
+TEST_F(Quota, AGraphFitsByReusingWhatItFrees) {
+  start();
+  CUstream stream = new_stream();
+  ASSERT_CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  for (int i = 0; i < 4; ++i) {
+    CUdeviceptr block = 0;
+    ASSERT_CU(cuMemAllocAsync(&block, kGiB, stream));
+    ASSERT_CU(cuMemFreeAsync(block, stream));
+  }
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  ASSERT_CU(cuStreamEndCapture(stream, &graph));
+  ASSERT_CU(cuGraphInstantiate(&executable, graph, 0));
+  EXPECT_CU(cuGraphLaunch(executable, stream));
+  ASSERT_CU(cuStreamSynchronize(stream));
+  // This takes the graph's memory away.
+  EXPECT_CU(try_allocate(1500 * kMiB));
+  EXPECT_CU_EQ(cuGraphLaunch(executable, stream), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_LE(cudasim_process_bytes(0), kLimit);
+}
+
+// A blind gauge cannot make up for a charge that is dropped too early.
+TEST_F(Quota, PhysicalMemoryIsChargedWhileAHandleOrAMappingHoldsIt) {
+  start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});
+  CUmemGenericAllocationHandle handle = 0;
+  CUdeviceptr address = 0;
+  ASSERT_CU(cuMemCreate(&handle, kGiB, &kShareable, 0));
+  ASSERT_CU(cuMemAddressReserve(&address, 2 * kGiB, 0, 0, 0));
+  ASSERT_CU(cuMemMap(address, kGiB, 0, handle, 0));
+  ASSERT_CU(cuMemMap(address + kGiB, kGiB, 0, handle, 0));
+  ASSERT_CU(cuMemRelease(handle));
+  ASSERT_CU(cuMemUnmap(address, kGiB));
+  ASSERT_TRUE(settles_at(kContext + kGiB));
+  ASSERT_CU(cuMemRetainAllocationHandle(&handle, reinterpret_cast<void*>(address + kGiB + 100)));
+  ASSERT_CU(cuMemUnmap(address + kGiB, kGiB));
+  ASSERT_TRUE(settles_at(kContext + kGiB));
+  EXPECT_CU_EQ(try_allocate(kGiB), CUDA_ERROR_OUT_OF_MEMORY);
+  ASSERT_CU(cuMemRelease(handle));
+  EXPECT_TRUE(settles_at(kContext));
+}
+
+TEST_F(Quota, ImportsAreNotCharged) {
+  start({"HBMSHIM_POOL=off"});
+  CUmemGenericAllocationHandle handle = 0;
+  CUmemGenericAllocationHandle imported = 0;
+  int descriptor = -1;
+  ASSERT_CU(cuMemCreate(&handle, 1500 * kMiB, &kShareable, 0));
+  ASSERT_CU(cuMemExportToShareableHandle(&descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+  ASSERT_CU(cuMemImportFromShareableHandle(&imported, reinterpret_cast<void*>(intptr_t{descriptor}),
+                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  close(descriptor);
+  EXPECT_TRUE(settles_at(kContext + 1500 * kMiB));
+
+  for (const char* pool : {"HBMSHIM_POOL=grow", "HBMSHIM_POOL=off"}) {
+    Puppet exporter({pool, "HBMSHIM_GROUP=exporters"});
+    Puppet importer({"HBMSHIM_GROUP=importers"});
+    exporter.run("start");
+    importer.run("start");
+    exporter.run("export", {exporter.run("allocate", {kGiB})});
+    importer.run("open", exporter.reply());
+    EXPECT_TRUE(is_at_limit(fill(importer))) << pool;
+  }
+}
+
+void tour_of_routes() {
+  CUcontext context = nullptr;
+  DESPITE_FAULT(cuInit(0));
+  DESPITE_FAULT(cuDevicePrimaryCtxRetain(&context, 0));
+  DESPITE_FAULT(cuCtxSetCurrent(context));
+  Hoard hoard;
+  for (int route = 0; route < kRouteCount; ++route) {
+    if (!hoard.take(static_cast<Route>(route), 4 * kMiB)) throw std::runtime_error("there was no room");
+  }
+  hoard.release();
+  DESPITE_FAULT(cuDevicePrimaryCtxRelease(0));
+}
+
+using QuotaWhenEachCallFails = QuotaWith<Variant>;
+
+TEST_P(QuotaWhenEachCallFails, NoChargeIsLeftBehind) {
+  constexpr int kAllCallsDone = 3;
+  set(GetParam().settings);
+  unsigned nth = 0;
+  for (int status = 0, failures = 0; status != kAllCallsDone && failures < 10;) {
+    nth += kSanitized ? 13 : 1;
+    status = in_forked_child([&] {
+      cudasim_fail_once(nullptr, nth, CUDA_ERROR_UNKNOWN);
+      tour_of_routes();
+      const char* fault = cudasim_last_fault();
+      cudasim_reset();
+      // An explicit pool outlives the context, with its reserve.
+      if (const size_t left = charged(); left > cudasim_process_bytes(0)) {
+        throw std::runtime_error(std::to_string(left) + " bytes stay charged after " +
+                                 (fault != nullptr ? fault : "no fault"));
+      }
+      return fault != nullptr ? 0 : kAllCallsDone;
+    });
+    if (status == 0 || status == kAllCallsDone) continue;
+    ADD_FAILURE() << "call " << nth << ": status " << status;
+    ++failures;
+  }
+  EXPECT_GT(nth, 100U);
+}
+
+INSTANTIATE_TEST_SUITE_P(, QuotaWhenEachCallFails,
+                         testing::Values(Variant{"Growing", {}},
+                                         Variant{"OffAndBlind",
+                                                 {"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"}}),
+                         kByName);
+
+}  // namespace
+}  // namespace hbmshim::test
