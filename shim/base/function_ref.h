@@ -12,8 +12,9 @@ class FunctionRef;
 template <typename Result, typename... Args>
 class FunctionRef<Result(Args...)> {
  public:
-  template <typename Callable>
-  requires std::is_invocable_r_v<Result, const Callable&, Args...> FunctionRef(const Callable& callable)
+  template <typename Callable,
+            typename = std::enable_if_t<std::is_invocable_r_v<Result, const Callable&, Args...>>>
+  FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor): it stands for the callable
       : callable_(&callable), invoke_([](const void* target, Args... args) -> Result {
           return (*static_cast<const Callable*>(target))(args...);
         }) {}

@@ -33,6 +33,7 @@ class Search {
     const std::uint64_t last_id = device_.pool() != nullptr ? device_.pool()->usage().allocations : 0;
     const std::size_t waiting = device_.waiting_blocks(last_id);
     device_.reap();
+    if (device_.meter() != nullptr) device_.meter()->refresh();  // no refusal on stale books
     if (!use_own_memory() && !trim_reserves() && !ask_neighbours()) wait_for_gpu(last_id, waiting);
     return result_;
   }

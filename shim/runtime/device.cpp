@@ -72,6 +72,7 @@ pool::Pool* Device::open_pool_once() {
     if (granted_[visitor]) chunks->grant(static_cast<CUdevice>(visitor));  // nothing is mapped: cannot fail
   }
   budget_ = pool::Budget::of(setting, chunks->geometry(), free, allowance.room);
+  neighbours();  // a warning about the runtime folder comes with the first allocation
   pool_.store(new pool::Pool(std::move(*chunks), account()), std::memory_order_release);
   settled_ = true;
   lock.unlock();  // starting a thread takes a lock of the loader's

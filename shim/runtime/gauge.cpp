@@ -117,8 +117,11 @@ CUresult Gauge::around(FunctionRef<CUresult()> call) {
   --measuring_calls_;
   last_foreign_.reset();
   if (!after) return result;
+  last_reading_ = *after;
   const std::uint64_t believed = Clock::now() < noisy_until_ ? kBelievedInNoise : quota::kNoLimit;
-  const std::uint64_t overhead = account_.held(Book::kOverhead) + std::min(excess(*after, *before), believed);
+  const std::uint64_t growth = std::min(excess(*after, *before), believed);
+  if (growth > kBelievedInNoise) last_growth_ = growth;
+  const std::uint64_t overhead = account_.held(Book::kOverhead) + growth;
   const std::uint64_t floor = std::min(overhead, context_estimate(device_));
   account_.set(Book::kOverhead,
                std::max(floor, excess(overhead, std::min(excess(*before, *after), believed))));
@@ -135,6 +138,13 @@ void Gauge::survey() {
   if (*reading < overhead && account_.allowance().others == 0) account_.set(Book::kOverhead, *reading);
   const std::uint64_t foreign = excess(*reading, overhead);
   const std::uint64_t last = std::exchange(last_foreign_, foreign).value_or(foreign);
+  // Our overhead does not shrink by itself. If just what we last took for ours goes away, it was a
+  // neighbour's.
+  const std::uint64_t fall = excess(std::exchange(last_reading_, *reading), *reading);
+  if (last_growth_ > 0 && excess(fall, last_growth_) + excess(last_growth_, fall) <= heap::kPage) {
+    account_.set(Book::kOverhead,
+                 std::min(account_.held(Book::kOverhead), excess(overhead, std::exchange(last_growth_, 0))));
+  }
   if (excess(foreign, last) + excess(last, foreign) > kBelievedInNoise)
     noisy_until_ = Clock::now() + kNoiseLasts;
 }

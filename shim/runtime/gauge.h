@@ -54,9 +54,11 @@ class Gauge {
   std::atomic<bool> calibrated_ = false;
   std::atomic<std::int64_t> pid_ = kUnknown;  // in NVML's namespace
 
-  std::mutex mutex_;  // for the next three
+  std::mutex mutex_;  // for the rest
   int measuring_calls_ = 0;
   std::optional<std::uint64_t> last_foreign_;
+  std::uint64_t last_reading_ = 0;
+  std::uint64_t last_growth_ = 0;  // the last large one that around() booked
   Clock::time_point noisy_until_;
 };
 
