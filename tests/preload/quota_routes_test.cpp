@@ -1,4 +1,5 @@
 // What one process is charged, route by route.
+#include <sched.h>
 #include <unistd.h>
 
 #include "tests/preload/support/quota_test.h"
@@ -95,6 +96,19 @@ TEST_F(Quota, ABlindGaugeDoesNotChargeANeighboursMemoryForGood) {
     load.get();
   }
   EXPECT_TRUE(settles_at(kContext + 2 * kMiB));
+}
+
+TEST_F(Quota, ThreadsOnDifferentRoutesStopAtTheLimitTogether) {
+  start({"HBMSHIM_POOL=auto"});
+  std::vector<std::future<void>> threads;
+  for (const Route route : {kBlocks, kAsync, kAsyncPerThread, kGraphNode, kSolidArray, kPhysical}) {
+    threads.push_back(on_thread([route] {
+      for (Hoard hoard; hoard.take(route, 6 * kMiB);) sched_yield();
+    }));
+  }
+  for (auto& thread : threads) thread.get();
+  EXPECT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+  EXPECT_TRUE(eventually([&] { return charged() == cudasim_process_bytes(0); }));
 }
 
 TEST_F(Quota, RoomComesBackAfterAReset) {

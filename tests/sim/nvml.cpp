@@ -2,7 +2,6 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -15,23 +14,27 @@ std::atomic<int> initialisations{0};
 // A device's handle is the address of its element.
 std::array<char, 16> handles;
 
+size_t index_of(nvmlDevice_t device) {
+  return reinterpret_cast<size_t>(device) - reinterpret_cast<size_t>(handles.data());
+}
+
 template <typename Answer>
 nvmlReturn_t with_card(nvmlDevice_t device, const void* result, Answer answer) {
   if (initialisations == 0) return NVML_ERROR_UNINITIALIZED;
-  const size_t index = reinterpret_cast<size_t>(device) - reinterpret_cast<size_t>(handles.data());
+  const size_t index = index_of(device);
   if (index >= cudasim_card_count() || result == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
   CudasimCard card{};
   cudasim_describe_card(index, &card);
-  card.used_bytes = std::min(card.used_bytes, card.total_bytes);
   return answer(card);
 }
 
 // Under MPS the clients are listed apart, and the ordinary list would show only the server.
 nvmlReturn_t list_processes(nvmlDevice_t device, bool mps_clients, unsigned* count, nvmlProcessInfo_t* list) {
-  return with_card(device, count, [&](const CudasimCard& card) {
+  return with_card(device, count, [&](CudasimCard& card) {
     constexpr unsigned kNoInstance = 0xffffffff;
     const unsigned room = *count;
-    *count = card.mps == mps_clients ? card.user_count : 0;
+    if (card.mps == mps_clients) cudasim_add_users(index_of(device), &card);
+    *count = card.user_count;
     if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
     if (*count != 0 && list == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
     for (unsigned i = 0; i < *count; ++i) {
@@ -86,7 +89,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
 
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
   return with_card(device, index, [&](const CudasimCard&) {
-    *index = reinterpret_cast<char*>(device) - handles.data();
+    *index = index_of(device);
     return NVML_SUCCESS;
   });
 }
@@ -101,14 +104,16 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length)
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
-  return with_card(device, memory, [&](const CudasimCard& card) {
+  return with_card(device, memory, [&](CudasimCard& card) {
+    cudasim_add_users(index_of(device), &card);
     *memory = {card.total_bytes, card.total_bytes - card.used_bytes, card.used_bytes};
     return NVML_SUCCESS;
   });
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
-  return with_card(device, memory, [&](const CudasimCard& card) {
+  return with_card(device, memory, [&](CudasimCard& card) {
+    cudasim_add_users(index_of(device), &card);
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     *memory = {memory->version, card.total_bytes, 0, card.total_bytes - card.used_bytes, card.used_bytes};
     return NVML_SUCCESS;

@@ -1,5 +1,7 @@
 #include "tests/sim/nvml_bridge.h"
 
+#include <algorithm>
+
 #include "tests/sim/cards.h"
 #include "tests/sim/settings.h"
 
@@ -10,8 +12,12 @@ void cudasim_describe_card(unsigned index, CudasimCard* card) {
   *card = {
       .total_bytes = settings.card_bytes[index], .mps = settings.mps, .has_figures = settings.nvml_figures};
   cudasim::card_uuid_text(static_cast<int>(index)).copy(card->uuid.data(), card->uuid.size() - 1);
+}
+
+void cudasim_add_users(unsigned index, CudasimCard* card) {
   for (const auto& [pid, bytes] : cudasim::card_users(static_cast<int>(index))) {
-    card->users.at(card->user_count++) = {static_cast<unsigned>(pid + settings.nvml_pid_offset), bytes};
-    card->used_bytes += bytes;
+    card->users.at(card->user_count++) = {static_cast<unsigned>(pid + cudasim::settings().nvml_pid_offset),
+                                          bytes};
+    card->used_bytes = std::min(card->used_bytes + bytes, card->total_bytes);
   }
 }

@@ -21,4 +21,6 @@ struct CudasimCard {
 };
 
 extern "C" unsigned cudasim_card_count();
+// Leaves out the users and their bytes, which cost a system call each.
 extern "C" void cudasim_describe_card(unsigned index, CudasimCard* card);
+extern "C" void cudasim_add_users(unsigned index, CudasimCard* card);

@@ -34,7 +34,7 @@ Hoard::Reach Hoard::exhaust(Route route) {
   const auto next = [&](size_t bytes) {
     const auto now = static_cast<Route>(route == kRouteCount ? turn++ % kRouteCount : unsigned{route});
     const bool granted = take(now, bytes);
-    if (granted) reach.useful += now == kRoundedBlocks ? 2 * kMiB : bytes;
+    if (granted) reach.useful += now == kSmallBlocks ? kMiB : now == kRoundedBlocks ? 2 * kMiB : bytes;
     reach.last = cudasim_process_bytes(0) + managed_;
     reach.most = std::max(reach.most, reach.last);
     return granted;
@@ -51,8 +51,11 @@ void Hoard::take_or_throw(Route route, size_t bytes) {
   size_t pitch = 0;
   switch (route) {
     case kBlocks:
+      DESPITE_FAULT(cuMemAlloc(&block, bytes));
+      return keep_block(block);
+    case kSmallBlocks:
     case kRoundedBlocks:
-      DESPITE_FAULT(cuMemAlloc(&block, route == kBlocks ? bytes : kMiB + 512));
+      DESPITE_FAULT(cuMemAlloc(&block, route == kSmallBlocks ? kMiB : kMiB + 512));
       return keep_block(block);
     case kPitched:
       DESPITE_FAULT(cuMemAllocPitch(&block, &pitch, 520, bytes / 1024, 4));

@@ -16,6 +16,7 @@ void despite_fault(const std::function<CUresult()>& call, const char* text);
 
 enum Route : uint8_t {
   kBlocks,
+  kSmallBlocks,
   kRoundedBlocks,
   kPitched,
   kManaged,
@@ -31,9 +32,9 @@ enum Route : uint8_t {
   kRouteCount
 };
 inline constexpr std::array<const char*, kRouteCount> kRouteNames = {
-    "blocks",     "blocks of 1 MiB + 512 B", "pitched",    "managed",  "async",    "async per thread",
-    "own pool",   "captured graph",          "graph node", "2D array", "3D array", "mipmap",
-    "cuMemCreate"};
+    "blocks",           "blocks of 1 MiB", "blocks of 1 MiB + 512 B", "pitched",    "managed",  "async",
+    "async per thread", "own pool",        "captured graph",          "graph node", "2D array", "3D array",
+    "mipmap",           "cuMemCreate"};
 
 class Hoard {
  public:
