@@ -25,7 +25,7 @@ TEST(HookList, MatchesTheManual) {
     if (!line.starts_with("| `cu")) continue;
     std::istringstream first_cell(line.substr(0, line.find('|', 1)));
     for (std::string part; std::getline(first_cell, part, '`');) {
-      if (part.starts_with("cu")) in_manual.insert(part);
+      if (part.starts_with("cu") || part.starts_with("nvml")) in_manual.insert(part);
     }
   }
   EXPECT_EQ(in_manual, in_table);
