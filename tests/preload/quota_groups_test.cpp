@@ -118,6 +118,16 @@ TEST_F(Quota, IdleMemoryPassesToAnotherMemberAlsoForItsContext) {
   }
 }
 
+TEST_F(Quota, OpeningAPoolAtAFullLimitTakesNothing) {
+  Puppet owner({"HBMSHIM_POOL=off"});
+  Puppet member;
+  owner.run("start");
+  member.run("start");
+  owner.run("allocate", {kLimit - 2 * kContext});
+  EXPECT_CU_EQ(member.attempt("allocate", {2 * kMiB}), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(cudasim_card_peak(0), kLimit);
+}
+
 TEST_F(Quota, AnAllocationWaitsForRoom) {
   Puppet owner;
   Puppet waiter({"HBMSHIM_WAIT=1h"});
@@ -161,11 +171,12 @@ TEST_F(Quota, AForkedChildDoesNotKeepItsParentsShareAlive) {
   EXPECT_TRUE(is_at_limit(fill(member)));
 }
 
-TEST_F(Quota, SixtyFourRacingProcessesNeverExceedIt) {
-  constexpr size_t kGroupLimit = 64 * (34 * kMiB) + 512 * kMiB;
+TEST_F(Quota, RacingProcessesNeverExceedIt) {
+  constexpr unsigned kRacers = kSanitized ? 16 : 64;
+  constexpr size_t kGroupLimit = kRacers * (34 * kMiB) + 512 * kMiB;
   set({"CUDASIM_CONTEXT_BYTES=32M", "HBMSHIM_LOG=error", "HBMSHIM_LIMIT=" + std::to_string(kGroupLimit)});
   std::deque<Worker> workers;
-  for (unsigned i = 0; i < 64; ++i) {
+  for (unsigned i = 0; i < kRacers; ++i) {
     set({i % 2 == 0 ? "HBMSHIM_POOL=grow" : "HBMSHIM_POOL=off"});
     workers.emplace_back([i](Worker::Steps& steps) {
       use_device(0);

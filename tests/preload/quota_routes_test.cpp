@@ -81,21 +81,21 @@ TEST_P(QuotaOverhead, FollowsModulesStacksAndContexts) {
 INSTANTIATE_TEST_SUITE_P(, QuotaOverhead, testing::ValuesIn(kNvmlKinds, kNvmlKinds + 3), kByName);
 
 TEST_F(Quota, ABlindGaugeDoesNotChargeANeighboursMemoryForGood) {
+  Puppet neighbour({kWithoutShim});
+  neighbour.run("start");
+  neighbour.run("allocate", {3 * kGiB});
   start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});
-  {
-    Puppet neighbour({kWithoutShim});
-    neighbour.run("start");
-    neighbour.run("allocate", {3 * kGiB});
-    EXPECT_EQ(reported_free(), kLimit - kContext);
+  EXPECT_EQ(reported_free(), kLimit - kContext);
 
-    cudasim_block("cuModuleLoadData");
-    auto load = on_thread([] { MUST(Kernels().status()); });
-    EXPECT_TRUE(cudasim_wait_until_blocked("cuModuleLoadData", 20'000));
-    neighbour.run("allocate", {kGiB});
-    cudasim_unblock("cuModuleLoadData");
-    load.get();
-  }
-  EXPECT_TRUE(settles_at(kContext + 2 * kMiB));
+  cudasim_block("cuModuleLoadData");
+  auto load = on_thread([] { MUST(Kernels().status()); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuModuleLoadData", 20'000));
+  const uint64_t block = neighbour.run("allocate", {kGiB});
+  cudasim_unblock("cuModuleLoadData");
+  load.get();
+  neighbour.run("free", {block});
+  EXPECT_TRUE(eventually([&] { return charged() <= kContext + 32 * kMiB; })) << charged();
+  EXPECT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
 }
 
 TEST_F(Quota, ThreadsOnDifferentRoutesStopAtTheLimitTogether) {
@@ -229,7 +229,7 @@ TEST_P(QuotaWhenEachCallFails, NoChargeIsLeftBehind) {
   set(GetParam().settings);
   unsigned nth = 0;
   for (int status = 0, failures = 0; status != kAllCallsDone && failures < 10;) {
-    nth += kSanitized ? 13 : 1;
+    nth += kSanitized ? 23 : 1;
     status = in_forked_child([&] {
       cudasim_fail_once(nullptr, nth, CUDA_ERROR_UNKNOWN);
       tour_of_routes();

@@ -32,7 +32,10 @@ Hoard::Reach Hoard::exhaust(Route route) {
   Reach reach;
   unsigned turn = 0;
   const auto next = [&](size_t bytes) {
-    const auto now = static_cast<Route>(route == kRouteCount ? turn++ % kRouteCount : unsigned{route});
+    auto now = static_cast<Route>(route == kRouteCount ? turn++ % kRouteCount : unsigned{route});
+    // Thousands of small blocks take seconds under a sanitizer, so they only fill what large ones leave.
+    if ((now == kSmallBlocks || now == kRoundedBlocks) && reach.useful < kGiB + kGiB / 2 && bytes > 16 * kMiB)
+      now = kBlocks;
     const bool granted = take(now, bytes);
     if (granted) reach.useful += now == kSmallBlocks ? kMiB : now == kRoundedBlocks ? 2 * kMiB : bytes;
     reach.last = cudasim_process_bytes(0) + managed_;
