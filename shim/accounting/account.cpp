@@ -46,7 +46,7 @@ std::optional<Account::Standstill> Account::standstill() const {
   const std::lock_guard lock(mutex_);
   if (open_charges_ > 0) return std::nullopt;
   const auto book = [&](Book which) { return books_[static_cast<std::size_t>(which)]; };
-  return Standstill{generation_, book(Book::kChunks) + book(Book::kFixed) + book(Book::kElastic)};
+  return Standstill{generation_, book(Book::kChunks) + book(Book::kFixed)};
 }
 
 void Account::set_overhead(const Standstill& since, std::uint64_t bytes) {

@@ -47,7 +47,9 @@ class Account {
   // A reading of the driver's own figure says what the overhead is only if the books stood still meanwhile.
   struct Standstill {
     std::uint64_t generation;
-    std::uint64_t explained;  // all that should be on the card, but for the overhead
+    std::uint64_t explained;  // chunks and fixed allocations
+
+    bool operator==(const Standstill&) const = default;
   };
   std::optional<Standstill> standstill() const;
   void set_overhead(const Standstill& since, std::uint64_t bytes);

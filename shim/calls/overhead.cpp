@@ -18,8 +18,10 @@ void book_context_blindly(runtime::Meter& meter, CUcontext handle, std::optional
   const driver::ScopedContext scope(handle);
   const auto after = meter.gauge.unexplained();
   const std::uint64_t overhead = meter.account.held(Book::kOverhead);
-  const std::uint64_t cost = excess(after.value_or(0), before.value_or(excess(overhead, estimate)));
-  if (cost > estimate && cost <= 3 * estimate) meter.account.set(Book::kOverhead, overhead + cost - estimate);
+  const std::uint64_t cost =
+      excess(after.value_or(0), before.value_or(excess(overhead, estimate + heap::kPage)));
+  if (cost > estimate + heap::kPage && cost <= 3 * estimate)
+    meter.account.set(Book::kOverhead, excess(overhead + cost, estimate + heap::kPage));
 }
 
 CUresult charged_context(Runtime& runtime, Device& device, const CUcontext* handle, Native native,
@@ -35,7 +37,13 @@ CUresult charged_context(Runtime& runtime, Device& device, const CUcontext* hand
     charge.add(Book::kOverhead, estimate);
   }
   Context* context = nullptr;
-  runtime.contexts().find(*handle, context);  // which calibrates the gauge
+  // Meeting it calibrates the gauge, and is what lets its end be noticed.
+  if (const CUresult result = runtime.contexts().find(*handle, context); result != CUDA_SUCCESS) {
+    accounting::Charge charge(&meter.account);
+    undo();
+    charge.remove(Book::kOverhead, estimate);
+    return result;
+  }
   if (meter.gauge.is_blind()) book_context_blindly(meter, *handle, before, estimate);
   meter.refresh();
   return keep_or_undo(device, meter.account.held(Book::kOverhead), undo);

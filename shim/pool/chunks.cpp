@@ -30,7 +30,7 @@ std::optional<Chunks> Chunks::reserve(CUdevice device, const heap::Geometry& geo
              result != CUDA_SUCCESS) {
     why_not = std::string("reserving addresses failed with ") + driver::error_name(result);
   } else {
-    chunks.choose_abilities();
+    chunks.choose_abilities(granularity);
     return chunks;
   }
   return std::nullopt;
@@ -38,7 +38,7 @@ std::optional<Chunks> Chunks::reserve(CUdevice device, const heap::Geometry& geo
 
 // cuMemAlloc memory has both abilities wherever the card does. A chunk gets them only by asking, and no
 // device attribute says reliably whether asking works, so it is tried.
-void Chunks::choose_abilities() {
+void Chunks::choose_abilities(std::size_t trial_bytes) {
   const bool rdma = driver::attribute(properties_.location.id,
                                       CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0;
   for (const Abilities wanted : {Abilities{rdma, true}, Abilities{rdma, false}, Abilities{false, false}}) {
@@ -46,7 +46,7 @@ void Chunks::choose_abilities() {
     properties_.allocFlags.gpuDirectRDMACapable = wanted.rdma ? 1 : 0;
     properties_.allocFlags.usage = wanted.decompress ? CU_MEM_CREATE_USAGE_HW_DECOMPRESS : 0;
     CUmemGenericAllocationHandle trial = 0;
-    const CUresult result = driver::cuMemCreate(&trial, geometry_.chunk_bytes, &properties_, 0);
+    const CUresult result = driver::cuMemCreate(&trial, trial_bytes, &properties_, 0);
     if (result == CUDA_SUCCESS) driver::insist(driver::cuMemRelease, trial);
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY) return;
   }

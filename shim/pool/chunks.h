@@ -45,7 +45,7 @@ class Chunks {
  private:
   Chunks() = default;
 
-  void choose_abilities();
+  void choose_abilities(std::size_t trial_bytes);
   CUresult place(CUmemGenericAllocationHandle handle, heap::Slot slot);
   CUmemGenericAllocationHandle vacate(heap::Slot slot);
   CUdeviceptr address_of(heap::Slot slot) const { return base_ + slot * geometry_.chunk_bytes; }

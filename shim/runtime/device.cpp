@@ -32,7 +32,7 @@ void Device::context_met() {
   if (meter_ == nullptr) return;
   // The context may have been made past the hooks.
   const std::uint64_t overhead = meter_->account.held(accounting::Book::kOverhead);
-  if (overhead == 0) meter_->account.set(accounting::Book::kOverhead, Gauge::context_estimate(ordinal_));
+  meter_->account.set(accounting::Book::kOverhead, std::max(overhead, Gauge::context_estimate(ordinal_)));
   meter_->gauge.calibrate();
   if (meter_->gauge.is_blind()) runtime_.note_blind_gauge();
   meter_->refresh();
@@ -58,7 +58,8 @@ pool::Pool* Device::open_pool_once() {
   std::optional<pool::Chunks> chunks;
   if (setting.kind != config::PoolSetting::Kind::kOff) {
     std::string why_not;
-    const accounting::Charge trial_chunk(account());  // is not to be measured as overhead
+    const accounting::Charge trial(account(), heap::kPage);
+    if (!trial) return nullptr;  // the request goes to the driver, and makes room on its way
     chunks =
         pool::Chunks::reserve(ordinal_, pool::geometry_for(setting, card_bytes_, allowance.limit), why_not);
     if (!chunks) log::warn("device %d runs without a pool: %s", ordinal_, why_not.c_str());

@@ -79,19 +79,25 @@ std::int64_t Gauge::find_own_pid() {
   return bytes_of(watch.processes(), getpid()) ? getpid() : kUnknown;
 }
 
+// The driver changes the elastic reserves without any charge, so their book is not trusted here.
+std::optional<accounting::Account::Standstill> Gauge::standstill() const {
+  auto still = account_.standstill();
+  if (still) still->explained += elastic_.reserved();
+  return still;
+}
+
 void Gauge::measure() {
-  const auto still = is_blind() ? std::nullopt : account_.standstill();
+  const auto still = is_blind() ? std::nullopt : standstill();
   const auto bytes = still ? bytes_of(watch_.load()->processes(), pid_) : std::nullopt;
-  // With less than the books say, the driver has just shrunk something, and the books will follow.
-  if (bytes && *bytes >= still->explained) account_.set_overhead(*still, *bytes - still->explained);
+  if (bytes && *bytes >= still->explained && standstill() == still)
+    account_.set_overhead(*still, *bytes - still->explained);
 }
 
 std::optional<std::uint64_t> Gauge::unexplained() {
-  const auto still = account_.standstill();
+  const auto still = standstill();
   const std::uint64_t others = account_.allowance().others;
   const auto used = card_used();
-  const auto still_after = account_.standstill();
-  if (!still || !used || !still_after || still->generation != still_after->generation) return std::nullopt;
+  if (!still || !used || standstill() != still) return std::nullopt;
   return excess(*used, still->explained + others);
 }
 
@@ -135,7 +141,8 @@ void Gauge::survey() {
   const std::uint64_t overhead = account_.held(Book::kOverhead);
   // Other members' claims are in the ledger before they are on the card, so a low reading proves nothing
   // then.
-  if (*reading < overhead && account_.allowance().others == 0) account_.set(Book::kOverhead, *reading);
+  if (*reading < overhead && account_.allowance().others == 0)
+    account_.set(Book::kOverhead, std::max(*reading, context_estimate(device_)));
   const std::uint64_t foreign = excess(*reading, overhead);
   const std::uint64_t last = std::exchange(last_foreign_, foreign).value_or(foreign);
   // Our overhead does not shrink by itself. If just what we last took for ours goes away, it was a

@@ -8,6 +8,7 @@
 #include "shim/accounting/account.h"
 #include "shim/base/function_ref.h"
 #include "shim/driver/process_watch.h"
+#include "shim/runtime/elastic.h"
 
 namespace hbmshim::runtime {
 
@@ -15,8 +16,8 @@ namespace hbmshim::runtime {
 // gauge is blind, and goes by the change in the card's used memory around the calls that add overhead.
 class Gauge {
  public:
-  Gauge(CUdevice device, const CUuuid& uuid, accounting::Account& account)
-      : device_(device), uuid_(uuid), account_(account) {}
+  Gauge(CUdevice device, const CUuuid& uuid, accounting::Account& account, const Elastic& elastic)
+      : device_(device), uuid_(uuid), account_(account), elastic_(elastic) {}
 
   // A little less than a context takes: 1.9 KiB for each thread that the card can hold.
   static std::uint64_t context_estimate(CUdevice device);
@@ -41,6 +42,7 @@ class Gauge {
  private:
   static constexpr std::int64_t kUnknown = -1;
 
+  std::optional<accounting::Account::Standstill> standstill() const;
   std::int64_t find_own_pid();
   std::optional<std::uint64_t> patiently_unexplained();
   std::optional<std::uint64_t> card_used() const;
@@ -48,6 +50,7 @@ class Gauge {
   const CUdevice device_;
   const CUuuid uuid_;
   accounting::Account& account_;
+  const Elastic& elastic_;
 
   std::atomic<bool> opening_ = false;
   std::atomic<const driver::ProcessWatch*> watch_ = nullptr;

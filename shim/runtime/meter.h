@@ -14,7 +14,7 @@ struct Meter {
   Meter(quota::Ledger& ledger, CUdevice device, const CUuuid& uuid)
       : account(ledger, device, [this] { refresh(); }),
         elastic(device),
-        gauge(device, uuid, account),
+        gauge(device, uuid, account, elastic),
         group(ledger.lock_descriptor(), ledger.spare_locks(device)) {}
 
   // Brings up to date the books that the driver changes by itself.
