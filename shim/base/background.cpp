@@ -33,10 +33,10 @@ void park_for_exit() {
 }  // namespace
 
 bool start_background_thread(const char* name, std::function<void()> body) {
-  // Exit handlers run last in, first out. Registering anew with each thread puts ours ahead of every one
-  // that the driver has registered so far.
-  threads_owner = getpid();
-  if (exiting || std::atexit(park_for_exit) != 0) return false;
+  // Exit handlers run last in, first out, so ours runs before those that the driver has registered by now. It
+  // is registered only once, so that the threads still serve the program's later ones.
+  static const bool kParks = (threads_owner = getpid(), std::atexit(park_for_exit) == 0);
+  if (exiting || !kParks) return false;
 
   sigset_t all;
   sigset_t previous;

@@ -10,12 +10,10 @@ bool pool_is_off(const Runtime& runtime) {
   return runtime.settings().pool.kind == config::PoolSetting::Kind::kOff;
 }
 
-// The current context, if the pool may serve this request. During a capture only the driver knows whether
-// the thread may allocate, and it must invalidate the capture if not.
+// The current context, if the pool may serve this request.
 Context* context_for(Runtime& runtime, std::size_t bytes) {
   const auto& native_above = runtime.settings().native_above;
-  if (bytes == 0 || (native_above && bytes > *native_above) || pool_is_off(runtime) ||
-      runtime.captures().any()) {
+  if (bytes == 0 || (native_above && bytes > *native_above) || pool_is_off(runtime)) {
     return nullptr;
   }
   return runtime.contexts().current();
@@ -41,6 +39,19 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   });
 }
 
+// Only the driver knows whether the thread may allocate now, and it must invalidate the capture if not. If
+// all that it lacks is memory, the pool may still have a hole that fits.
+[[gnu::noinline]] CUresult allocate_during_capture(Runtime& runtime, Context& context, std::size_t bytes,
+                                                   const CUdeviceptr* address, CUdeviceptr& block,
+                                                   Native native) {
+  return with_room(runtime, {&context.device(), bytes}, [&] {
+    const CUresult result = charged_block(runtime, address, bytes, native);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+      block = context.device().pool()->map_and_allocate(bytes, &context);
+    return block != 0 ? CUDA_SUCCESS : result;
+  });
+}
+
 [[gnu::noinline]] CUresult clear(Context& context, pool::Pool& pool, CUdeviceptr address, std::size_t bytes) {
   const CUresult result = context.clear(address, bytes);
   if (result == CUDA_SUCCESS) return result;
@@ -54,9 +65,11 @@ CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, s
   pool::Pool* pool = fits ? context->device().open_pool() : nullptr;
   if (pool == nullptr) return forward(runtime, context, address, bytes, native);
 
-  CUdeviceptr block = pool->allocate(bytes, context);
+  const bool capturing = runtime.captures().any();
+  CUdeviceptr block = capturing ? 0 : pool->allocate(bytes, context);
   if (block == 0) {
-    const CUresult result = allocate_after_miss(runtime, *context, bytes, address, block, native);
+    const auto slow_path = capturing ? allocate_during_capture : allocate_after_miss;
+    const CUresult result = slow_path(runtime, *context, bytes, address, block, native);
     if (block == 0) return result;
   }
   if (runtime.settings().zero) HBMSHIM_TRY(clear(*context, *pool, block, bytes));

@@ -63,6 +63,7 @@ CUresult charged_array(Runtime& runtime, const ArrayRequest& request, std::uint6
     return CUDA_SUCCESS;
   };
   HBMSHIM_TRY(meter.measured(create));
+  meter.gauge.measure_patiently();  // tiling can multiply the size of a narrow array
   return keep_or_undo(context->device(), bytes, [&] {
     destroy_array(runtime, handle, [&] {
       return request.array != nullptr ? driver::cuArrayDestroy(*request.array)

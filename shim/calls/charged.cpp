@@ -10,6 +10,9 @@ using accounting::Charge;
 using runtime::Holding;
 using runtime::Holdings;
 
+constexpr auto kDrainPatience = std::chrono::milliseconds(500);
+constexpr auto kDrainPoll = std::chrono::microseconds(100);
+
 CUresult charged_address(Runtime& runtime, const CUdeviceptr* address, Book book, std::uint64_t bytes,
                          Native native) {
   Context* context = nullptr;
@@ -60,6 +63,14 @@ CUresult keep_or_undo(Device& device, std::uint64_t bytes, FunctionRef<void()> u
   device.meter()->refresh();
   accounting::last_refusal() = {&device.meter()->account, bytes};
   return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+void drain_briefly(CUstream stream) {
+  for (const auto deadline = Clock::now() + kDrainPatience; Clock::now() < deadline; sleep_for(kDrainPoll)) {
+    if (driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) continue;
+    driver::cuStreamSynchronize(stream);  // only this lets the driver release what the stream has freed
+    return;
+  }
 }
 
 bool relieve_overdraft(Device& device) {

@@ -29,9 +29,7 @@ CUresult free_with(Runtime& runtime, CUdeviceptr address, NativeAt native, const
   return CUDA_SUCCESS;
 }
 
-}  // namespace
-
-CUresult wait_as_free_does(Runtime& runtime, Context& owner, NativeAt native) {
+CUresult wait_for_owner(Runtime& runtime, Context& owner, NativeAt native) {
   if (const runtime::Captures::Exclusion no_capture(runtime.captures()); no_capture) {
     const CUresult result = owner.synchronize();
     if (result == CUDA_SUCCESS) return result;
@@ -42,6 +40,13 @@ CUresult wait_as_free_does(Runtime& runtime, Context& owner, NativeAt native) {
   }
   // Only the driver can wait for all work but the captured. Its free does, and refuses where it must.
   return owner.free_stand_in(native);
+}
+
+}  // namespace
+
+CUresult wait_as_free_does(Runtime& runtime, Context& owner, NativeAt native) {
+  HBMSHIM_TRY(wait_for_owner(runtime, owner, native));
+  return owner.wait_for_visitors(runtime.captures());
 }
 
 CUresult free(Runtime& runtime, CUdeviceptr address, NativeAt native) {

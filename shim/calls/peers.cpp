@@ -62,7 +62,7 @@ void make_frees_wait(const std::vector<Context*>& owners, Context& user, CUstrea
   // A captured transfer runs whenever its graph is launched.
   const bool noted = status == CU_STREAM_CAPTURE_STATUS_NONE && user.note_transfer(stream) == CUDA_SUCCESS;
   for (Context* owner : owners)
-    owner->add_visitor(user, noted ? Context::Reach::kTransfers : Context::Reach::kAllWork);
+    owner->add_visitor(user, noted ? Context::Reach::kTransfers : Context::Reach::kGraphs);
 }
 
 }  // namespace

@@ -65,7 +65,11 @@ class Search {
     if (bytes_ == 0) return can_help;
     device_.in_any_context([&] {
       pool.resize([&](const pool::Standing& standing) {
-        can_help = bytes_ <= standing.obtainable() + pool.geometry().chunk_bytes;
+        // Not just what is free: the driver can also evict managed pages, and empty its own reserves.
+        const std::uint64_t unmapped = excess(
+            device_.card_bytes(), standing.mapped + runtime::Gauge::context_estimate(device_.ordinal()));
+        can_help =
+            bytes_ <= standing.idle + std::min(std::max(unmapped, standing.free), standing.allowance.room);
         return pool::Resize{};
       });
     });

@@ -32,6 +32,20 @@ Device* device_of(Runtime& runtime, CUmemoryPool& pool, CUstream stream) {
   return nullptr;
 }
 
+// A pool of managed memory has no reserve on a device. Its blocks take nothing until they are touched, so
+// they can be charged after the call.
+CUresult charged_if_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, CUstream stream,
+                            Native native) {
+  HBMSHIM_TRY(native());
+  unsigned managed = 0;
+  driver::cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, *address);
+  if (managed == 0 ||
+      charged_managed(runtime, address, bytes, [] { return CUDA_SUCCESS; }) != CUDA_ERROR_OUT_OF_MEMORY)
+    return CUDA_SUCCESS;
+  driver::cuMemFreeAsync(*address, stream);
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 // A request that the pool's reserve covers claims nothing and leaves the ledger alone. The pool may grow all
 // the same, when that reserve is in pieces or still busy, so what counts is its figure afterwards.
 CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
@@ -54,7 +68,7 @@ CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t b
   return keep_or_undo(device, bytes, [&] {
     const driver::RelaxedCapture relaxed;
     driver::cuMemFreeAsync(*address, stream);
-    driver::cuStreamSynchronize(stream);
+    drain_briefly(stream);
     driver::cuMemPoolTrimTo(pool, 0);
   });
 }
@@ -66,7 +80,10 @@ CUresult allocate_async(Runtime& runtime, const CUdeviceptr* address, std::size_
   // A captured allocation becomes part of a graph, and takes memory when that is launched.
   const bool counted = runtime.is_metered() && address != nullptr && !runtime.captures().includes(stream);
   Device* device = counted ? device_of(runtime, pool, stream) : nullptr;
-  if (device == nullptr) return with_room(runtime, {}, native);
+  if (device == nullptr)
+    return with_room(runtime, {}, [&] {
+      return counted ? charged_if_managed(runtime, address, bytes, stream, native) : native();
+    });
   return with_room(runtime, {device},
                    [&] { return charged_async(*device, address, bytes, pool, stream, native); });
 }
@@ -74,7 +91,9 @@ CUresult allocate_async(Runtime& runtime, const CUdeviceptr* address, std::size_
 CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CUmemPoolProps* properties,
                             Native native) {
   HBMSHIM_TRY(native());
-  if (!runtime.is_metered() || properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) return CUDA_SUCCESS;
+  if (!runtime.is_metered() || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+    return CUDA_SUCCESS;
   if (Device* device = runtime.device(properties->location.id)) device->meter()->elastic.watch(*pool);
   return CUDA_SUCCESS;
 }
@@ -100,10 +119,7 @@ CUresult destroy_memory_pool(Runtime& runtime, CUmemoryPool pool, Native native)
 CUresult trim_reserves(Runtime& runtime, Native native) {
   HBMSHIM_TRY(native());
   if (!runtime.is_metered()) return CUDA_SUCCESS;
-  for (Device& device : runtime.devices()) {
-    device.meter()->elastic.graphs_were_trimmed();
-    device.meter()->refresh();
-  }
+  for (Device& device : runtime.devices()) device.meter()->refresh();
   return CUDA_SUCCESS;
 }
 

@@ -1,5 +1,7 @@
 #include "shim/calls/teardown.h"
 
+#include <algorithm>
+
 namespace hbmshim::calls {
 namespace {
 
@@ -27,6 +29,13 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
   std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
   for (Context* context : contexts) context->begin_closing();
   const CUresult result = native();
+  // Another thread may have met the context, and let go of it, since the list was made.
+  for (Context* context : runtime.contexts().all()) {
+    if (!may_end(*context) || std::find(contexts.begin(), contexts.end(), context) != contexts.end())
+      continue;
+    contexts.push_back(context);
+    context->begin_closing();
+  }
   std::erase_if(contexts, [](Context* context) { return !context->finish_closing(); });
   for (Context* ended : contexts) clean_up_after(runtime, *ended);
   return result;

@@ -35,6 +35,7 @@
   X(cuGraphGetNodes, false)               \
   X(cuGraphMemAllocNodeGetParams, false)  \
   X(cuGraphNodeGetType, false)            \
+  X(cuGraphExecDestroy, false)            \
   X(cuGraphUpload, false)                 \
   X(cuMemAddressFree, true)               \
   X(cuMemAddressReserve, true)            \
@@ -59,6 +60,7 @@
   X(cuStreamCreate, true)                 \
   X(cuStreamGetCtx, true)                 \
   X(cuStreamIsCapturing, true)            \
+  X(cuStreamQuery, true)                  \
   X(cuStreamSynchronize, true)            \
   X(cuStreamWaitEvent, true)              \
   X(cuThreadExchangeStreamCaptureMode, true)

@@ -28,7 +28,7 @@ CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
   const std::lock_guard mapping(mapping_mutex_);
   // Asked first, so that a request that cannot fit does not map the whole card to find that out.
   const Standing now = standing().value_or(Standing{});
-  const std::uint64_t creatable = (now.obtainable() - now.idle) / geometry().chunk_bytes;
+  const std::uint64_t creatable = std::min(now.free, now.allowance.room) / geometry().chunk_bytes;
 
   std::unique_lock lock(heap_lock_);
   std::optional<heap::Growth> growth;

@@ -56,8 +56,8 @@ Resize Sizer::decide(const Standing& standing, const Observation& seen) {
   const std::uint64_t spare = standing.allowance.limit / 50;
   if (standing.allowance.overdraft > 0) return {.give_back = standing.allowance.overdraft + spare};
 
-  // Only cold chunks go back from here on. A program that works close to the limit would otherwise map the
-  // same chunks again after every round.
+  // Beyond the least headroom, only cold chunks go back from here on. A program that works close to the limit
+  // would otherwise map the same chunks again after every round.
   const std::uint64_t chunk = budget_.chunk_bytes;
   const std::uint64_t target =
       budget_.only_while_alone && !seen.alone ? 0 : excess(budget_.target, seen.managed);
@@ -65,7 +65,9 @@ Resize Sizer::decide(const Standing& standing, const Observation& seen) {
   const std::uint64_t eaten = excess(keep_free, standing.free);
   const std::uint64_t above_target = excess(standing.mapped, round_up(target, chunk));
   if (eaten > chunk || above_target > 0) {
-    return {.give_back = std::min(cold, std::max(eaten, above_target)), .hold_off = eaten > chunk};
+    const std::uint64_t urgent = excess(std::min(budget_.headroom, kLeastHeadroom), standing.free);
+    return {.give_back = std::max(urgent, std::min(cold, std::max(eaten, above_target))),
+            .hold_off = eaten > chunk};
   }
 
   const std::uint64_t room = std::min({excess(target, standing.mapped), excess(standing.free, keep_free),

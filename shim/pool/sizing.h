@@ -17,8 +17,6 @@ struct Standing {
   std::uint64_t idle = 0;
   std::uint64_t free = 0;  // on the card, by the driver's own count
   accounting::Allowance allowance;
-
-  std::uint64_t obtainable() const { return idle + std::min(free, allowance.room); }
 };
 
 struct Resize {
@@ -61,6 +59,8 @@ class Sizer {
   static constexpr std::uint64_t kBatchChunks = 8;
   // The first step in giving back to somebody who did not say how much; each further step doubles.
   static constexpr std::uint64_t kFirstStep = 256 * kMiB;
+  // Enough for the driver's calls that allocate a little and have no hook.
+  static constexpr std::uint64_t kLeastHeadroom = 256 * kMiB;
   // A chunk that the pool need not keep goes back once it has been idle for one to two of these.
   static constexpr auto kWindow = std::chrono::milliseconds(500);
 

@@ -10,20 +10,23 @@ namespace hbmshim::runtime {
 namespace {
 
 constexpr auto kPoll = std::chrono::microseconds(50);
+constexpr auto kWaitingPinPatience = std::chrono::seconds(1);
 
 }  // namespace
 
 Context::Context(CUcontext handle, Device& device, CUdeviceptr witness)
     : handle_(handle), device_(device), witness_(witness), witness_id_(driver::buffer_id(witness)) {}
 
-Context::Pin::Pin(Context& context) : context_(context) {
-  ++context.pins_;  // before the check: a closer either sees this pin, or this pin sees the closer
+Context::Pin::Pin(Context& context, Kind kind)
+    : count_(kind == Kind::kBrief ? context.pins_ : context.waiting_pins_) {
+  ++count_;  // before the check: a closer either sees this pin, or this pin sees the closer
   valid_ = context.closing_ == 0;
 }
 
 void Context::begin_closing() {
   ++closing_;
-  while (pins_ > 0) sleep_for(kPoll);
+  const auto deadline = Clock::now() + kWaitingPinPatience;
+  while (pins_ > 0 || (waiting_pins_ > 0 && Clock::now() < deadline)) sleep_for(kPoll);
 }
 
 bool Context::finish_closing() {
@@ -50,7 +53,7 @@ void Context::add_visitor(Context& visitor, Reach reach) {
 void Context::narrow_visitor(const Context& visitor) {
   const std::lock_guard lock(mutex_);
   for (Visitor& known : visitors_) {
-    if (known.context == &visitor) known.reach = Reach::kTransfers;
+    if (known.context == &visitor && known.reach == Reach::kAllWork) known.reach = Reach::kTransfers;
   }
 }
 
@@ -73,9 +76,9 @@ CUresult Context::note_transfer(CUstream stream) {
 }
 
 CUresult Context::synchronize() {
-  HBMSHIM_TRY(wait_for(Reach::kAllWork));
-  if (!has_visitors_) return CUDA_SUCCESS;
-  return for_each_visitor([](Context& visitor, Reach reach) { return visitor.wait_for(reach); });
+  const driver::ScopedContext scope(handle_);
+  HBMSHIM_TRY(scope.status());
+  return driver::cuCtxSynchronize();
 }
 
 CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& block) {
@@ -133,7 +136,7 @@ CUresult Context::for_each_visitor(FunctionRef<CUresult(Context&, Reach)> visit)
   for (const auto& [visitor, reach] : visitors()) {
     // A visitor that is closing may well survive it, so the outcome is awaited.
     for (; !visitor->ended_; sleep_for(kPoll)) {
-      const Pin pin(*visitor);
+      const Pin pin(*visitor, Pin::Kind::kWaiting);
       if (!pin) continue;
       HBMSHIM_TRY(visit(*visitor, reach));
       break;
@@ -142,17 +145,21 @@ CUresult Context::for_each_visitor(FunctionRef<CUresult(Context&, Reach)> visit)
   return CUDA_SUCCESS;
 }
 
-CUresult Context::wait_for(Reach reach) {
-  const driver::ScopedContext scope(handle_);
-  HBMSHIM_TRY(scope.status());
-  if (reach == Reach::kAllWork) return driver::cuCtxSynchronize();
-  CUstream stream = nullptr;
-  HBMSHIM_TRY(own_stream(transfer_stream_, stream));
-  return driver::cuStreamSynchronize(stream);
+CUresult Context::wait_for_each_visitor(Captures& captures) {
+  const driver::RelaxedCapture relaxed;
+  return for_each_visitor([&](Context& visitor, Reach reach) {
+    if (reach == Reach::kTransfers) {
+      CUstream stream = nullptr;
+      HBMSHIM_TRY(visitor.own_stream(visitor.transfer_stream_, stream));
+      return driver::cuStreamSynchronize(stream);
+    }
+    if (const Captures::Exclusion no_capture(captures); no_capture) return visitor.synchronize();
+    return visitor.free_stand_in(driver::cuMemFree_v2);
+  });
 }
 
 CUresult Context::record(Reach reach, CUevent event) {
-  if (reach == Reach::kAllWork) return driver::cuCtxRecordEvent(handle_, event);
+  if (reach != Reach::kTransfers) return driver::cuCtxRecordEvent(handle_, event);
   CUstream stream = nullptr;
   HBMSHIM_TRY(own_stream(transfer_stream_, stream));
   return driver::cuEventRecord(event, stream);

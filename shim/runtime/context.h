@@ -7,6 +7,7 @@
 
 #include "shim/base/function_ref.h"
 #include "shim/driver/cuda.h"
+#include "shim/runtime/captures.h"
 #include "shim/runtime/quarantine.h"
 
 namespace hbmshim::runtime {
@@ -31,16 +32,21 @@ class Context {
   // Keeps the context from ending, for threads that use it without the program's knowledge.
   class Pin {
    public:
-    explicit Pin(Context& context);
+    // A pin that waits for the GPU holds a closer up for a bounded time only: the closer may be the thread
+    // that
+    // would end the kernel, and by then the wait is inside the driver, which looks after it.
+    enum class Kind { kBrief, kWaiting };
+
+    explicit Pin(Context& context, Kind kind = Kind::kBrief);
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
-    ~Pin() { --context_.pins_; }
+    ~Pin() { --count_; }
 
     // False if the context has ended, or may be ending.
     explicit operator bool() const { return valid_; }
 
    private:
-    Context& context_;
+    std::atomic<int>& count_;
     bool valid_;
   };
 
@@ -58,6 +64,7 @@ class Context {
   enum class Reach {
     kTransfers,  // only what was passed to their note_transfer
     kAllWork,
+    kGraphs,  // all work, and for good: a graph with such a transfer can be launched at any time
   };
   struct Visitor {
     Context* context;
@@ -72,10 +79,15 @@ class Context {
   // The work now in `stream`, one of this context's, touches the memory of another context.
   CUresult note_transfer(CUstream stream);
 
+  // Waits for the work of the visitors, without harming any capture.
+  CUresult wait_for_visitors(Captures& captures) {
+    return has_visitors_ ? wait_for_each_visitor(captures) : CUDA_SUCCESS;
+  }
+
   // These two destroy any stream capture in the contexts concerned: see Captures::Exclusion.
-  // Waits for the work of this context and its visitors.
+  // Waits for the work of this context alone.
   CUresult synchronize();
-  // Holds a retired block back until that work, as it stands now, is done.
+  // Holds a retired block back until the work of this context and its visitors, as it stands now, is done.
   CUresult release_after_all_work(pool::Pool& pool, const heap::Block& block);
 
   // Holds a retired block back until the work now in `stream`, of any context, is done.
@@ -89,7 +101,7 @@ class Context {
 
  private:
   CUresult for_each_visitor(FunctionRef<CUresult(Context&, Reach)> visit);
-  CUresult wait_for(Reach reach);
+  CUresult wait_for_each_visitor(Captures& captures);
   CUresult record(Reach reach, CUevent event);
   CUresult make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event);
   CUresult own_stream(CUstream& slot, CUstream& stream);
@@ -100,6 +112,7 @@ class Context {
   const unsigned long long witness_id_;
 
   std::atomic<int> pins_ = 0;
+  std::atomic<int> waiting_pins_ = 0;
   std::atomic<int> closing_ = 0;  // stays above 0 once the context has ended
   std::atomic<bool> ended_ = false;
   std::atomic<bool> faulted_ = false;

@@ -59,8 +59,8 @@ bool Elastic::trim() {
   const driver::RelaxedCapture relaxed;
   const std::lock_guard lock(mutex_);
   for (CUmemoryPool pool : pools_) driver::cuMemPoolTrimTo(pool, 0);
-  if (has_graphs_) driver::cuDeviceGraphMemTrim(device_);
-  graphs_were_trimmed();
+  const std::unique_lock unused(graph_memory_, std::try_to_lock);
+  if (has_graphs_ && unused) driver::cuDeviceGraphMemTrim(device_);
   return true;
 }
 

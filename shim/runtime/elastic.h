@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 #include "shim/driver/cuda.h"
@@ -35,16 +36,15 @@ class Elastic {
 
   // Returns to the driver what is reserved and not in use. False if there is nothing to trim.
   bool trim();
-  // Goes up when graph memory is trimmed, after which every graph may need its memory anew.
-  std::uint64_t graph_epoch() const { return graph_epoch_; }
-  void graphs_were_trimmed() { ++graph_epoch_; }
+  // Keeps trim() away from graph memory, which it would free between a graph's upload and its launch.
+  std::shared_lock<std::shared_mutex> keep_graph_memory() { return std::shared_lock(graph_memory_); }
 
  private:
   const CUdevice device_;
   mutable std::mutex mutex_;  // held while a watched pool is asked about, so that it cannot be destroyed
   std::vector<CUmemoryPool> pools_;
   std::atomic<bool> has_graphs_ = false;
-  std::atomic<std::uint64_t> graph_epoch_ = 1;
+  std::shared_mutex graph_memory_;
 };
 
 }  // namespace hbmshim::runtime

@@ -86,11 +86,17 @@ std::optional<accounting::Account::Standstill> Gauge::standstill() const {
   return still;
 }
 
-void Gauge::measure() {
+bool Gauge::measure() {
   const auto still = is_blind() ? std::nullopt : standstill();
   const auto bytes = still ? bytes_of(watch_.load()->processes(), pid_) : std::nullopt;
-  if (bytes && *bytes >= still->explained && standstill() == still)
-    account_.set_overhead(*still, *bytes - still->explained);
+  if (!bytes || *bytes < still->explained || standstill() != still) return false;
+  account_.set_overhead(*still, *bytes - still->explained);
+  return true;
+}
+
+void Gauge::measure_patiently() {
+  const auto deadline = Clock::now() + kStandstillPatience;
+  while (!is_blind() && !measure() && Clock::now() < deadline) sleep_for(kStandstillPoll);
 }
 
 std::optional<std::uint64_t> Gauge::unexplained() {

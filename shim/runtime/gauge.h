@@ -28,8 +28,10 @@ class Gauge {
   void calibrate();
   bool is_blind() const { return pid_ == kUnknown; }
 
-  // Books the overhead if the gauge can see, and no charge is open.
-  void measure();
+  // Books the overhead if the gauge can see, and no charge is open. Returns whether it did.
+  bool measure();
+  // The same, but tries for a short while.
+  void measure_patiently();
 
   // For a blind gauge. All of them need a current context of the device, or else NVML.
   // The card's used memory that no member of the group has booked as anything but overhead.

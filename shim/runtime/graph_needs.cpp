@@ -57,9 +57,11 @@ GraphNeeds::ByDevice GraphNeeds::of(CUgraphExec executable) const {
   return found != needs_.end() ? found->second : ByDevice{};
 }
 
-void GraphNeeds::set_epoch(CUgraphExec executable, CUdevice device, std::uint64_t epoch) {
+void GraphNeeds::note_fitted(CUgraphExec executable) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = needs_.find(executable); found != needs_.end()) found->second[device].epoch = epoch;
+  const auto found = needs_.find(executable);
+  if (found == needs_.end()) return;
+  for (auto& [device, need] : found->second) need.has_fitted = true;
 }
 
 }  // namespace hbmshim::runtime

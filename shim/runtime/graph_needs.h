@@ -15,7 +15,7 @@ class GraphNeeds {
   struct Need {
     std::uint64_t total = 0;    // an upper bound: allocations within a graph can share memory
     std::uint64_t largest = 0;  // a lower bound
-    std::uint64_t epoch = 0;    // Elastic::graph_epoch when its memory was last mapped
+    bool has_fitted = false;
   };
   using ByDevice = std::map<CUdevice, Need>;
 
@@ -25,7 +25,7 @@ class GraphNeeds {
 
   // Empty for a graph without allocations, which is found out without a lock while there is no other kind.
   ByDevice of(CUgraphExec executable) const;
-  void set_epoch(CUgraphExec executable, CUdevice device, std::uint64_t epoch);
+  void note_fitted(CUgraphExec executable);
 
  private:
   std::atomic<bool> any_ = false;

@@ -41,7 +41,7 @@ struct Meter {
     const std::uint64_t rest =
         excess(account.held(accounting::Book::kOverhead), Gauge::context_estimate(device));
     account.set(accounting::Book::kOverhead, was_last ? 0 : rest);
-    elastic.graphs_were_trimmed();
+
     refresh();
   }
 
