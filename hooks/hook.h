@@ -26,6 +26,7 @@ class Real : public driver::Entry<Function> {
 };
 
 namespace real {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a name being declared
 #define HOOK(symbol, arity, handler) inline constinit Real<decltype(::symbol)> symbol{#symbol};
 #include "hooks/table.def"
 }  // namespace real

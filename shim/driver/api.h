@@ -67,6 +67,7 @@
 
 namespace hbmshim::driver {
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a name being declared
 #define HBMSHIM_DECLARE_ENTRY(name, required) inline constinit Entry<decltype(::name)> name{#name};
 HBMSHIM_DRIVER_API(HBMSHIM_DECLARE_ENTRY)
 #undef HBMSHIM_DECLARE_ENTRY

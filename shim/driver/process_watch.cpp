@@ -20,6 +20,7 @@ namespace {
   X(nvmlInit_v2)
 
 namespace nvml {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a name being declared
 #define HBMSHIM_DECLARE_NVML(name) constinit Entry<decltype(::name)> name{#name};
 HBMSHIM_NVML_API(HBMSHIM_DECLARE_NVML)
 }  // namespace nvml
@@ -102,12 +103,13 @@ std::optional<std::uint64_t> ProcessWatch::used_bytes() const {
 }
 
 ProcessWatch::Sighting ProcessWatch::look() const {
-  if (!list(nvml::nvmlDeviceGetMPSComputeRunningProcesses_v3, card_).empty()) return {};
-  // Our own figure is read on both sides of the card's, since other threads may be changing both.
+  // Each question waits its turn behind a process that is making its context, so that one comes first.
   const auto before = list(nvml::nvmlDeviceGetComputeRunningProcesses_v3, card_);
+  if (before.size() != 1 || !list(nvml::nvmlDeviceGetMPSComputeRunningProcesses_v3, card_).empty()) return {};
+  // Our own figure is read on both sides of the card's, since other threads may be changing both.
   const std::uint64_t used = used_bytes().value_or(0);
   const auto after = list(nvml::nvmlDeviceGetComputeRunningProcesses_v3, card_);
-  if (before.size() != 1 || after.size() != 1) return {};
+  if (after.size() != 1) return {};
   const std::uint64_t own = std::max(before[0].bytes.value_or(used), after[0].bytes.value_or(used));
   return {true, used > own ? used - own : 0};
 }

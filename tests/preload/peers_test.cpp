@@ -237,6 +237,36 @@ TEST_P(PeerFree, CoversACopyFromAnotherDevice) {
   expect_free_covers_the_visitor();
 }
 
+TEST_P(PeerFree, CoversACopyDuringACapture) {
+  open();
+  CUstream captured = new_stream();
+  ASSERT_CU(cuMemcpyAsync(owner_.block, visitor_.block, 4, new_stream()));
+  ASSERT_CU(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+  ASSERT_CU(cuMemFree(owner_.block));
+  CUgraph graph = nullptr;
+  EXPECT_CU(cuStreamEndCapture(captured, &graph));
+  owner_.use();
+  ASSERT_EQ(allocate(kOverHalf), owner_.block);
+  EXPECT_EQ(read_word(owner_.block), 1U);
+}
+
+TEST_P(PeerFree, DoesNotHoldUpAReleaseOfThePeer) {
+  open();
+  ASSERT_CU(cuCtxEnablePeerAccess(owner_.context, 0));
+  CUcontext again = nullptr;
+  ASSERT_CU(cuDevicePrimaryCtxRetain(&again, 1));
+  SpinFlag flag;
+  ASSERT_CU(Kernels().spin(flag.address(), new_stream()));
+  const auto waits = cudasim_calls("cuCtxSynchronize");
+  auto freeing = on_thread([&] { MUST(cuMemFree(owner_.block)); });
+  ASSERT_TRUE(eventually([&] { return is_done(freeing) || cudasim_calls("cuCtxSynchronize") >= waits + 2; }));
+  EXPECT_CU(cuDevicePrimaryCtxRelease(1));
+  flag.release();
+  freeing.get();
+  ASSERT_CU(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
 TEST_P(PeerFree, CoversACopyFromANonPeer) {
   open({"CUDASIM_NO_PEER=1"});
   ASSERT_CU(cuMemcpyAsync(owner_.block, visitor_.block, 4, new_stream()));

@@ -166,6 +166,29 @@ TEST_F(Quota, AGraphFitsByReusingWhatItFrees) {
   EXPECT_LE(cudasim_process_bytes(0), kLimit);
 }
 
+TEST_F(Quota, AGraphIsRefusedOnceAnotherHasItsMemory) {
+  start();
+  CUstream stream = new_stream();
+  const auto graph_of = [&](bool frees) {
+    CUdeviceptr block = 0;
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    MUST(cuMemAllocAsync(&block, 1500 * kMiB, stream));
+    if (frees) MUST(cuMemFreeAsync(block, stream));
+    MUST(cuStreamEndCapture(stream, &graph));
+    MUST(cuGraphInstantiate(&executable, graph, 0));
+    return executable;
+  };
+  CUgraphExec passing = graph_of(true);
+  for (CUgraphExec executable : {passing, passing, graph_of(false)}) {
+    ASSERT_CU(cuGraphLaunch(executable, stream));
+    ASSERT_CU(cuStreamSynchronize(stream));
+  }
+  EXPECT_CU_EQ(cuGraphLaunch(passing, stream), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_LE(cudasim_process_bytes(0), kLimit);
+}
+
 // A blind gauge cannot make up for a charge that is dropped too early.
 TEST_F(Quota, PhysicalMemoryIsChargedWhileAHandleOrAMappingHoldsIt) {
   start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});

@@ -89,6 +89,12 @@ TEST(Sizing, TheHeadroomIsRestored) {
   EXPECT_EQ(scene.mapped, before - 2 * kGiB);
 }
 
+TEST(Sizing, TheLeastHeadroomComesEvenFromChunksInRecentUse) {
+  Scene scene({});
+  scene.mapped = scene.passing_peak = kFree;
+  EXPECT_EQ(scene.settle(), kFree - 256 * kMiB);
+}
+
 TEST(Sizing, ChunksInRecentUseStayAndColdOnesGo) {
   Scene scene({.kind = Kind::kGrow});
   scene.mapped = 10 * kGiB;
