@@ -46,7 +46,7 @@ class Holdings {
     Kind kind;
     std::uint64_t value;
 
-    auto operator<=>(const Name&) const = default;
+    auto operator<=>(const Name&) const = default;  // NOLINT(modernize-use-nullptr): its implicit 0
   };
   struct Entry {
     Holding::Ref holding;

@@ -30,7 +30,7 @@ struct IpcHandle {
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
 
-  auto operator<=>(const IpcHandle&) const = default;
+  auto operator<=>(const IpcHandle&) const = default;  // NOLINT(modernize-use-nullptr): its implicit 0
 };
 static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));
 
