@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+LAYER_ROOT = re.compile(r"-I.*/layers/\w+")
 LOCATION = re.compile(r"^(/[^:\n]+)(?=:\d+:\d+: )", re.MULTILINE)
 COMPILE_ERROR = re.compile(r"^(?:(/[^:\n]+):\d+:\d+: )?error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 
@@ -31,7 +32,13 @@ class Unit:
 def flags_of(command: str) -> tuple[str, ...]:
     """The words of CMake's `c++ FLAGS -o OBJECT -c SOURCE`, less those that differ within a target."""
     words = shlex.split(command)
-    return tuple(word for word in words[1 : words.index("-o")] if not word.startswith(("-O", "-W")))
+    kept = [word for word in words[1 : words.index("-o")] if not word.startswith(("-O", "-W", "-f"))]
+    # The build has checked the order of the layers already. With one include root, they share units.
+    return (f"-I{ROOT}", *(word for word in kept if word != f"-I{ROOT}" and not LAYER_ROOT.fullmatch(word)))
+
+
+def program_folder(file: Path) -> Path:
+    return ROOT.joinpath(*file.relative_to(ROOT).parts[:2])
 
 
 def read_units(build: Path, wanted: list[Path]) -> list[Unit]:
@@ -42,10 +49,12 @@ def read_units(build: Path, wanted: list[Path]) -> list[Unit]:
         if file.suffix == ".cpp" and not file.is_relative_to(build) and any(map(file.is_relative_to, wanted)):
             flags_by_file.setdefault(file, flags_of(entry["command"]))
 
-    files_by_flags: dict[tuple[str, ...], list[Path]] = {}
+    # Programs stay apart, since each has a main.
+    files_by_kind: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
     for file, flags in flags_by_file.items():
-        files_by_flags.setdefault(flags, []).append(file)
-    units = [Unit(tuple(files), flags) for flags, files in files_by_flags.items()]
+        in_library = file.relative_to(ROOT).parts[0] in ("hooks", "shim")
+        files_by_kind.setdefault((ROOT if in_library else program_folder(file), flags), []).append(file)
+    units = [Unit(tuple(files), flags) for (_, flags), files in files_by_kind.items()]
     return sorted(units, key=lambda unit: -len(unit.files))
 
 
