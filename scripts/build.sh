@@ -30,5 +30,6 @@ command_build() {
 command_test() {
   configure
   compile all
-  ctest --test-dir "$BUILD_DIR" --parallel "$JOBS" --output-on-failure --timeout 180 --no-tests=error "$@"
+  # One more than the cores, since many tests mostly wait.
+  ctest --test-dir "$BUILD_DIR" --parallel "$((JOBS + 1))" --output-on-failure --timeout 180 --no-tests=error "$@"
 }

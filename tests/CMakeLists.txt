@@ -1,6 +1,11 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# UBSan is for the product. On the tests' own code it would nearly double the time to compile them.
+if(HBMSHIM_SANITIZE MATCHES undefined)
+  add_compile_options(-fno-sanitize=undefined)
+endif()
+
 add_subdirectory(sim)
 add_subdirectory(unit)
 add_subdirectory(contract)

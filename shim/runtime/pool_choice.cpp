@@ -23,8 +23,8 @@ CUdevice device_that_cannot_reach(CUdevice device, int device_count) {
 }  // namespace
 
 config::PoolSetting choose_pool(const config::PoolSetting& setting, CUdevice device, int device_count) {
-  // compute-sanitizer checks bounds by the driver's allocations. Nsight Compute leads the runtime's calls
-  // past the hooks, so that a pool pointer could reach the driver's free.
+  // compute-sanitizer checks bounds by the driver's allocations. Under Nsight Compute the runtime's
+  // calls do not reach the pool, so a pool pointer from elsewhere could end up in the driver's free.
   for (const char* tool : {"NV_SANITIZER_INJECTION_", "NV_NSIGHT_INJECTION_"}) {
     if (!config::environment_has_prefix(tool)) continue;
     log::info("device %d runs without a pool under compute-sanitizer or Nsight Compute", device);

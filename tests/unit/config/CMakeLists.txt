@@ -18,6 +18,7 @@ add_executable(config_test
   text_file_test.cpp
   values_test.cpp
   visible_devices_test.cpp)
+target_compile_options(config_test PRIVATE -O0)
 target_include_directories(config_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(config_test PRIVATE
   JOB_MARKER="$<TARGET_FILE:job_marker>"
