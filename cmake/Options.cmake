@@ -38,13 +38,13 @@ function(hbmshim_build_as_one_unit target)
   target_link_libraries(${target}_files PRIVATE cuda_headers)  # marks them as system headers
 endfunction()
 
-# hbmshim_layer(<name> [HOT] SOURCES <files>... [USES <targets>...])
+# hbmshim_layer(<name> SOURCES <files>... [USES <targets>...])
 #
 # Makes the current folder a static library. Headers are included by their path from the project's root,
 # yet a target sees only its own folder and the layers that it USES: each layer gets an include root that
 # holds nothing but a link to its folder. An include against the order therefore fails to compile.
 function(hbmshim_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "HOT" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES")
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
   cmake_path(GET folder PARENT_PATH parent)
@@ -56,8 +56,8 @@ function(hbmshim_layer name)
   target_link_libraries(${name} PUBLIC ${layer_USES})
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   hbmshim_build_as_one_unit(${name})
-  # An allocation passes through the HOT layers, which link-time optimisation folds into one function.
-  if(layer_HOT AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HBMSHIM_SANITIZE)
+  # An allocation passes through five layers, which link-time optimisation folds into one function.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT HBMSHIM_SANITIZE)
     target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-flto=auto>)
   endif()
 endfunction()

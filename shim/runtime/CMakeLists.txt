@@ -1,4 +1,4 @@
-hbmshim_layer(hbmshim_runtime HOT
+hbmshim_layer(hbmshim_runtime
   SOURCES captures.cpp context.cpp contexts.cpp device.cpp elastic.cpp gauge.cpp graph_needs.cpp holdings.cpp
           imports.cpp keeper.cpp membership.cpp pool_choice.cpp quarantine.cpp runtime.cpp
   USES hbmshim_pool hbmshim_sharing)
