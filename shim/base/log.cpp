@@ -68,4 +68,10 @@ void refuse(const std::string& reason) noexcept {
 
 std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 
+bool Sparingly::is_due() {
+  const auto now = std::chrono::steady_clock::now();
+  auto until = quiet_until_.load();
+  return now >= until && quiet_until_.compare_exchange_strong(until, now + std::chrono::seconds(10));
+}
+
 }  // namespace hbmshim::log

@@ -1,6 +1,8 @@
 // The library's log. It is silent until open() has been called, and never throws.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <string>
 
 #include "shim/config/settings.h"
@@ -22,5 +24,17 @@ void announce(const std::string& lines) noexcept;
 void refuse(const std::string& reason) noexcept;
 
 std::string error_text(int error_number);
+
+// For a message whose cause comes again and again, as frameworks probe for memory. Logging it just once would
+// let a probe hide the job's last words.
+class Sparingly {
+ public:
+  // True at most once in ten seconds.
+  bool is_due();
+
+ private:
+  std::atomic<std::chrono::steady_clock::time_point> quiet_until_{
+      std::chrono::steady_clock::time_point::min()};
+};
 
 }  // namespace hbmshim::log

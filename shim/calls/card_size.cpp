@@ -17,8 +17,7 @@ CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, Na
 
   const auto answer = [&](std::uint64_t unused) {
     HBMSHIM_TRY(native());
-    const auto allowance =
-        device->account() != nullptr ? device->account()->allowance() : accounting::Allowance{};
+    const auto allowance = device->allowance();
     if (total != nullptr) *total = std::min<std::uint64_t>(*total, allowance.limit);
     if (free == nullptr) return CUDA_SUCCESS;
     const std::uint64_t room = std::min<std::uint64_t>(*free, allowance.room / heap::kPage * heap::kPage);

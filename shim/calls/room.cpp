@@ -20,8 +20,7 @@ constexpr auto kGpuPatienceBeforeSpill = 200ms;
 constexpr auto kWaitPoll = 20ms;
 
 std::uint64_t capacity_of(const Device& device) {
-  return std::min(device.card_bytes(),
-                  device.account() != nullptr ? device.account()->allowance().limit : quota::kNoLimit);
+  return std::min(device.card_bytes(), device.allowance().limit);
 }
 
 // Each step returns true once the attempt has stopped failing for lack of memory.

@@ -9,11 +9,8 @@ namespace hbmshim::calls {
 namespace {
 
 void explain_shortage(const Device& device, std::size_t bytes, const std::string& shortage) {
-  // Frameworks probe, so not every time. Not just once either, or a probe would hide the job's last words.
-  constexpr auto kQuiet = std::chrono::seconds(10);
-  static constinit std::atomic<Clock::time_point> quiet_until{Clock::time_point::min()};
-  if (Clock::now() < quiet_until.load()) return;
-  quiet_until = Clock::now() + kQuiet;
+  static constinit log::Sparingly message;
+  if (!message.is_due()) return;
   log::warn("device %d: cannot spill an allocation of %.0f MiB: %s", device.ordinal(), in_mib(bytes),
             shortage.c_str());
 }
@@ -76,11 +73,10 @@ CUresult check_reserve(Device& device, std::uint64_t bytes) {
   std::size_t free = 0;
   std::size_t total = 0;
   if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return CUDA_SUCCESS;  // let the call say why
-  accounting::Account* account = device.account();
-  const auto allowance = account != nullptr ? account->allowance() : accounting::Allowance{};
+  const auto allowance = device.allowance();
   const std::uint64_t reserve = pool::spill_reserve(device.card_bytes(), allowance.limit);
   const bool by_limit = allowance.limit != quota::kNoLimit && bytes > excess(allowance.room, reserve);
-  if (by_limit) accounting::last_refusal() = {account, bytes};
+  if (by_limit) accounting::last_refusal() = {device.account(), bytes};
   return by_limit || bytes > excess(free, reserve) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
 }
 

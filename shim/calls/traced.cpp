@@ -12,8 +12,6 @@ namespace hbmshim::calls {
 namespace {
 
 constexpr std::size_t kLargestHolders = 5;
-// Frameworks run out of memory as a matter of course, empty their caches and go on.
-constexpr auto kBetweenExplanations = std::chrono::seconds(10);
 
 std::string size_text(std::uint64_t bytes) {
   std::array<char, 32> text{};
@@ -22,11 +20,8 @@ std::string size_text(std::uint64_t bytes) {
 }
 
 void log_largest_holders(trace::Recorder& recorder, const trace::Refusal& refusal) {
-  static constinit std::atomic<Clock::time_point> quiet_until{Clock::time_point::min()};
-  Clock::time_point until = quiet_until;
-  if (Clock::now() < until ||
-      !quiet_until.compare_exchange_strong(until, Clock::now() + kBetweenExplanations))
-    return;
+  static constinit log::Sparingly message;
+  if (!message.is_due()) return;
 
   const std::vector<trace::Holder> holders = recorder.largest_holders(refusal.device, kLargestHolders);
   const std::string place =

@@ -91,8 +91,7 @@ CUresult largest_window(Runtime& runtime, std::size_t& bytes) {
     std::size_t free = 0;
     std::size_t total = 0;
     HBMSHIM_TRY(driver::cuMemGetInfo_v2(&free, &total));
-    const auto allowance =
-        device.account() != nullptr ? device.account()->allowance() : accounting::Allowance{};
+    const auto allowance = device.allowance();
     const std::uint64_t room = std::min<std::uint64_t>(free, allowance.room) + idle + allowance.others_idle;
     bytes = excess(room, allowance.overdraft + kKeptForDriver) / granularity * granularity;
     return CUDA_SUCCESS;

@@ -75,7 +75,7 @@ pool::Pool* Device::open_pool_once() {
 
   const config::PoolSetting setting =
       choose_pool(runtime_.settings().pool, ordinal_, static_cast<int>(granted_.size()));
-  const auto allowance = meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
+  const accounting::Allowance allowance = this->allowance();
   std::optional<pool::Chunks> chunks;
   if (setting.kind != config::PoolSetting::Kind::kOff) {
     std::string why_not;

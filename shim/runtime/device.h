@@ -29,6 +29,9 @@ class Device {
   // Null unless the process has a limit or a group.
   Meter* meter() const { return meter_.get(); }
   accounting::Account* account() const { return meter_ != nullptr ? &meter_->account : nullptr; }
+  accounting::Allowance allowance() const {
+    return meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
+  }
   // Before any other thread knows of the device.
   void install_meter(quota::Ledger& ledger);
   // Tells the ledger how the charge is made up.

@@ -131,7 +131,7 @@ class Keeper {
   bool is_alone() {
     if (!device_.budget().only_while_alone) return false;  // it makes no difference
     // A limit is the job's share of the card, whoever else is on it. Only its own members compete for that.
-    const auto allowance = meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
+    const auto allowance = device_.allowance();
     if (allowance.limit != quota::kNoLimit) return allowance.others == 0;
 
     const auto sighting = watch_ ? watch_->look() : driver::ProcessWatch::Sighting{};

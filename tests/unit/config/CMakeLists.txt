@@ -2,7 +2,7 @@
 set(config ${PROJECT_SOURCE_DIR}/shim/config)
 add_library(job_marker MODULE job_marker.cpp ${config}/job.cpp ${config}/surroundings.cpp ${config}/text.cpp)
 target_include_directories(job_marker PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(job_marker PRIVATE -fno-sanitize=all -O0)
+target_compile_options(job_marker PRIVATE -fno-sanitize=all)
 target_link_options(job_marker PRIVATE -fno-sanitize=all)
 hbmshim_build_as_one_unit(job_marker)
 
@@ -18,7 +18,6 @@ add_executable(config_test
   text_file_test.cpp
   values_test.cpp
   visible_devices_test.cpp)
-target_compile_options(config_test PRIVATE -O0)
 target_include_directories(config_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(config_test PRIVATE
   JOB_MARKER="$<TARGET_FILE:job_marker>"
