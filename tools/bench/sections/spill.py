@@ -18,8 +18,14 @@ NOISE = 1.03
 
 
 def measure(bench: Bench) -> None:
+    for part in (measure_calls, measure_unused, measure_needed):
+        with bench.keep_going():
+            part(bench)
+
+
+def measure_calls(bench: Bench) -> None:
     report = bench.report
-    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED), rounds=2))
+    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED), rounds=8))
     for call, results in (
         ("cudaMalloc pair", [f"malloc.{size}" for size in SIZES]),
         ("cudaMallocAsync pair", [f"async.{size}" for size in SIZES]),
@@ -29,10 +35,22 @@ def measure(bench: Bench) -> None:
         worst = max(row[UNUSED.name] / row[UNSET.name] for row in rows)
         report.at_most(f"{call}, spill unused / no spill", worst, NOISE, times)
 
-    runs = bench.compare_python("large_training.py", [*alternate((UNSET, UNUSED), rounds=2), NEEDED])
-    report.row("PyTorch reserves", runs.samples("reserved"), size_text)
-    step = report.row("training step", runs.samples("step"))
-    report.ratios("slowdown", {name: seconds / step[UNSET.name] for name, seconds in step.items()})
-    report.at_most(
-        "training step, spill unused / no spill", step[UNUSED.name] / step[UNSET.name], NOISE, times
-    )
+
+def measure_unused(bench: Bench) -> None:
+    """Without PyTorch's cache, so that every tensor comes from the pool."""
+    contenders = [
+        contender.with_variables(PYTORCH_NO_CUDA_MEMORY_CACHING="1", HBMSHIM_POOL="8G")
+        for contender in alternate((UNSET, UNUSED), rounds=2)
+    ]
+    runs = bench.interleave_python("resnet_steps.py", contenders, turns=8)
+    step = bench.report.row("ResNet-50 step", runs.samples("step"))
+    ratio = step[UNUSED.name] / step[UNSET.name]
+    bench.report.at_most("ResNet-50 step, spill unused / no spill", ratio, NOISE, times)
+
+
+def measure_needed(bench: Bench) -> None:
+    contenders = (UNSET, NEEDED)
+    runs = bench.compare_python("large_training.py", contenders)
+    bench.report.row("PyTorch reserves", runs.samples("reserved"), size_text)
+    step = bench.report.row("training step", {c.name: runs.samples_of(c, "step") for c in contenders})
+    bench.report.ratios("slowdown", {NEEDED.name: step[NEEDED.name] / step[UNSET.name]})
