@@ -1,5 +1,6 @@
 #include "shim/calls/allocate.h"
 
+#include "shim/calls/backlog.h"
 #include "shim/calls/charged.h"
 #include "shim/calls/room.h"
 #include "shim/calls/spill.h"
@@ -50,6 +51,8 @@ CUresult driver_block(Runtime& runtime, Device& device, const CUdeviceptr* addre
 [[gnu::noinline]] CUresult allocate_after_miss(Runtime& runtime, Context& context, std::size_t bytes,
                                                const CUdeviceptr* address, CUdeviceptr& block,
                                                Native native) {
+  block = allocate_from_backlog(context, bytes);
+  if (block != 0) return CUDA_SUCCESS;
   Device& device = context.device();
   device.reap();
   return with_spill(runtime, context, bytes, block, [&](bool keep_reserve) {

@@ -99,8 +99,8 @@ CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& bl
   }
   const driver::ScopedContext scope(handle_);
   HBMSHIM_TRY(scope.status());
-  return quarantine_.hold(pool, block, Quarantine::Scope::kContext,
-                          [&](CUevent event) { return record(Reach::kAllWork, event); });
+  return quarantine_.hold_for_context(pool, block,
+                                      [&](CUevent event) { return record(Reach::kAllWork, event); });
 }
 
 CUresult Context::release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream) {
@@ -113,7 +113,7 @@ CUresult Context::release_after_stream(pool::Pool& pool, const heap::Block& bloc
   }
   const driver::ScopedContext scope(handle_);
   HBMSHIM_TRY(scope.status());
-  return quarantine_.hold(pool, block, Quarantine::Scope::kStream, record_on_stream);
+  return quarantine_.hold_for_stream(pool, block, record_on_stream);
 }
 
 CUresult Context::free_stand_in(FunctionRef<CUresult(CUdeviceptr)> free) {

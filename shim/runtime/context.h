@@ -34,8 +34,7 @@ class Context {
   class Pin {
    public:
     // A pin that waits for the GPU holds a closer up for a bounded time only: the closer may be the thread
-    // that
-    // would end the kernel, and by then the wait is inside the driver, which looks after it.
+    // that would end the kernel, and by then the wait is inside the driver, which looks after it.
     enum class Kind { kBrief, kWaiting };
 
     explicit Pin(Context& context, Kind kind = Kind::kBrief);

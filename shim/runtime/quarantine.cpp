@@ -1,80 +1,117 @@
 #include "shim/runtime/quarantine.h"
 
 #include <algorithm>
-#include <atomic>
+#include <limits>
+#include <mutex>
 
 #include "shim/driver/scopes.h"
 
 namespace hbmshim::runtime {
 namespace {
 
-constexpr std::size_t kMostSpareEvents = 4096;
 // More than one, so that a run of frees drains the queue; few, so that no single free pays for a backlog.
 constexpr std::size_t kReapedPerFree = 2;
+constexpr std::size_t kAll = std::numeric_limits<std::size_t>::max();
 
 constinit std::atomic<std::uint64_t> moments = 0;
 
 }  // namespace
 
-CUresult Quarantine::hold(pool::Pool& pool, const heap::Block& block, Scope scope,
-                          FunctionRef<CUresult(CUevent)> record) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(mutex_);
-  std::deque<Held>& queue = scope == Scope::kContext ? by_context_ : by_stream_;
-  spare_events_.reserve(kMostSpareEvents);
-  reap_front(queue, kReapedPerFree);
+CUresult Quarantine::hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record) {
+  std::uint64_t milestone = 0;
+  HBMSHIM_TRY(milestones_.set(record, milestone));
+  const std::uint64_t passed = milestones_.passed();
+  Queue& queue = by_thread_[thread_slot()];
+  const std::lock_guard lock(queue.lock);
+  queue.release_front(kReapedPerFree, [&](const Held& held) { return held.milestone <= passed; });
+  queue.push({.pool = &pool, .block = block, .since = Moment{moments.load()}, .milestone = milestone});
+  return CUDA_SUCCESS;
+}
 
-  if (spare_events_.empty()) {
-    CUevent event = nullptr;
-    HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-    spare_events_.push_back(event);
-  }
-  HBMSHIM_TRY(record(spare_events_.back()));
-  queue.push_back({spare_events_.back(), &pool, block, Moment{moments.load()}});
-  spare_events_.pop_back();
+CUresult Quarantine::hold_for_stream(pool::Pool& pool, const heap::Block& block, RecordEvent record) {
+  const driver::RelaxedCapture relaxed;
+  const std::lock_guard lock(by_stream_.lock);
+  by_stream_.release_front(kReapedPerFree,
+                           [&](const Held& held) { return stream_events_.take_back_if_passed(held.event); });
+  CUevent event = nullptr;
+  HBMSHIM_TRY(stream_events_.lend(record, event));
+  by_stream_.push({.pool = &pool, .block = block, .since = Moment{moments.load()}, .event = event});
   return CUDA_SUCCESS;
 }
 
 void Quarantine::reap() {
-  const std::lock_guard lock(mutex_);
-  if (by_context_.empty() && by_stream_.empty()) return;
+  milestones_.advance();
+  if (const std::uint64_t passed = milestones_.passed(); passed > 0) {
+    for (Queue& queue : by_thread_) {
+      const std::lock_guard lock(queue.lock);
+      queue.release_front(kAll, [&](const Held& held) { return held.milestone <= passed; });
+    }
+  }
+
+  const std::lock_guard lock(by_stream_.lock);
+  if (!by_stream_.held || by_stream_.held->empty()) return;
   const driver::RelaxedCapture relaxed;
-  reap_front(by_context_, by_context_.size());
-  std::erase_if(by_stream_, [&](const Held& held) { return try_release(held); });
+  std::erase_if(*by_stream_.held, [&](const Held& held) {
+    if (!stream_events_.take_back_if_passed(held.event)) return false;
+    held.pool->release(held.block);
+    by_stream_.bytes -= held.block.bytes;
+    return true;
+  });
 }
 
 Quarantine::Moment Quarantine::now() { return Moment{++moments}; }
 
 std::size_t Quarantine::waiting(Moment before) const {
-  const std::lock_guard lock(mutex_);
-  if (failing_) return 0;
-  const auto counts = [&](const Held& held) { return held.since < before; };
-  return std::count_if(by_context_.begin(), by_context_.end(), counts) +
-         std::count_if(by_stream_.begin(), by_stream_.end(), counts);
+  if (milestones_.is_failing() || stream_events_.is_failing()) return 0;
+  std::size_t count = by_stream_.count_before(before);
+  for (const Queue& queue : by_thread_) count += queue.count_before(before);
+  return count;
+}
+
+std::uint64_t Quarantine::backlog() const {
+  if (milestones_.is_failing() || milestones_.passed() < stalled_before_) return 0;
+  std::uint64_t bytes = 0;
+  for (const Queue& queue : by_thread_) {
+    const std::lock_guard lock(queue.lock);
+    bytes += queue.bytes;
+  }
+  return bytes;
 }
 
 void Quarantine::abandon() {
-  const std::lock_guard lock(mutex_);
-  by_context_.clear();
-  by_stream_.clear();
-  spare_events_ = std::vector<CUevent>();
-}
-
-bool Quarantine::try_release(const Held& held) {
-  const CUresult result = driver::cuEventQuery(held.event);
-  failing_ = result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY;
-  if (result != CUDA_SUCCESS) return false;
-  held.pool->release(held.block);
-  if (spare_events_.size() < kMostSpareEvents) {
-    spare_events_.push_back(held.event);
-  } else {
-    driver::insist(driver::cuEventDestroy_v2, held.event);
+  milestones_.abandon();
+  for (Queue& queue : by_thread_) {
+    const std::lock_guard lock(queue.lock);
+    queue.clear();
   }
-  return true;
+  const std::lock_guard lock(by_stream_.lock);
+  by_stream_.clear();
+  stream_events_.abandon();
 }
 
-void Quarantine::reap_front(std::deque<Held>& queue, std::size_t most) {
-  for (; most > 0 && !queue.empty() && try_release(queue.front()); --most) queue.pop_front();
+void Quarantine::Queue::push(const Held& block) {
+  if (!held) held.emplace();
+  held->push_back(block);
+  bytes += block.block.bytes;
+}
+
+void Quarantine::Queue::release_front(std::size_t most, FunctionRef<bool(const Held&)> has_passed) {
+  for (; most > 0 && held && !held->empty() && has_passed(held->front()); --most) {
+    const Held& front = held->front();
+    front.pool->release(front.block);
+    bytes -= front.block.bytes;
+    held->pop_front();
+  }
+}
+
+std::size_t Quarantine::Queue::count_before(Moment moment) const {
+  const std::lock_guard guard(lock);
+  return held ? std::ranges::count_if(*held, [&](const Held& block) { return block.since < moment; }) : 0;
+}
+
+void Quarantine::Queue::clear() {
+  held.reset();
+  bytes = 0;
 }
 
 }  // namespace hbmshim::runtime

@@ -1,27 +1,28 @@
 // Freed blocks that wait for an event before their memory is used again.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <deque>
-#include <mutex>
-#include <vector>
+#include <optional>
 
-#include "shim/base/function_ref.h"
 #include "shim/base/spin_lock.h"
-#include "shim/driver/cuda.h"
+#include "shim/base/thread_slot.h"
 #include "shim/pool/pool.h"
+#include "shim/runtime/event_stock.h"
+#include "shim/runtime/milestones.h"
 
 namespace hbmshim::runtime {
 
-// Belongs to one context, which must stay alive during each call. Never waits for the GPU.
+// Belongs to one context, which must stay alive during each call. Never waits for the GPU. Its locks come
+// before the pool's.
 class Quarantine {
  public:
-  // Events recorded on the whole context pass in order. Those on single streams pass in any order.
-  enum class Scope { kContext, kStream };
-
-  // Has `record` record an event, and holds the retired block until that has passed. The context must be
-  // current.
-  CUresult hold(pool::Pool& pool, const heap::Block& block, Scope scope,
-                FunctionRef<CUresult(CUevent)> record);
+  // Each holds a retired block until an event from `record` has passed. The context must be current.
+  // An event on the whole context, which frees that overlap share: see Milestones::set.
+  CUresult hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record);
+  // An event on one stream. Those pass in any order.
+  CUresult hold_for_stream(pool::Pool& pool, const heap::Block& block, RecordEvent record);
 
   // Releases the blocks whose events have passed.
   void reap();
@@ -33,25 +34,41 @@ class Quarantine {
   // The blocks that were freed before then, and can still be expected to come out.
   std::size_t waiting(Moment before) const;
 
+  // The bytes held for the whole context's work. It is 0 from a call of note_stall until some of that is
+  // done.
+  std::uint64_t backlog() const;
+  void note_stall() { stalled_before_ = milestones_.passed() + 1; }
+
   // The context has ended, and its events with it.
   void abandon();
 
  private:
   struct Held {
-    CUevent event;
     pool::Pool* pool;
     heap::Block block;
     Moment since;
+    std::uint64_t milestone = 0;  // in by_thread_
+    CUevent event = nullptr;      // in by_stream_
+  };
+  // A thread releases its own blocks, which so go back to its own lane of the heap.
+  struct alignas(kApart) Queue {
+    mutable SpinLock lock;
+    std::optional<std::deque<Held>> held;  // an empty deque takes memory, and contexts' records stay for good
+    std::uint64_t bytes = 0;
+
+    // The caller locks, for all but count_before.
+    void push(const Held& block);
+    void release_front(std::size_t most, FunctionRef<bool(const Held&)> has_passed);
+    std::size_t count_before(Moment moment) const;
+    void clear();
   };
 
-  bool try_release(const Held& held);
-  void reap_front(std::deque<Held>& queue, std::size_t most);
+  Milestones milestones_;
+  std::array<Queue, kThreadSlots> by_thread_;
+  std::atomic<std::uint64_t> stalled_before_ = 0;
 
-  mutable SpinLock mutex_;  // comes before the pool's locks
-  std::deque<Held> by_context_;
-  std::deque<Held> by_stream_;
-  std::vector<CUevent> spare_events_;
-  bool failing_ = false;  // the last query gave an error: the context has faulted
+  Queue by_stream_;
+  EventStock stream_events_;  // under that queue's lock
 };
 
 }  // namespace hbmshim::runtime

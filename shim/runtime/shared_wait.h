@@ -1,10 +1,11 @@
-// Lets threads that wait for the same context share one call of the driver, whose lock they would queue at.
+// Lets threads that need the same of a context share one call of the driver, whose lock they would queue at.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <thread>
 
+#include "shim/base/scope_exit.h"
 #include "shim/base/spin_lock.h"
 #include "shim/base/thread_slot.h"
 #include "shim/driver/cuda.h"
@@ -24,9 +25,12 @@ class SharedWait {
       std::uint64_t state = state_;
       if (state >= enough) return last_failure_ > arrival ? call() : CUDA_SUCCESS;
       if (state % 2 == 0 && state_.compare_exchange_strong(state, state + 1)) {
-        const CUresult result = call();
-        if (result != CUDA_SUCCESS) last_failure_ = state + 2;
-        state_.store(state + 2, std::memory_order_release);
+        CUresult result = CUDA_ERROR_UNKNOWN;  // if the call throws
+        const ScopeExit finish([&] {
+          if (result != CUDA_SUCCESS) last_failure_ = state + 2;
+          state_.store(state + 2, std::memory_order_release);
+        });
+        result = call();
         return result;
       }
       turn % kTurnsBetweenYields == 0 ? std::this_thread::yield() : relax_processor();

@@ -1,4 +1,5 @@
 // No two uses of a block overlap, and a free holds up nothing that the driver's would not.
+#include <set>
 #include <thread>
 
 #include "tests/preload/support/shim_test.h"
@@ -185,7 +186,7 @@ TEST_F(OrderedFree, ReturnsWithWorkPendingAndHoldsTheBlockUntilItIsDone) {
   EXPECT_TRUE(in_pool(allocate(kMostOfTheCard)));
 }
 
-TEST_F(OrderedFree, AnAllocationWaitsOnlyWhenMemoryIsShort) {
+TEST_F(OrderedFree, AnAllocationWaitsForLongOnlyWhenMemoryIsShort) {
   start({kOrdered});
   const CUdeviceptr block = allocate(kMostOfTheCard);
   SpinFlag flag;
@@ -199,6 +200,66 @@ TEST_F(OrderedFree, AnAllocationWaitsOnlyWhenMemoryIsShort) {
   flag.release();
   short_of_memory.get();
   EXPECT_FALSE(flag.timed_out());
+}
+
+// Left to run ahead of this slow GPU, the loop would fill the card.
+TEST_F(OrderedFree, ThePoolDoesNotGrowWithTheHostsLead) {
+  start({kOrdered, "CUDASIM_DEVICES=4G", "CUDASIM_QUERY_PROGRESS=24"});
+  CUstream stream = new_stream();
+  for (int step = 0; step < 100; ++step) {
+    const CUdeviceptr block = allocate(64 * kMiB);
+    ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+    ASSERT_CU(cuMemFree(block));
+  }
+  EXPECT_LT(cudasim_card_peak(0), 1536 * kMiB);
+}
+
+TEST_F(OrderedFree, ThePoolGrowsPastAKernelThatSpins) {
+  start({kOrdered, "CUDASIM_DEVICES=4G"});
+  SpinFlag flag;
+  ASSERT_CU(Kernels().spin(flag.address(), new_stream()));
+  const auto take_and_free = [](int count) {
+    std::set<CUdeviceptr> blocks;
+    for (int step = 0; step < count; ++step) {
+      const CUdeviceptr block = allocate(64 * kMiB);
+      EXPECT_TRUE(blocks.insert(block).second) << "the kernel may still use this block";
+      MUST(cuMemFree(block));
+    }
+  };
+  take_and_free(10);
+
+  // Each allocation that waited again would poll some hundreds of times. The keeper asks once a round.
+  const auto queries = [] { return cudasim_calls("cuEventQuery") - cudasim_calls("cuMemGetInfo_v2"); };
+  const auto before = queries();
+  take_and_free(20);
+  EXPECT_LT(static_cast<int64_t>(queries() - before), 100);
+  flag.release();
+  ASSERT_CU(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
+// Frees that overlap share an event, which must cover the work of each.
+TEST_F(OrderedFree, NoThreadSeesALateWriteOfAnother) {
+  start({kOrdered, "CUDASIM_QUERY_PROGRESS=2"});
+  std::vector<std::future<void>> threads;
+  for (uint32_t mark = 1; mark <= 6; ++mark) {
+    threads.push_back(on_thread([mark] {
+      CUstream late = new_stream();
+      CUstream prompt = new_stream();
+      for (int step = 0; step < 200; ++step) {
+        const CUdeviceptr block = allocate(4096);
+        MUST(cuMemsetD32Async(block, mark, 1, prompt));
+        MUST(cuStreamSynchronize(prompt));
+        if (step % 8 == 0) {
+          MUST(cuCtxSynchronize());
+          ASSERT_EQ(read_word(block), mark);
+        }
+        MUST(cuMemsetD32Async(block, 0, 1, late));
+        MUST(cuMemFree(block));
+      }
+    }));
+  }
+  for (auto& thread : threads) thread.get();
 }
 
 TEST_F(OrderedFree, DoesNotWaitForAKernelLaunchedAfterTheFree) {
