@@ -13,3 +13,6 @@ add_dependencies(soak_worker hbmshim hbmshim_command nvmlsim old_drivers)
 
 add_test(NAME soak.brief COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/soak.py --seconds 3)
 set_tests_properties(soak.brief PROPERTIES ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})
+if(NOT HBMSHIM_SANITIZE) # it runs nothing that is compiled
+  add_test(NAME soak.checks COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/checks_test.py)
+endif()

@@ -125,8 +125,9 @@ class Conductor:
         self._mortals.pop(worker, None)
         for offer in self._stage.offers.glob(f"{worker.pid}-*"):
             offer.unlink()
-        self.counts.update(worker.counts)
+        # Or the worker without the library would cover each route that the others are always refused.
         if worker.role.group:
+            self.counts.update(worker.counts)
             self._readings.append(self._readers.submit(self._read_trace, worker, farewell))
 
     def _read_trace(self, worker, farewell):
