@@ -35,7 +35,8 @@ class FewFiles(JobTest):
         self.assertGreater(owner.run("chunks_exported"), 1024)
         for _ in range(1100):
             reader.run("open", *owner.run("export", owner.run("allocate", 512)))
-        self.assertLess(max(owner.run("descriptors"), reader.run("descriptors")), 20)
+        others = self.puppet(HBMSHIM_DISABLE="1").run("descriptors")
+        self.assertLess(max(owner.run("descriptors"), reader.run("descriptors")) - others, 10)
 
     def test_tour_when_the_program_has_used_nearly_all(self):
         self.inherited = [os.open(os.devnull, os.O_RDONLY) for _ in range(990)]

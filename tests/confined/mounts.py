@@ -28,7 +28,8 @@ def in_namespace(test):
             subprocess.run([*UNSHARE, "mount", "-t", "tmpfs", "probe", "/dev/shm"], check=False).returncode
             != 0
         ):
-            self.skipTest("mount namespaces are not allowed")
+            # In CI that is a failure, so that no check is lost unseen.
+            (self.fail if os.environ.get("CI") else self.skipTest)("mount namespaces are not allowed")
         name = f"{type(self).__name__}.{test.__name__}"
         environment = os.environ | {OUTER_NAMESPACE: namespace(), "TMPDIR": str(self.folder)}
         line = [*UNSHARE, sys.executable, "-B", sys.argv[0], name]
