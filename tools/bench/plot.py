@@ -29,6 +29,7 @@ PEERS = {
     "CUB": ("CUB", "#56b4e9", "^"),
     "RMM": ("RMM", "#0072b2", "v"),
     "PyTorch": ("PyTorch's cache", "#cc79a7", "D"),
+    "PyTorch default": ("the same, default segments", "#882255", "d"),
     "sync": ("hbmshim, sync", "#d55e00", "o"),
     "ordered": ("hbmshim, ordered", "#e69f00", "s"),
     "own": ("hbmshim's allocator, no barrier", "#8c510a", "x"),

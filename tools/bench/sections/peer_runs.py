@@ -21,6 +21,9 @@ PEER_SECONDS = 20
 TORCH = replace(DRIVER, name="PyTorch")
 # These strand less memory, but have to be split and merged for each block.
 EXPANDABLE_TORCH = TORCH.with_variables(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+# So the scripts are also played without them, which may be faster.
+DEFAULT_TORCH = replace(DRIVER, name="PyTorch default")
+TORCHES = (TORCH, EXPANDABLE_TORCH, DEFAULT_TORCH)
 
 # Samples, by result and then by peer.
 Results = dict[str, dict[str, list[float]]]
@@ -138,11 +141,12 @@ class Tournament:
             with self._bench.keep_going():
                 self._bench.card.wait_until_idle()
                 self._collect(self._start(turn), turn.contender)
-        for process, workloads in zip(self._torches, ([*work.idle, *work.busy], work.scripts), strict=False):
+        shares = ([*work.idle, *work.busy], work.scripts, work.scripts)
+        for process, contender, workloads in zip(self._torches, TORCHES, shares, strict=False):
             with self._bench.keep_going():
                 self._bench.card.wait_until_idle()
                 process.resume(json.dumps(workloads))
-                self._collect(process, TORCH)
+                self._collect(process, contender)
 
     def _start(self, turn: Turn) -> Process:
         return self._stack.enter_context(Process(turn.command, turn.contender))
@@ -151,7 +155,7 @@ class Tournament:
         module = self._folder / "peer_torch.so"
         compiler = self._start(Turn(DRIVER, torch_compilation(module)))
         command = python("torch_peer.py", str(module))
-        torches = [self._start(Turn(contender, command)) for contender in (TORCH, EXPANDABLE_TORCH)]
+        torches = [self._start(Turn(contender, command)) for contender in TORCHES]
         compiler.finish(IMPORT_SECONDS)
         for process in torches:
             process.expect("ready", IMPORT_SECONDS)
