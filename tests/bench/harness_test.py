@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+import run
 from harness.contender import Contender
 from sections import bench, peer_runs, peers, resnet
 from sections.report import Report
@@ -70,6 +71,32 @@ class BenchTest(unittest.TestCase):
             tournament.play(peer_runs.Workloads([], [], []))
         self.assertEqual(tournament.results, {"pair": {"dies": [1], "works": [2]}, "busy": {"works": [4]}})
         self.assertEqual(len(self.bench.report.failures), 2)
+
+    def test_pytorch_replays_with_and_without_expandable_segments(self):
+        answer = (
+            'echo ready; read work; echo "result $(echo "$work" | tr -dc a-z) ${#PYTORCH_CUDA_ALLOC_CONF}"'
+        )
+        tournament = peer_runs.Tournament(self.bench, self.stack)
+        with mock.patch.multiple(
+            peer_runs,
+            recordings=lambda _: {},
+            is_installed=lambda _: True,
+            torch_compilation=lambda _: ["true"],
+            python=lambda *_: ["sh", "-c", answer],
+            native_turns=lambda _: [],
+        ):
+            tournament.prepare()
+            tournament.play(peer_runs.Workloads(scripts=["mixed"], idle=["pair"], busy=[]))
+        expandable = len("expandable_segments:True")
+        self.assertEqual(
+            tournament.results,
+            {"pair": {"PyTorch": [0]}, "mixed": {"PyTorch": [expandable], "PyTorch default": [0]}},
+        )
+
+    def test_a_skipped_section_is_among_the_missed_targets(self):
+        with mock.patch.dict(run.PACKAGES, resnet=("no_such_package",)):
+            run.run_section(self.bench, "resnet")
+        self.assertEqual(self.missed(), {"the section 'resnet'": "not measured"})
 
     def test_the_peak_is_the_most_held_beyond_the_idle_card(self):
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))

@@ -79,7 +79,7 @@ def run_section(bench: Bench, name: str) -> None:
     bench.report.begin(name, str(section.__doc__))
     missing = [package for package in PACKAGES.get(name, ()) if importlib.util.find_spec(package) is None]
     if missing:
-        print(f"skipped: needs {' and '.join(missing)}")
+        bench.report.skip(f"needs {' and '.join(missing)}")
         return
     started = time.monotonic()
     try:

@@ -20,7 +20,7 @@ ON_DEMAND = replace(SYNC, name="grow").with_variables(HBMSHIM_POOL="grow")
 
 def measure(bench: Bench) -> None:
     if bench.card.total < (2 * STEPS + 2) * GIB:
-        print("skipped: copying needs twice the buffer's size")
+        bench.report.skip("copying needs twice the buffer's size")
         return
     report = bench.report
     copying = bench.run(program("growth", "copy", STEPS, 3), DRIVER).samples("seconds")

@@ -72,6 +72,11 @@ class Report:
     def not_measured(self, name: str, goal: str) -> None:
         self.targets.append(Target(self.section, name, "not measured", goal, met=False))
 
+    def skip(self, reason: str) -> None:
+        """Leaves a line among the targets, which would otherwise all seem to be met."""
+        print(f"skipped: {reason}")
+        self.not_measured(f"the section '{self.section}'", reason)
+
     def fail(self, reason: str) -> None:
         self.failures.append(f"{self.section}: {reason}")
         print(f"FAILED {reason}")
