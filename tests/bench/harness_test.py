@@ -10,7 +10,7 @@ from unittest import mock
 
 import run
 from harness.contender import Contender
-from sections import bench, peer_runs, peers, resnet
+from sections import bench, live_blocks, peer_runs, peers, resnet
 from sections.report import Report
 
 SIZES = (256, 4096)
@@ -92,6 +92,12 @@ class BenchTest(unittest.TestCase):
             tournament.results,
             {"pair": {"PyTorch": [0]}, "mixed": {"PyTorch": [expandable], "PyTorch default": [0]}},
         )
+
+    def test_a_heap_that_slows_down_is_not_hidden_by_the_lanes(self):
+        outcome = mock.Mock(value=lambda _: 60, samples=lambda name: [2 if name == "alternating.1000" else 1])
+        with mock.patch.object(self.bench, "run", return_value=outcome):
+            live_blocks.measure(self.bench)
+        self.assertEqual(list(self.missed().values()), ["2.000x"])
 
     def test_a_skipped_section_is_among_the_missed_targets(self):
         with mock.patch.dict(run.PACKAGES, resnet=("no_such_package",)):

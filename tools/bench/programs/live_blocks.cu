@@ -42,6 +42,9 @@ int main(int argc, char** argv) {
     report("host_bytes" + suffix, (resident_bytes() - resident_before) / count);
     report_batches("pair" + suffix, [&] { CHECK(cudaFree(allocate(smallest))); });
     if (smallest != largest) continue;
+    // One size would come from a lane, which never looks at the other blocks.
+    std::size_t turn = 0;
+    report_batches("alternating" + suffix, [&] { CHECK(cudaFree(allocate(smallest << (++turn % 2)))); });
     report_batches("replace" + suffix, [&] {
       void*& block = blocks[random() % live];
       CHECK(cudaFree(block));

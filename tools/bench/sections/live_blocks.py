@@ -27,7 +27,12 @@ def measure_equal_blocks(bench: Bench, contender: Contender) -> None:
     report = bench.report
     counts = DRIVER_COUNTS if contender is DRIVER else COUNTS
     outcome = bench.run(program("live_blocks", 512, 512, *counts), contender)
-    pairs = report.row(f"pair, {contender.name}", {f"{n:,}:": outcome.samples(f"pair.{n}") for n in counts})
+    pairs = {
+        title: report.row(
+            f"{title}, {contender.name}", {f"{n:,}:": outcome.samples(f"{result}.{n}") for n in counts}
+        )
+        for title, result in (("pair", "pair"), ("two sizes in turn", "alternating"))
+    }
     # Freeing a random old block adds the host's cache misses, which no allocator escapes.
     report.row(
         f"random victim, {contender.name}", {f"{n:,}:": outcome.samples(f"replace.{n}") for n in counts}
@@ -35,8 +40,9 @@ def measure_equal_blocks(bench: Bench, contender: Contender) -> None:
     host_bytes = outcome.value(f"host_bytes.{counts[-1]}")
     report.row("host bytes, 512 B", {contender.name: [host_bytes]}, size_text)
     if contender is SYNC:
-        costs = list(pairs.values())
-        report.at_most(
-            "pair, worst up to 1,000,000 live blocks / with 10", max(costs) / costs[0], FLAT, times
-        )
+        for title, row in pairs.items():
+            costs = list(row.values())
+            report.at_most(
+                f"{title}, worst up to 1,000,000 live / with 10", max(costs) / costs[0], FLAT, times
+            )
         report.at_most("host memory a block, 512 B", host_bytes, 128, size_text)
