@@ -9,6 +9,7 @@ set(CPACK_PACKAGE_CONTACT "hbmshim maintainers <root@localhost>" CACHE STRING "T
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "GPU memory pool, quota and trace for unchanged CUDA programs")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/open_folders.cmake)
+set(CPACK_POST_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/disown_tarball.cmake)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)

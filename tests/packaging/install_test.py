@@ -4,6 +4,7 @@ import filecmp
 import json
 import os
 import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from contents_test import newest_glibc
 from machine import Machine
 
 FROM_THE_POOL = "4 MiB from the pool\n"
+# Root, to itself and in what it packs, then seems to be another user.
+AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
 INSTALLED = [
     "bin/hbmshim",
     "include/hbmshim.h",
@@ -41,7 +44,9 @@ class InstallCase(PackagingCase):
 
     def pack(self, generator, pattern):
         packages = self.folder / "packages"
-        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", packages, umask=0o077)
+        cpack = ["cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", packages]
+        can_pose = subprocess.run([*AS_A_USER, "test", "-w", BUILD], check=False).returncode == 0
+        run(*(AS_A_USER if can_pose else []), *cpack, umask=0o077)
         (package,) = packages.glob(pattern)
         return package
 
@@ -99,6 +104,7 @@ class Tarball(InstallCase):
             for member in archive:
                 self.assertTrue(member.name.startswith(package.name.removesuffix(".tar.gz")), member.name)
                 self.assertEqual(member.mode & 0o66, 0o44, member.name)
+                self.assertEqual((member.uid, member.gid, member.uname), (0, 0, "root"), member.name)
         prefix = self.folder / "my tools"
         prefix.mkdir()
         run("tar", "--extract", "--strip-components=1", "--file", package, "--directory", prefix)
