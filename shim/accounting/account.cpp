@@ -12,6 +12,11 @@ namespace {
 // A refresh costs some tens of microseconds, which a run of small allocations should not pay each time.
 constexpr auto kFreshFor = std::chrono::milliseconds(1);
 
+// An open charge may be a free that waits for the GPU, and the GPU may be waiting for this very thread.
+constexpr auto kReadingPatience = std::chrono::milliseconds(50);
+constexpr auto kRestAfterFailure = std::chrono::seconds(1);
+constexpr auto kReadingPoll = std::chrono::microseconds(20);
+
 }  // namespace
 
 Account::Account(quota::Ledger& ledger, std::size_t card, std::function<void()> refresh)
@@ -54,6 +59,7 @@ void Account::set_overhead(const Standstill& since, std::uint64_t bytes) {
   if (generation_ != since.generation) return;
   entry(Book::kOverhead) = bytes;
   refreshed_ = Clock::now();
+  if (no_holding_until_ == Clock::time_point::max()) no_holding_until_ = {};
   write_charge();
 }
 
@@ -84,11 +90,23 @@ std::uint64_t Account::count_refusal() {
   return figures_.refusals;
 }
 
+// Threads whose charges always overlap would never let the books stand still, and the overhead would go
+// unmeasured for as long as they last. So under a limit each holds its claim back until there is a reading.
 void Account::refresh_if_stale() {
+  const auto start = Clock::now();
   std::unique_lock lock(mutex_);
-  if (Clock::now() - refreshed_ < kFreshFor) return;
-  lock.unlock();
-  refresh_();
+  while (refreshed_ + kFreshFor <= start) {
+    const auto now = Clock::now();
+    if (now >= start + kReadingPatience) no_holding_until_ = now + kRestAfterFailure;
+    const bool holds_back = now >= no_holding_until_ && ledger_.balance(card_).limit != quota::kNoLimit;
+    const bool must_wait = holds_back && open_charges_ > 0;
+    const std::uint64_t generation = generation_;
+    lock.unlock();
+    must_wait ? sleep_for(kReadingPoll) : refresh_();
+    lock.lock();
+    // If nothing was in its way, the gauge has no reading to give.
+    if (!holds_back || (!must_wait && generation_ == generation)) return;
+  }
 }
 
 std::uint64_t Account::booked() const {

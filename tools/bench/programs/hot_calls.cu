@@ -1,6 +1,7 @@
 // hot_calls <bytes>...: the calls that a limit could slow down, in one short process.
 #include "support/async_pair.h"
 #include "support/card.h"
+#include "support/real_symbol.h"
 
 using namespace support;
 
@@ -18,6 +19,26 @@ void time_launches(cudaStream_t stream) {
     CHECK(cudaStreamSynchronize(stream));
     if (batch > 0) report("launch", seconds);  // the first loads the kernel
   }
+}
+
+// Two processes differ by more than a hook adds, so this compares with the driver's own entries in this one.
+void compare_async_pair(std::size_t bytes, cudaStream_t stream) {
+  constexpr int kBatches = 41;
+  constexpr int kPairs = 500;
+  const auto time_with = [&](auto* allocate_async, auto* free_async) {
+    return seconds_per_call(kPairs, [&] {
+      CUdeviceptr block = 0;
+      CHECK(allocate_async(&block, bytes, stream));
+      CHECK(free_async(block, stream));
+    });
+  };
+  auto* real_allocate = real_symbol<decltype(cuMemAllocAsync)>("libcuda.so.1", "cuMemAllocAsync");
+  auto* real_free = real_symbol<decltype(cuMemFreeAsync)>("libcuda.so.1", "cuMemFreeAsync");
+  for (int batch = 0; batch < kBatches; ++batch) {
+    const double direct = time_with(real_allocate, real_free);
+    report("async_over_direct." + std::to_string(bytes), time_with(&cuMemAllocAsync, &cuMemFreeAsync) / direct);
+  }
+  CHECK(cudaStreamSynchronize(stream));
 }
 
 }  // namespace
@@ -38,5 +59,6 @@ int main(int argc, char** argv) {
   cudaStream_t stream = nullptr;
   CHECK(cudaStreamCreate(&stream));
   for (const std::size_t bytes : sizes) time_async_pair(bytes, stream);
+  for (const std::size_t bytes : sizes) compare_async_pair(bytes, stream);
   time_launches(stream);
 }

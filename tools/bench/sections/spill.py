@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from harness.build import program
 from harness.contender import SYNC
-from harness.units import GIB, KIB, MIB, size_text
+from harness.units import GIB, KIB, MIB, size_text, time_text
 
 from sections.bench import Bench, alternate
 from sections.report import times
@@ -25,13 +25,13 @@ def measure(bench: Bench) -> None:
 
 def measure_calls(bench: Bench) -> None:
     report = bench.report
-    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED), rounds=8))
-    for call, results in (
-        ("cudaMalloc pair", [f"malloc.{size}" for size in SIZES]),
-        ("cudaMallocAsync pair", [f"async.{size}" for size in SIZES]),
-        ("launch", ["launch"]),
+    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED), rounds=6))
+    for call, results, text in (
+        ("cudaMalloc pair", [f"malloc.{size}" for size in SIZES], time_text),
+        ("cuMemAllocAsync pair", [f"async_over_direct.{size}" for size in SIZES], times),
+        ("launch", ["launch"], time_text),
     ):
-        rows = [report.row(result, runs.samples(result)) for result in results]
+        rows = [report.row(result, runs.samples(result), text) for result in results]
         worst = max(row[UNUSED.name] / row[UNSET.name] for row in rows)
         report.at_most(f"{call}, spill unused / no spill", worst, NOISE, times)
 
