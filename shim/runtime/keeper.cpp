@@ -25,6 +25,8 @@ constexpr auto kBatchInterval = 100us;
 // on several rounds, as the program's own allocations can come and go between two readings.
 constexpr std::uint64_t kUnexplainedAllowance = 128 * kMiB;
 constexpr int kUnexplainedRounds = 3;
+// The driver takes pages for managed memory 64 at a time, and keeps the rest, also after a free.
+constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
 // Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
 struct Circle {
@@ -134,8 +136,11 @@ class Keeper {
     const auto allowance = device_.allowance();
     if (allowance.limit != quota::kNoLimit) return allowance.others == 0;
 
+    // Read on both sides, as a look waits for a free that is under way.
+    const std::uint64_t managed = managed_footprint();
     const auto sighting = watch_ ? watch_->look() : driver::ProcessWatch::Sighting{};
-    const bool unexplained = sighting.unexplained_bytes > runtime_.managed().bytes() + kUnexplainedAllowance;
+    const bool unexplained =
+        sighting.unexplained_bytes > std::max(managed, managed_footprint()) + kUnexplainedAllowance;
     unexplained_rounds_ = unexplained ? std::min(unexplained_rounds_ + 1, kUnexplainedRounds) : 0;
     const bool alone = sighting.listed_alone && unexplained_rounds_ < kUnexplainedRounds &&
                        !device_.neighbours().has_other_members();
@@ -147,6 +152,11 @@ class Keeper {
                     : "grows on demand, since without NVML another process on the card would go unnoticed");
     }
     return alone;
+  }
+
+  // The most that this process's managed memory can take of the card. NVML charges that to nobody.
+  std::uint64_t managed_footprint() const {
+    return runtime_.managed().ever_had_any() ? runtime_.managed().bytes() + kManagedBatch : 0;
   }
 
   Runtime& runtime_;

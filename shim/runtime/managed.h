@@ -20,12 +20,14 @@ class Managed {
   };
 
   std::uint64_t bytes() const { return bytes_; }
+  bool ever_had_any() const { return ever_had_any_; }
 
   void add(CUdeviceptr address, const Allocation& allocation) {
     const std::lock_guard lock(mutex_);
     Allocation& entry = allocations_[address];
     bytes_ += allocation.bytes - entry.bytes;
     entry = allocation;
+    ever_had_any_ = true;
   }
 
   std::optional<Allocation> remove(CUdeviceptr address) {
@@ -47,6 +49,7 @@ class Managed {
 
  private:
   std::atomic<std::uint64_t> bytes_ = 0;
+  std::atomic<bool> ever_had_any_ = false;
   std::mutex mutex_;
   std::unordered_map<CUdeviceptr, Allocation> allocations_;
 };

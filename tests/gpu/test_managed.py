@@ -125,6 +125,12 @@ def test_the_pool_changes_no_result(known):
     assert run(command, SYNC).lines("digest") == known[0].lines("digest") == digests
 
 
+def test_the_pool_does_not_take_managed_pages_for_a_neighbour(idle_card):
+    outcome = run(program("managed", "round_trip,bouncing,first_touch,bouncing", 4), SYNC)
+    assert "opened a pool" in outcome.log
+    assert "grows on demand" not in outcome.log
+
+
 def test_without_a_trace_there_is_a_summary_at_exit():
     log = run(program("managed", "round_trip", 1), COUNTED).log
     print(log)

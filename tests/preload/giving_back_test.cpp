@@ -199,6 +199,26 @@ TEST_F(GivingBack, AutoYieldsToAProcessWithoutTheShim) {
   EXPECT_CU(other.attempt("allocate", {900 * kMiB}));
 }
 
+// What a card shows after a single managed page has been touched.
+Settings unlisted_memory() {
+  return {"HBMSHIM_POOL=auto", "HBMSHIM_LOG=info", "CUDASIM_DEVICES=8G", "CUDASIM_NVML_UNLISTED=144M"};
+}
+
+TEST_F(GivingBack, AutoYieldsToMemoryThatNoProcessIsListedFor) {
+  start(unlisted_memory());
+  allocate(1);
+  ASSERT_TRUE(eventually([&] { return logged("grows on demand") > 0; }));
+  EXPECT_TRUE(eventually([] { return mapped_bytes() <= 32 * kMiB; }));
+}
+
+TEST_F(GivingBack, TheDriversBatchOfManagedPagesIsNoNeighbour) {
+  start(unlisted_memory());
+  ASSERT_CU(cuMemFree(allocate_managed(4096)));
+  allocate(1);
+  EXPECT_GT(settled_pool(), 7 * kGiB);
+  EXPECT_EQ(logged("grows on demand"), 0U);
+}
+
 void hold_the_card(Puppet& holder) {
   holder.run("start");
   holder.run("allocate", {1});

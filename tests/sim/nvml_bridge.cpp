@@ -9,8 +9,10 @@ unsigned cudasim_card_count() { return cudasim::settings().card_bytes.size(); }
 
 void cudasim_describe_card(unsigned index, CudasimCard* card) {
   const cudasim::Settings& settings = cudasim::settings();
-  *card = {
-      .total_bytes = settings.card_bytes[index], .mps = settings.mps, .has_figures = settings.nvml_figures};
+  *card = {.total_bytes = settings.card_bytes[index],
+           .used_bytes = settings.nvml_unlisted,
+           .mps = settings.mps,
+           .has_figures = settings.nvml_figures};
   cudasim::card_uuid_text(static_cast<int>(index)).copy(card->uuid.data(), card->uuid.size() - 1);
 }
 

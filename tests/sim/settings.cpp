@@ -43,6 +43,7 @@ Settings read_settings() {
                 .context_bytes = number("CUDASIM_CONTEXT_BYTES", "64M"),
                 .query_progress = number("CUDASIM_QUERY_PROGRESS", "8"),
                 .nvml_pid_offset = number("CUDASIM_NVML_PID_OFFSET", "0"),
+                .nvml_unlisted = number("CUDASIM_NVML_UNLISTED", "0"),
                 .nvml_figures = number("CUDASIM_NVML_NO_FIGURES", "0") == 0,
                 .vmm = number("CUDASIM_NO_VMM", "0") == 0,
                 .host_vmm = number("CUDASIM_NO_HOST_VMM", "0") == 0,

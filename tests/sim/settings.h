@@ -23,6 +23,7 @@ struct Settings {
   size_t context_bytes;
   size_t query_progress;
   size_t nvml_pid_offset;
+  size_t nvml_unlisted;
   bool nvml_figures;
   bool vmm;
   bool host_vmm;
