@@ -35,6 +35,7 @@ class Verdicts(unittest.TestCase):
 
     def test_only_workers_under_a_limit_cover_a_route(self):
         stage = mock.MagicMock(plan=SIMULATED, options=mock.Mock(seed=1, patience=3))
+        stage.traces_of = lambda _: []  # read on other threads, for which mocks are not safe
         conductor = Conductor(stage, complain=mock.Mock())
         everything = dict.fromkeys((*checks.ROUTES, *checks.EVENTS), 1)
         for role in SIMULATED.survivors:
