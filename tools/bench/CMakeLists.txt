@@ -1,6 +1,7 @@
-foreach(program bandwidth capacity deep_pairs growth hot_calls live_blocks pairs startup)
+foreach(program bandwidth capacity deep_pairs growth live_blocks pairs startup)
   hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
 endforeach()
+hbmshim_cuda_program(hot_calls SOURCES programs/hot_calls.cu DRIVER_API)
 hbmshim_cuda_program(launch SOURCES programs/launch.cu DRIVER_API)
 hbmshim_cuda_program(managed SOURCES programs/managed/main.cu HOST_LINES)
 target_include_directories(cuda_managed SYSTEM PRIVATE ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)

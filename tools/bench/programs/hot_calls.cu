@@ -36,7 +36,8 @@ void compare_async_pair(std::size_t bytes, cudaStream_t stream) {
   auto* real_free = real_symbol<decltype(cuMemFreeAsync)>("libcuda.so.1", "cuMemFreeAsync");
   for (int batch = 0; batch < kBatches; ++batch) {
     const double direct = time_with(real_allocate, real_free);
-    report("async_over_direct." + std::to_string(bytes), time_with(&cuMemAllocAsync, &cuMemFreeAsync) / direct);
+    report("async_over_direct." + std::to_string(bytes),
+           time_with(&cuMemAllocAsync, &cuMemFreeAsync) / direct);
   }
   CHECK(cudaStreamSynchronize(stream));
 }
