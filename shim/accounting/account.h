@@ -86,7 +86,7 @@ class Account {
   std::uint64_t generation_ = 0;
   Clock::time_point refreshed_;
   Clock::time_point no_holding_until_ = Clock::time_point::max();  // a blind gauge never gives a reading
-  std::uint64_t busy_chunks_ = 0;  // when last published
+  std::uint64_t busy_chunks_ = 0;                                  // when last published
   quota::Figures figures_;
   quota::Figures published_;
 };

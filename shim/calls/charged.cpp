@@ -66,6 +66,19 @@ CUresult keep_or_undo(Device& device, std::uint64_t bytes, FunctionRef<void()> u
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+CUresult keep_or_undo_elastic(Device& device, std::uint64_t bytes, FunctionRef<void()> undo) {
+  runtime::Meter& meter = *device.meter();
+  std::uint64_t undos = meter.elastic.undos();
+  meter.refresh();
+  const CUresult result = keep_or_undo(device, bytes, [&] {
+    meter.elastic.note_undo();
+    ++undos;
+    undo();
+  });
+  if (device.allowance().overdraft == 0) meter.elastic.settle(undos);
+  return result;
+}
+
 void drain_briefly(CUstream stream) {
   for (const auto deadline = Clock::now() + kDrainPatience; Clock::now() < deadline; sleep_for(kDrainPoll)) {
     if (driver::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) continue;

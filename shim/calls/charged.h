@@ -21,6 +21,9 @@ CUresult release_holding(Runtime& runtime, const Name& name, Native native);
 // over its limit. If that is not enough, calls `undo` and refuses.
 CUresult keep_or_undo(Device& device, std::uint64_t bytes, FunctionRef<void()> undo);
 
+// The same for memory of a stream-ordered pool or of graphs, which it books first.
+CUresult keep_or_undo_elastic(Device& device, std::uint64_t bytes, FunctionRef<void()> undo);
+
 // For an undo: waits for a stream, unless that takes long. It may be waiting for this very thread, and the
 // keeper trims later what cannot be trimmed now.
 void drain_briefly(CUstream stream);

@@ -35,8 +35,9 @@ CUresult charged_upload(Device& device, const GraphNeeds::Need& need,
       return CUDA_ERROR_OUT_OF_MEMORY;
     meter.book_elastic(charge);
   }
-  if (meter.elastic.of_graphs().reserved <= before.reserved + claim) return CUDA_SUCCESS;
-  return keep_or_undo(device, need.total, [&] {
+  const bool grew = meter.elastic.of_graphs().reserved > before.reserved + claim;
+  if (!grew && (need.has_fitted || !meter.elastic.has_unsettled_undo())) return CUDA_SUCCESS;
+  return keep_or_undo_elastic(device, need.total, [&] {
     const driver::RelaxedCapture relaxed;
     drain_briefly(stream);
     driver::cuDeviceGraphMemTrim(device.ordinal());
@@ -59,7 +60,7 @@ CUresult charged_instantiation(Runtime& runtime, const CUgraphExec* executable, 
     Device& device = *runtime.device(entry.first);
     device.meter()->elastic.watch_graphs();
     if (!book_growth(device)) continue;
-    HBMSHIM_TRY(keep_or_undo(device, entry.second.total, [&] {
+    HBMSHIM_TRY(keep_or_undo_elastic(device, entry.second.total, [&] {
       destroy_graph(runtime, *executable, [&] { return driver::cuGraphExecDestroy(*executable); });
       device.meter()->elastic.trim();
     }));

@@ -53,6 +53,7 @@ CUresult charged_if_managed(Runtime& runtime, const CUdeviceptr* address, std::s
 CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
                        CUstream stream, bool keep_reserve, Native native) {
   runtime::Meter& meter = *device.meter();
+  const auto turn = meter.elastic.take_turn();
   const Elastic::Request request(meter.elastic, bytes);
   const Elastic::Reserve before = Elastic::of_pool(pool);
   const std::uint64_t missing = excess(bytes, request.spare_in(before));
@@ -66,10 +67,8 @@ CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t b
     growth = excess(Elastic::of_pool(pool).reserved, before.reserved);
     if (estimate > 0) meter.book_elastic(charge);
   }
-  if (growth <= estimate) return CUDA_SUCCESS;
-
-  meter.refresh();
-  return keep_or_undo(device, bytes, [&] {
+  if (growth <= estimate && !meter.elastic.has_unsettled_undo()) return CUDA_SUCCESS;
+  return keep_or_undo_elastic(device, bytes, [&] {
     const driver::RelaxedCapture relaxed;
     driver::cuMemFreeAsync(*address, stream);
     drain_briefly(stream);

@@ -1,12 +1,16 @@
 #include "shim/runtime/elastic.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "shim/base/units.h"
 #include "shim/driver/scopes.h"
 
 namespace hbmshim::runtime {
 namespace {
+
+// The thread whose turn it is may be waiting for the GPU, and the GPU for this one.
+constexpr auto kTurnPatience = std::chrono::milliseconds(50);
 
 template <typename Entry, typename Subject, typename Attribute>
 std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
@@ -16,6 +20,13 @@ std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
 }
 
 }  // namespace
+
+std::unique_lock<std::timed_mutex> Elastic::take_turn() {
+  std::unique_lock turn(turn_, std::try_to_lock);
+  // The system clock, as ThreadSanitizer does not know the call that waits by the steady one.
+  if (!turn) (void)turn.try_lock_until(std::chrono::system_clock::now() + kTurnPatience);
+  return turn;
+}
 
 void Elastic::watch(CUmemoryPool pool) {
   const std::lock_guard lock(mutex_);

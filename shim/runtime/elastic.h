@@ -48,6 +48,17 @@ class Elastic {
 
   explicit Elastic(CUdevice device) : device_(device) {}
 
+  // Whether a request grows its pool shows only afterwards, so requests take turns: then the card holds at
+  // most one that is going to be undone. The driver would queue them anyway. The wait is bounded.
+  std::unique_lock<std::timed_mutex> take_turn();
+
+  // What an undo frees looks spare until it is trimmed, and a request that takes it has claimed nothing. So
+  // every request is checked from an undo on, until the group has been seen within its limit.
+  void note_undo() { ++undos_; }
+  bool has_unsettled_undo() const { return settled_undos_ != undos_; }
+  std::uint64_t undos() const { return undos_; }
+  void settle(std::uint64_t undos) { settled_undos_ = undos; }
+
   void watch(CUmemoryPool pool);
   // Before the pool is destroyed. False if it was not watched.
   bool forget(CUmemoryPool pool);
@@ -68,6 +79,9 @@ class Elastic {
   mutable std::mutex mutex_;  // held while a watched pool is asked about, so that it cannot be destroyed
   std::vector<CUmemoryPool> pools_;
   std::atomic<std::uint64_t> pending_ = 0;
+  std::timed_mutex turn_;
+  std::atomic<std::uint64_t> undos_ = 0;
+  std::atomic<std::uint64_t> settled_undos_ = 0;
   std::atomic<bool> has_graphs_ = false;
   std::shared_mutex graph_memory_;
 };

@@ -203,6 +203,30 @@ TEST_F(Free, AsyncTakesAnyStreamAndNeedsNoCurrentContext) {
   EXPECT_CU(cuStreamDestroy(foreign));
 }
 
+TEST_F(Free, APoolGrowsIfItsSpareBytesAreInPieces) {
+  constexpr size_t kStep = 32 * kMiB;
+  CUmemoryPool pool = nullptr;
+  ASSERT_CU(cuDeviceGetDefaultMemPool(&pool, 0));
+  const auto figure = [&](CUmemPool_attribute attribute) {
+    cuuint64_t bytes = 0;
+    EXPECT_CU(cuMemPoolGetAttribute(pool, attribute, &bytes));
+    return bytes;
+  };
+  std::vector<CUdeviceptr> blocks(2 * kStep / kMiB);
+  for (CUdeviceptr& block : blocks) ASSERT_CU(cuMemAllocAsync(&block, kMiB, stream_));
+  for (size_t i = 0; i < blocks.size(); i += 2) EXPECT_CU(cuMemFreeAsync(blocks[i], stream_));
+  EXPECT_CU(cuStreamSynchronize(stream_));
+  const size_t reserved = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+  EXPECT_GE(reserved - figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT), kStep);
+
+  CUdeviceptr large = 0;
+  ASSERT_CU(cuMemAllocAsync(&large, kStep, stream_));
+  EXPECT_GT(figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), reserved);
+  EXPECT_CU(cuMemFreeAsync(large, stream_));
+  for (size_t i = 1; i < blocks.size(); i += 2) EXPECT_CU(cuMemFreeAsync(blocks[i], stream_));
+  EXPECT_CU(cuStreamSynchronize(stream_));
+}
+
 TEST_F(Free, OtherKindsOfMemoryAreFreedToo) {
   CUdeviceptr managed = 0;
   CUdeviceptr stream_ordered = 0;

@@ -162,6 +162,66 @@ TEST_F(Quota, TwoThreadsDoNotCountOnTheSameSpareBytesOfAPool) {
   EXPECT_LE(cudasim_card_peak(0), kLimit);
 }
 
+TEST_F(Quota, WhatAnUndoFreesIsNotGivenToAnotherThread) {
+  start({"HBMSHIM_POOL=off"});
+  CUstream stream = new_stream();
+  // Leaves 32 MiB spare, in pieces.
+  std::vector<CUdeviceptr> small(64);
+  for (CUdeviceptr& block : small) ASSERT_CU(cuMemAllocAsync(&block, kMiB, stream));
+  for (size_t i = 0; i < small.size(); i += 2) ASSERT_CU(cuMemFreeAsync(small[i], stream));
+  ASSERT_CU(cuStreamSynchronize(stream));
+  ASSERT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+  const auto take = [stream](size_t bytes) {
+    CUdeviceptr block = 0;
+    return cuMemAllocAsync(&block, bytes, stream);
+  };
+
+  cudasim_block("cuStreamQuery");  // between the undo's free and its trim
+  auto one = on_thread([&] { EXPECT_CU_EQ(take(32 * kMiB), CUDA_ERROR_OUT_OF_MEMORY); });
+  ASSERT_TRUE(cudasim_wait_until_blocked("cuStreamQuery", 20'000));
+  const auto frees = cudasim_calls("cuMemFreeAsync");
+  auto other = on_thread([&] { EXPECT_CU_EQ(take(16 * kMiB), CUDA_ERROR_OUT_OF_MEMORY); });
+  EXPECT_TRUE(eventually([&] { return is_done(other) || cudasim_calls("cuMemFreeAsync") > frees; }));
+  cudasim_unblock("cuStreamQuery");
+  one.get();
+  other.get();
+  EXPECT_LE(cudasim_card_bytes(0), kLimit);
+  EXPECT_CU(take(kMiB)) << "the pieces are paid for";
+}
+
+// While another thread is in the driver, overhead cannot be measured.
+TEST_F(Quota, AClaimWaitsABoundedTimeForOverheadToBeMeasured) {
+  using namespace std::chrono_literals;
+  start({"HBMSHIM_POOL=off"});
+  allocate(1600 * kMiB);
+  const auto beside_open_charge = [](const std::function<void()>& work) {
+    cudasim_block("cuMemAllocManaged");
+    auto thread = on_thread([] {
+      CUdeviceptr block = 0;
+      MUST(cuMemAllocManaged(&block, kMiB, CU_MEM_ATTACH_GLOBAL));
+    });
+    EXPECT_TRUE(cudasim_wait_until_blocked("cuMemAllocManaged", 20'000));
+    std::this_thread::sleep_for(2ms);
+    work();
+    cudasim_unblock("cuMemAllocManaged");
+  };
+
+  std::future<void> claim;
+  beside_open_charge([&] {
+    MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));  // takes 256 MiB
+    claim = on_thread([] {
+      const auto began = std::chrono::steady_clock::now();
+      const CUresult result = try_allocate(200 * kMiB);
+      EXPECT_TRUE(result == CUDA_ERROR_OUT_OF_MEMORY || std::chrono::steady_clock::now() - began >= 50ms);
+    });
+    claim.wait_for(10ms);
+  });
+  claim.get();
+
+  beside_open_charge(
+      [] { EXPECT_TRUE(is_done(on_thread([] { (void)try_allocate(2 * kMiB); }), kDeadline)); });
+}
+
 TEST_F(Quota, WhatPoolsAndGraphsKeepIsChargedUntilItIsTrimmed) {
   start({"HBMSHIM_POOL=off"});
   CUmemoryPool pool = nullptr;

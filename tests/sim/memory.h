@@ -56,7 +56,9 @@ struct AsyncPool {
   CUdevice device;
   Charge reserved;
   size_t used = 0;
-  size_t freeing = 0;  // can be used again, but not trimmed before the stream has come to the free
+  size_t freeing = 0;       // can be used again, but not trimmed before the stream has come to the free
+  size_t small_blocks = 0;  // those below a page, which share pages
+  size_t holes = 0;         // between them; spare, but only for others of their kind
   size_t release_threshold = 0;
 };
 

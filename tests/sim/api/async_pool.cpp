@@ -19,20 +19,23 @@ CUdeviceptr allocate(const std::shared_ptr<AsyncPool>& pool, size_t bytes, const
   if (bytes == 0) return 0;
   require(bytes <= kDeviceAddressBytes, CUDA_ERROR_OUT_OF_MEMORY);
   if (stream.capture) return allocate_in_graph(*stream.capture->graph, pool->device, bytes).address;
-  pool->make_room(bytes);
+  const size_t from_holes = bytes < kPage ? std::min(bytes, pool->holes) : 0;
+  pool->make_room(bytes - from_holes);
   const CUdeviceptr address = add_pooled_region(pool, bytes).address;
   pool->used += bytes;
+  pool->holes -= from_holes;
+  if (bytes < kPage) ++pool->small_blocks;
   return address;
 }
 
 }  // namespace
 
 void AsyncPool::make_room(size_t bytes) {
-  reserved.resize(std::max(reserved.bytes(), round_up(used + bytes, kPoolStep)));
+  reserved.resize(std::max(reserved.bytes(), round_up(used + holes + bytes, kPoolStep)));
 }
 
 void AsyncPool::trim(size_t keep) {
-  reserved.resize(round_up(std::min(std::max(used + freeing, keep), reserved.bytes()), kPoolStep));
+  reserved.resize(round_up(std::min(std::max(used + holes + freeing, keep), reserved.bytes()), kPoolStep));
 }
 
 Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes) {
@@ -45,7 +48,10 @@ Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes) 
 
 void return_to_pool(Region& region) {
   require(!region.graph_owned || std::exchange(region.launched, false));
-  region.pool->used -= region.size;
+  AsyncPool& pool = *region.pool;
+  pool.used -= region.size;
+  if (region.graph_owned || region.size >= kPage) return;
+  pool.holes = --pool.small_blocks > 0 ? pool.holes + region.size : 0;
 }
 
 void api::mem_alloc_async(CUdeviceptr* address, size_t bytes, CUstream handle) {
