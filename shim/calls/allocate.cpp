@@ -145,8 +145,11 @@ CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::siz
   }));
   if (pool_is_off(runtime)) return CUDA_SUCCESS;
   runtime.managed().add(*address, {bytes, runtime.contexts().current()});
-  // Its pages can migrate to any device.
-  for (Device& device : runtime.devices()) give_back_surplus(runtime, device);
+  // Its pages can migrate to any device, and their faults queue behind the mapping of chunks.
+  for (Device& device : runtime.devices()) {
+    if (device.pool() != nullptr) device.pool()->hold_off();
+    give_back_surplus(runtime, device);
+  }
   return CUDA_SUCCESS;
 }
 
