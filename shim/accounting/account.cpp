@@ -12,7 +12,7 @@ namespace {
 // A refresh costs some tens of microseconds, which a run of small allocations should not pay each time.
 constexpr auto kFreshFor = std::chrono::milliseconds(1);
 
-// An open charge may be a free that waits for the GPU, and the GPU may be waiting for this very thread.
+// The call of an open charge may wait for the GPU, and the GPU may be waiting for this very thread.
 constexpr auto kReadingPatience = std::chrono::milliseconds(50);
 constexpr auto kRestAfterFailure = std::chrono::seconds(1);
 constexpr auto kReadingPoll = std::chrono::microseconds(20);
@@ -24,7 +24,7 @@ Account::Account(quota::Ledger& ledger, std::size_t card, std::function<void()> 
 
 Allowance Account::allowance() {
   const std::lock_guard lock(mutex_);
-  const quota::Balance balance = ledger_.balance(card_);
+  const quota::Balance balance = this->balance();
   const std::uint64_t used = balance.others + written_;
   return {balance.limit, excess(balance.limit, used), excess(used, balance.limit), balance.others,
           balance.others_unused};
@@ -51,15 +51,15 @@ std::optional<Account::Standstill> Account::standstill() const {
   const std::lock_guard lock(mutex_);
   if (open_charges_ > 0) return std::nullopt;
   const auto book = [&](Book which) { return books_[static_cast<std::size_t>(which)]; };
-  return Standstill{generation_, book(Book::kChunks) + book(Book::kFixed)};
+  return Standstill{generation_, book(Book::kChunks) + book(Book::kFixed), open_frees_ > 0};
 }
 
 void Account::set_overhead(const Standstill& since, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (generation_ != since.generation) return;
-  entry(Book::kOverhead) = bytes;
+  entry(Book::kOverhead) = since.is_freeing ? std::max(entry(Book::kOverhead), bytes) : bytes;
   refreshed_ = Clock::now();
-  if (no_holding_until_ == Clock::time_point::max()) no_holding_until_ = {};
+  has_had_reading_ = true;
   write_charge();
 }
 
@@ -90,6 +90,12 @@ std::uint64_t Account::count_refusal() {
   return figures_.refusals;
 }
 
+quota::Balance Account::balance() {
+  const quota::Balance balance = ledger_.balance(card_);
+  has_limit_.store(balance.limit != quota::kNoLimit, std::memory_order_relaxed);
+  return balance;
+}
+
 // Threads whose charges always overlap would never let the books stand still, and the overhead would go
 // unmeasured for as long as they last. So under a limit each holds its claim back until there is a reading.
 void Account::refresh_if_stale() {
@@ -98,7 +104,8 @@ void Account::refresh_if_stale() {
   while (refreshed_ + kFreshFor <= start) {
     const auto now = Clock::now();
     if (now >= start + kReadingPatience) no_holding_until_ = now + kRestAfterFailure;
-    const bool holds_back = now >= no_holding_until_ && ledger_.balance(card_).limit != quota::kNoLimit;
+    const bool holds_back =
+        balance().limit != quota::kNoLimit && has_had_reading_ && now >= no_holding_until_;
     const bool must_wait = holds_back && open_charges_ > 0;
     const std::uint64_t generation = generation_;
     lock.unlock();

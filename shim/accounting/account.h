@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -37,6 +38,8 @@ class Account {
   Account(quota::Ledger& ledger, std::size_t card, std::function<void()> refresh);
 
   Allowance allowance();
+  // As last seen, which is some milliseconds ago at most. It takes no lock.
+  bool has_limit() const { return has_limit_.load(std::memory_order_relaxed); }
   std::uint64_t held(Book book) const;
 
   // For memory that the driver has already taken or let go of.
@@ -48,6 +51,8 @@ class Account {
   struct Standstill {
     std::uint64_t generation;
     std::uint64_t explained;  // chunks and fixed allocations
+    // A free is under way, and may be off the card already. The reading is then only a lower bound.
+    bool is_freeing;
 
     bool operator==(const Standstill&) const = default;
   };
@@ -68,7 +73,9 @@ class Account {
 
  private:
   friend class Charge;
+  friend class Freeing;
 
+  quota::Balance balance();
   void refresh_if_stale();
   std::uint64_t& entry(Book book) { return books_[static_cast<std::size_t>(book)]; }
   std::uint64_t booked() const;
@@ -78,15 +85,19 @@ class Account {
   const std::size_t card_;
   const std::function<void()> refresh_;
 
+  std::atomic<bool> has_limit_ = false;
+
   mutable std::mutex mutex_;
   std::array<std::uint64_t, static_cast<std::size_t>(Book::kCount)> books_{};
   std::uint64_t claims_ = 0;
   std::uint64_t written_ = 0;  // the charge in the ledger
   int open_charges_ = 0;
+  int open_frees_ = 0;
   std::uint64_t generation_ = 0;
   Clock::time_point refreshed_;
-  Clock::time_point no_holding_until_ = Clock::time_point::max();  // a blind gauge never gives a reading
-  std::uint64_t busy_chunks_ = 0;                                  // when last published
+  bool has_had_reading_ = false;  // a blind gauge never gives one
+  Clock::time_point no_holding_until_;
+  std::uint64_t busy_chunks_ = 0;  // when last published
   quota::Figures figures_;
   quota::Figures published_;
 };

@@ -59,6 +59,19 @@ void Charge::change(Book book, std::uint64_t bytes) {
   account_->entry(book) = bytes;
 }
 
+Freeing::Freeing(Account* account) : account_(account) {
+  if (account == nullptr) return;
+  const std::lock_guard lock(account->mutex_);
+  ++account->open_frees_;
+  ++account->generation_;
+}
+
+Freeing::~Freeing() {
+  if (account_ == nullptr) return;
+  const std::lock_guard lock(account_->mutex_);
+  --account_->open_frees_;
+}
+
 Refusal& last_refusal() {
   static constinit thread_local Refusal refusal;
   return refusal;

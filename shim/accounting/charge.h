@@ -29,6 +29,19 @@ class Charge {
   bool granted_ = true;
 };
 
+// Surrounds a free, which may wait for the GPU for a long time. Unlike a charge, it lets the overhead be
+// measured meanwhile, though only upwards. `account` may be null.
+class Freeing {
+ public:
+  explicit Freeing(Account* account);
+  Freeing(const Freeing&) = delete;
+  Freeing& operator=(const Freeing&) = delete;
+  ~Freeing();
+
+ private:
+  Account* account_;
+};
+
 // The calling thread's last claim, if that was refused. It tells a full limit from a full card.
 struct Refusal {
   Account* account = nullptr;

@@ -44,9 +44,9 @@ CUresult charged_managed(Runtime& runtime, const CUdeviceptr* address, std::uint
 }
 
 CUresult release_holdings(Runtime& runtime, Holdings::Entries entries, Native native) {
-  // Open charges keep a measurement from falling between the driver's release and the books'.
-  std::list<Charge> charges;
-  for (const auto& [name, entry] : entries) charges.emplace_back(entry.holding->account());
+  // A measurement may fall between the driver's release and the books'.
+  std::list<accounting::Freeing> frees;
+  for (const auto& [name, entry] : entries) frees.emplace_back(entry.holding->account());
   const CUresult result = native();
   if (result != CUDA_SUCCESS) runtime.holdings().put_back(std::exchange(entries, {}));
   entries.clear();
@@ -77,6 +77,12 @@ CUresult keep_or_undo_elastic(Device& device, std::uint64_t bytes, FunctionRef<v
   });
   if (device.allowance().overdraft == 0) meter.elastic.settle(undos);
   return result;
+}
+
+CUresult check_undos(Device& device, std::uint64_t bytes) {
+  return bytes > 0 && device.meter()->elastic.has_unsettled_undo()
+             ? keep_or_undo_elastic(device, bytes, [] {})
+             : CUDA_SUCCESS;
 }
 
 void drain_briefly(CUstream stream) {

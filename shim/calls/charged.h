@@ -24,6 +24,10 @@ CUresult keep_or_undo(Device& device, std::uint64_t bytes, FunctionRef<void()> u
 // The same for memory of a stream-ordered pool or of graphs, which it books first.
 CUresult keep_or_undo_elastic(Device& device, std::uint64_t bytes, FunctionRef<void()> undo);
 
+// Before a call that may take such memory: refuses while what was undone still keeps the group over its
+// limit.
+CUresult check_undos(Device& device, std::uint64_t bytes);
+
 // For an undo: waits for a stream, unless that takes long. It may be waiting for this very thread, and the
 // keeper trims later what cannot be trimmed now.
 void drain_briefly(CUstream stream);

@@ -26,6 +26,7 @@ std::uint64_t claim_for(Device& device, const GraphNeeds::Need& need, std::uint6
 CUresult charged_upload(Device& device, const GraphNeeds::Need& need,
                         const runtime::Elastic::Request& request, CUgraphExec executable, CUstream stream) {
   runtime::Meter& meter = *device.meter();
+  HBMSHIM_TRY(check_undos(device, need.total));
   const runtime::Elastic::Reserve before = meter.elastic.of_graphs();
   const std::uint64_t claim = claim_for(device, need, request.spare_in(before));
   {
@@ -36,7 +37,7 @@ CUresult charged_upload(Device& device, const GraphNeeds::Need& need,
     meter.book_elastic(charge);
   }
   const bool grew = meter.elastic.of_graphs().reserved > before.reserved + claim;
-  if (!grew && (need.has_fitted || !meter.elastic.has_unsettled_undo())) return CUDA_SUCCESS;
+  if (!grew && !meter.elastic.has_unsettled_undo()) return CUDA_SUCCESS;
   return keep_or_undo_elastic(device, need.total, [&] {
     const driver::RelaxedCapture relaxed;
     drain_briefly(stream);

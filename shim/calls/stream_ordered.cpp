@@ -53,7 +53,8 @@ CUresult charged_if_managed(Runtime& runtime, const CUdeviceptr* address, std::s
 CUresult charged_async(Device& device, const CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
                        CUstream stream, bool keep_reserve, Native native) {
   runtime::Meter& meter = *device.meter();
-  const auto turn = meter.elastic.take_turn();
+  const auto turn = meter.account.has_limit() ? meter.elastic.take_turn() : Elastic::Turn();
+  HBMSHIM_TRY(check_undos(device, bytes));
   const Elastic::Request request(meter.elastic, bytes);
   const Elastic::Reserve before = Elastic::of_pool(pool);
   const std::uint64_t missing = excess(bytes, request.spare_in(before));

@@ -21,8 +21,8 @@ std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
 
 }  // namespace
 
-std::unique_lock<std::timed_mutex> Elastic::take_turn() {
-  std::unique_lock turn(turn_, std::try_to_lock);
+Elastic::Turn Elastic::take_turn() {
+  Turn turn(turn_, std::try_to_lock);
   // The system clock, as ThreadSanitizer does not know the call that waits by the steady one.
   if (!turn) (void)turn.try_lock_until(std::chrono::system_clock::now() + kTurnPatience);
   return turn;

@@ -48,9 +48,10 @@ class Elastic {
 
   explicit Elastic(CUdevice device) : device_(device) {}
 
-  // Whether a request grows its pool shows only afterwards, so requests take turns: then the card holds at
-  // most one that is going to be undone. The driver would queue them anyway. The wait is bounded.
-  std::unique_lock<std::timed_mutex> take_turn();
+  // Whether a request grows its pool shows only afterwards, so under a limit requests take turns, and their
+  // excesses do not add up. The driver would queue them anyway. The wait is bounded.
+  using Turn = std::unique_lock<std::timed_mutex>;
+  Turn take_turn();
 
   // What an undo frees looks spare until it is trimmed, and a request that takes it has claimed nothing. So
   // every request is checked from an undo on, until the group has been seen within its limit.

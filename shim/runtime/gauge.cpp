@@ -103,7 +103,7 @@ std::optional<std::uint64_t> Gauge::unexplained() {
   const auto still = standstill();
   const std::uint64_t others = account_.allowance().others;
   const auto used = card_used();
-  if (!still || !used || standstill() != still) return std::nullopt;
+  if (!still || still->is_freeing || !used || standstill() != still) return std::nullopt;
   return excess(*used, still->explained + others);
 }
 

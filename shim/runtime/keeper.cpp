@@ -25,7 +25,8 @@ constexpr auto kBatchInterval = 100us;
 // on several rounds, as the program's own allocations can come and go between two readings.
 constexpr std::uint64_t kUnexplainedAllowance = 128 * kMiB;
 constexpr int kUnexplainedRounds = 3;
-// The driver takes pages for managed memory 64 at a time, and keeps the rest, also after a free.
+// The driver takes pages for managed memory 64 at a time, and keeps the rest, also after a free. With this
+// the allowance is still half of a context on a data-centre card.
 constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
 // Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.

@@ -162,20 +162,43 @@ TEST_F(Quota, TwoThreadsDoNotCountOnTheSameSpareBytesOfAPool) {
   EXPECT_LE(cudasim_card_peak(0), kLimit);
 }
 
-TEST_F(Quota, WhatAnUndoFreesIsNotGivenToAnotherThread) {
-  start({"HBMSHIM_POOL=off"});
-  CUstream stream = new_stream();
-  // Leaves 32 MiB spare, in pieces.
-  std::vector<CUdeviceptr> small(64);
-  for (CUdeviceptr& block : small) ASSERT_CU(cuMemAllocAsync(&block, kMiB, stream));
-  for (size_t i = 0; i < small.size(); i += 2) ASSERT_CU(cuMemFreeAsync(small[i], stream));
-  ASSERT_CU(cuStreamSynchronize(stream));
-  ASSERT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
-  const auto take = [stream](size_t bytes) {
-    CUdeviceptr block = 0;
-    return cuMemAllocAsync(&block, bytes, stream);
-  };
+// The limit is used up, and the default pool has 32 MiB to spare, in pieces.
+class QuotaInPieces : public Quota {
+ protected:
+  void fill_up(const Settings& settings = {}) {
+    set(settings);
+    start({"HBMSHIM_POOL=off"});
+    stream_ = new_stream();
+    std::vector<CUdeviceptr> small(64);
+    for (CUdeviceptr& block : small) MUST(cuMemAllocAsync(&block, kMiB, stream_));
+    for (size_t i = 0; i < small.size(); i += 2) MUST(cuMemFreeAsync(small[i], stream_));
+    MUST(cuStreamSynchronize(stream_));
+    ASSERT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
+  }
 
+  [[nodiscard]] CUresult take(size_t bytes) const {
+    CUdeviceptr block = 0;
+    return cuMemAllocAsync(&block, bytes, stream_);
+  }
+
+  CUstream stream_ = nullptr;
+};
+
+TEST_F(QuotaInPieces, WhatCannotBeUndoneYetDoesNotAddUp) {
+  fill_up({"CUDASIM_QUERY_PROGRESS=0"});
+  EXPECT_CU_EQ(take(32 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  const auto calls = cudasim_calls("cuMemAllocAsync");
+  for (const size_t bytes : {64 * kMiB, 96 * kMiB, kMiB}) EXPECT_CU_EQ(take(bytes), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(cudasim_calls("cuMemAllocAsync"), calls);
+  EXPECT_LE(cudasim_card_peak(0), kLimit + 32 * kMiB);
+
+  ASSERT_CU(cuStreamSynchronize(stream_));
+  EXPECT_CU(take(kMiB));
+  EXPECT_LE(cudasim_card_bytes(0), kLimit);
+}
+
+TEST_F(QuotaInPieces, WhatAnUndoFreesIsNotGivenToAnotherThread) {
+  fill_up();
   cudasim_block("cuStreamQuery");  // between the undo's free and its trim
   auto one = on_thread([&] { EXPECT_CU_EQ(take(32 * kMiB), CUDA_ERROR_OUT_OF_MEMORY); });
   ASSERT_TRUE(cudasim_wait_until_blocked("cuStreamQuery", 20'000));
@@ -189,25 +212,31 @@ TEST_F(Quota, WhatAnUndoFreesIsNotGivenToAnotherThread) {
   EXPECT_CU(take(kMiB)) << "the pieces are paid for";
 }
 
-// While another thread is in the driver, overhead cannot be measured.
-TEST_F(Quota, AClaimWaitsABoundedTimeForOverheadToBeMeasured) {
+// Runs `work` while another thread is held in the driver's `function`, which `call` reaches.
+void beside_blocked(const char* function, const std::function<void()>& call,
+                    const std::function<void()>& work) {
+  cudasim_block(function);
+  auto thread = on_thread(call);
+  EXPECT_TRUE(cudasim_wait_until_blocked(function, 20'000));
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));  // the last reading goes stale
+  work();
+  cudasim_unblock(function);
+  thread.get();
+}
+
+CUdeviceptr small_managed_block() {
+  CUdeviceptr block = 0;
+  MUST(cuMemAllocManaged(&block, kMiB, CU_MEM_ATTACH_GLOBAL));
+  return block;
+}
+
+// Overhead cannot be measured while another thread is taking memory.
+TEST_F(Quota, AClaimWaitsForOverheadToBeMeasured) {
   using namespace std::chrono_literals;
   start({"HBMSHIM_POOL=off"});
   allocate(1600 * kMiB);
-  const auto beside_open_charge = [](const std::function<void()>& work) {
-    cudasim_block("cuMemAllocManaged");
-    auto thread = on_thread([] {
-      CUdeviceptr block = 0;
-      MUST(cuMemAllocManaged(&block, kMiB, CU_MEM_ATTACH_GLOBAL));
-    });
-    EXPECT_TRUE(cudasim_wait_until_blocked("cuMemAllocManaged", 20'000));
-    std::this_thread::sleep_for(2ms);
-    work();
-    cudasim_unblock("cuMemAllocManaged");
-  };
-
   std::future<void> claim;
-  beside_open_charge([&] {
+  beside_blocked("cuMemAllocManaged", small_managed_block, [&] {
     MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));  // takes 256 MiB
     claim = on_thread([] {
       const auto began = std::chrono::steady_clock::now();
@@ -217,9 +246,28 @@ TEST_F(Quota, AClaimWaitsABoundedTimeForOverheadToBeMeasured) {
     claim.wait_for(10ms);
   });
   claim.get();
+}
 
-  beside_open_charge(
-      [] { EXPECT_TRUE(is_done(on_thread([] { (void)try_allocate(2 * kMiB); }), kDeadline)); });
+TEST_F(Quota, AClaimDoesNotWaitForGoodForAnotherThreadsCall) {
+  start({"HBMSHIM_POOL=off"});
+  allocate(2 * kMiB);
+  std::future<void> claim;
+  beside_blocked("cuMemAllocManaged", small_managed_block, [&] {
+    claim = on_thread([] { allocate(2 * kMiB); });
+    EXPECT_TRUE(is_done(claim, kDeadline));
+  });
+  claim.get();
+}
+
+TEST_F(Quota, OverheadIsMeasuredWhileAFreeWaits) {
+  start({"HBMSHIM_POOL=off"});
+  allocate(1600 * kMiB);
+  beside_blocked(
+      "cuMemFree_v2", [block = small_managed_block()] { MUST(cuMemFree(block)); },
+      [] {
+        MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
+        EXPECT_CU_EQ(try_allocate(200 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+      });
 }
 
 TEST_F(Quota, WhatPoolsAndGraphsKeepIsChargedUntilItIsTrimmed) {

@@ -154,7 +154,7 @@ class Conductor:
             self.counts["limit_refusals"] = max(self.counts["limit_refusals"], device["refusals"])
             if charge > self._ceilings[name] + slack:
                 self._complain(
-                    f"group {name} holds {charge} bytes, above its ceiling of {self._ceilings[name]}"
+                    f"group {name} holds {charge} bytes, above its ceiling of {self._ceilings[name]}: {device}"
                 )
             if device["limit_bytes"] != self._limits[name]:
                 self._complain(
