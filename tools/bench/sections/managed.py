@@ -20,7 +20,7 @@ ALONE = replace(DRIVER, name="CUPTI alone")
 def measure(bench: Bench) -> None:
     runs = Runs()
     cupti = ""
-    for contender in alternate((DRIVER, POOL, COUNTED, ALONE), rounds=6):
+    for contender in alternate((DRIVER, POOL, COUNTED, ALONE), rounds=10):
         works = ",".join(WORKS + FIXED if contender is DRIVER else WORKS)
         outcome = bench.run(
             program("managed", works, TIMES, *([cupti] if contender is ALONE else [])), contender

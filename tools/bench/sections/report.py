@@ -57,7 +57,7 @@ class Report:
             spread = spread_of(samples)
             self.figures.append(Figure(self.section, f"{title}: {name}", medians[name], spread, len(samples)))
             words.append(f"{name} {text(medians[name])}" + (f" [{spread:.1%}]" if len(samples) > 1 else ""))
-        print(f"{title:<26}{' | '.join(words)}")
+        print(f"{title:<25} {' | '.join(words)}")
         return medians
 
     def ratios(self, title: str, ratios: dict[str, float]) -> None:

@@ -29,6 +29,9 @@ inline void pin_this_thread() {
   CPU_ZERO(&cores);
   CPU_SET(last, &cores);
   CHECK(sched_setaffinity(0, sizeof cores, &cores) == 0);
+  // Whatever is timed first on a core that has been idle reads up to twice as slow.
+  for (const Stopwatch watch; watch.seconds() < 0.15;) {
+  }
 }
 
 template <typename Call>
