@@ -11,7 +11,7 @@ namespace hbmshim::runtime {
 
 using RecordEvent = FunctionRef<CUresult(CUevent)>;
 
-// The caller locks, for all but is_failing, and is in a driver::RelaxedCapture.
+// The caller locks, for all but is_failing, and is in a driver::RelaxedCapture if a capture may be open.
 class EventStock {
  public:
   // Has `record` record an event, which is then lent out. The context must be current.

@@ -18,8 +18,8 @@ CUresult Milestones::set(RecordEvent record, std::uint64_t& number) {
   return CUDA_SUCCESS;
 }
 
+// No capture is open, so the capture mode does not matter.
 CUresult Milestones::record_next(RecordEvent record) {
-  const driver::RelaxedCapture relaxed;
   const std::lock_guard lock(lock_);
   advance_by(kQueriesPerRecord);
   CUevent event = nullptr;
