@@ -30,9 +30,11 @@ class GraphSteps {
             const trace::Origin& origin) {
     auto steps = std::make_shared<std::vector<Step>>();
     const std::lock_guard lock(mutex_);
+    if (instantiated_.size() > kMostInstantiated) instantiated_.clear();
     for (const driver::MemoryNode& node : nodes) {
-      const auto known = captured_.find(node.address);
-      steps->push_back({node, known != captured_.end() ? known->second : origin});
+      if (const auto fresh = captured_.extract(node.address)) instantiated_[node.address] = fresh.mapped();
+      const auto known = instantiated_.find(node.address);
+      steps->push_back({node, known != instantiated_.end() ? known->second : origin});
     }
     steps_[executable] = std::move(steps);
   }
@@ -50,8 +52,12 @@ class GraphSteps {
   }
 
  private:
+  // A graph can be instantiated again, but no hook sees its end. So only the latest are remembered.
+  static constexpr std::size_t kMostInstantiated = 256;
+
   mutable std::mutex mutex_;
   std::unordered_map<CUdeviceptr, trace::Origin> captured_;
+  std::unordered_map<CUdeviceptr, trace::Origin> instantiated_;
   std::unordered_map<CUgraphExec, Steps> steps_;
 };
 
