@@ -61,7 +61,11 @@ void Device::context_met() {
 }
 
 void Device::ensure_keeper() {
-  if (!has_keeper_.exchange(true)) start_keeper(runtime_, *this);
+  if (!has_keeper_.exchange(true)) keeper_runs_ = start_keeper(runtime_, *this);
+  if (!keeper_runs_) return;
+  // Not left to the keeper's next round: until then, nobody would wait for this process's idle memory.
+  if (meter_ != nullptr) meter_->group.set_member(true);
+  if (pool() != nullptr) neighbours().set_member(true);
 }
 
 pool::Pool* Device::open_pool_once() {

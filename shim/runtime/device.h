@@ -89,6 +89,7 @@ class Device {
   std::uint64_t pitch_alignment_ = 0;
   std::unique_ptr<Meter> meter_;
   std::atomic<bool> has_keeper_ = false;
+  std::atomic<bool> keeper_runs_ = false;
   std::atomic<bool> roomy_ = false;
 
   std::mutex sample_mutex_;

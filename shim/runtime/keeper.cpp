@@ -174,11 +174,12 @@ class Keeper {
 
 }  // namespace
 
-void start_keeper(Runtime& runtime, Device& device) {
+bool start_keeper(Runtime& runtime, Device& device) {
   if (start_background_thread("hbmshim-keeper", [&runtime, &device] { Keeper(runtime, device).run(); }))
-    return;
+    return true;
   if (!process_is_exiting())
     log::warn("device %d: cannot start a thread, so the pool only grows", device.ordinal());
+  return false;
 }
 
 }  // namespace hbmshim::runtime

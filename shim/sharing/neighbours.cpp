@@ -41,6 +41,7 @@ Neighbours::Neighbours(const std::string& runtime_dir, const std::string& card) 
 }
 
 void Neighbours::set_member(bool member) {
+  const std::lock_guard lock(mutex_);
   if (std::exchange(member_, member) == member) return;
   const short type = member ? F_RDLCK : F_UNLCK;
   set_lock(type, {kAnswers, kTickets});
@@ -62,12 +63,14 @@ std::vector<Neighbours::Ticket> Neighbours::open_requests() {
     unsearched.push_back({range.start, held->start - range.start});
     unsearched.push_back({held->start + 1, range.start + range.length - held->start - 1});
   }
+  const std::lock_guard lock(mutex_);
   if (tickets.empty() && std::exchange(has_answered_, false) && member_)
     set_lock(F_RDLCK, {kAnswers, kTickets});
   return tickets;
 }
 
 void Neighbours::answer(Ticket ticket) {
+  const std::lock_guard lock(mutex_);
   set_lock(F_UNLCK, {kAnswers + ticket, 1});
   has_answered_ = true;
 }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,6 @@ class Neighbours {
   // The same protocol among the members of a group, in 2^42 lock bytes of its ledger.
   Neighbours(int fd, off_t first_byte) : fd_(fd), first_byte_(first_byte) {}
 
-  // One thread at a time may use these four.
   void set_member(bool member);
   bool has_other_members() const;
   std::vector<Ticket> open_requests();
@@ -56,6 +56,7 @@ class Neighbours {
 
   int fd_ = -1;
   off_t first_byte_ = 0;
+  std::mutex mutex_;  // for the next two
   bool member_ = false;
   bool has_answered_ = false;
 };
