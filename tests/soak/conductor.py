@@ -154,7 +154,8 @@ class Conductor:
             self.counts["limit_refusals"] = max(self.counts["limit_refusals"], device["refusals"])
             if charge > self._ceilings[name] + slack:
                 self._complain(
-                    f"group {name} holds {charge} bytes, above its ceiling of {self._ceilings[name]}: {device}"
+                    f"group {name} holds {charge} bytes, above its ceiling of {self._ceilings[name]}:"
+                    f" {device}"
                 )
             if device["limit_bytes"] != self._limits[name]:
                 self._complain(
