@@ -45,11 +45,8 @@ CUresult charged_upload(Device& device, const GraphNeeds::Need& need,
   });
 }
 
-// Whether the reserves are larger than their book said. It is right afterwards.
-bool book_growth(Device& device) {
-  const bool grew = device.meter()->elastic.reserved() > device.account()->held(accounting::Book::kElastic);
-  if (grew) device.meter()->refresh();
-  return grew;
+bool has_unbooked_growth(const Device& device) {
+  return device.meter()->elastic.reserved() > device.account()->held(accounting::Book::kElastic);
 }
 
 // An instantiation takes the graph's memory if the program asks for an upload with it.
@@ -60,7 +57,7 @@ CUresult charged_instantiation(Runtime& runtime, const CUgraphExec* executable, 
   for (const auto& entry : runtime.graph_needs().of(*executable)) {
     Device& device = *runtime.device(entry.first);
     device.meter()->elastic.watch_graphs();
-    if (!book_growth(device)) continue;
+    if (!has_unbooked_growth(device)) continue;
     HBMSHIM_TRY(keep_or_undo_elastic(device, entry.second.total, [&] {
       destroy_graph(runtime, *executable, [&] { return driver::cuGraphExecDestroy(*executable); });
       device.meter()->elastic.trim();
@@ -87,7 +84,10 @@ CUresult launch_or_upload(Runtime& runtime, CUgraphExec executable, CUstream str
   HBMSHIM_TRY(with_room(runtime, {}, upload_and_launch));
   runtime.graph_needs().note_fitted(executable);
   for (const auto& [ordinal, need] : needs) {
-    if (book_growth(*runtime.device(ordinal))) relieve_overdraft(*runtime.device(ordinal));
+    Device& device = *runtime.device(ordinal);
+    if (!has_unbooked_growth(device)) continue;
+    device.meter()->refresh();
+    relieve_overdraft(device);
   }
   return CUDA_SUCCESS;
 }
