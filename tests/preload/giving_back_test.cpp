@@ -22,12 +22,6 @@ CUresult create_array(CUarray& array) {
   return cuArrayCreate(&array, &shape);
 }
 
-CUdeviceptr allocate_managed(size_t bytes) {
-  CUdeviceptr block = 0;
-  MUST(cuMemAllocManaged(&block, bytes, CU_MEM_ATTACH_GLOBAL));
-  return block;
-}
-
 struct Consumer {
   const char* name;
   CUresult (*call)();

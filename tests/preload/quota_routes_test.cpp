@@ -224,11 +224,7 @@ void beside_blocked(const char* function, const std::function<void()>& call,
   thread.get();
 }
 
-CUdeviceptr small_managed_block() {
-  CUdeviceptr block = 0;
-  MUST(cuMemAllocManaged(&block, kMiB, CU_MEM_ATTACH_GLOBAL));
-  return block;
-}
+void take_managed_block() { allocate_managed(kMiB); }
 
 // Overhead cannot be measured while another thread is taking memory.
 TEST_F(Quota, AClaimWaitsForOverheadToBeMeasured) {
@@ -236,7 +232,7 @@ TEST_F(Quota, AClaimWaitsForOverheadToBeMeasured) {
   start({"HBMSHIM_POOL=off"});
   allocate(1600 * kMiB);
   std::future<void> claim;
-  beside_blocked("cuMemAllocManaged", small_managed_block, [&] {
+  beside_blocked("cuMemAllocManaged", take_managed_block, [&] {
     MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));  // takes 256 MiB
     claim = on_thread([] {
       const auto began = std::chrono::steady_clock::now();
@@ -252,7 +248,7 @@ TEST_F(Quota, AClaimDoesNotWaitForGoodForAnotherThreadsCall) {
   start({"HBMSHIM_POOL=off"});
   allocate(2 * kMiB);
   std::future<void> claim;
-  beside_blocked("cuMemAllocManaged", small_managed_block, [&] {
+  beside_blocked("cuMemAllocManaged", take_managed_block, [&] {
     claim = on_thread([] { allocate(2 * kMiB); });
     EXPECT_TRUE(is_done(claim, kDeadline));
   });
@@ -263,7 +259,7 @@ TEST_F(Quota, OverheadIsMeasuredWhileAFreeWaits) {
   start({"HBMSHIM_POOL=off"});
   allocate(1600 * kMiB);
   beside_blocked(
-      "cuMemFree_v2", [block = small_managed_block()] { MUST(cuMemFree(block)); },
+      "cuMemFree_v2", [block = allocate_managed(kMiB)] { MUST(cuMemFree(block)); },
       [] {
         MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
         EXPECT_CU_EQ(try_allocate(200 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);

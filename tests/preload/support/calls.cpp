@@ -53,6 +53,12 @@ CUresult try_allocate(size_t bytes) {
   return cuMemAlloc(&block, bytes);
 }
 
+CUdeviceptr allocate_managed(size_t bytes) {
+  CUdeviceptr block = 0;
+  MUST(cuMemAllocManaged(&block, bytes, CU_MEM_ATTACH_GLOBAL));
+  return block;
+}
+
 std::vector<CUdeviceptr> allocate_all(size_t bytes_each) {
   std::vector<CUdeviceptr> blocks;
   for (CUdeviceptr block = 0;; blocks.push_back(block)) {

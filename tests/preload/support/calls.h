@@ -31,6 +31,7 @@ CUstream new_stream();
 
 CUdeviceptr allocate(size_t bytes);
 CUresult try_allocate(size_t bytes);
+CUdeviceptr allocate_managed(size_t bytes);
 // Until the card is full.
 std::vector<CUdeviceptr> allocate_all(size_t bytes_each);
 bool in_pool(CUdeviceptr address);
