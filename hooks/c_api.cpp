@@ -6,11 +6,11 @@
 #include <cstring>
 #include <exception>
 
+#include "shim/api/growable.h"
+#include "shim/api/marks.h"
+#include "shim/api/statistics.h"
+#include "shim/api/windows.h"
 #include "shim/base/log.h"
-#include "shim/calls/growable.h"
-#include "shim/calls/marks.h"
-#include "shim/calls/statistics.h"
-#include "shim/calls/windows.h"
 
 namespace hbmshim::api {
 namespace {
@@ -84,7 +84,7 @@ HBMSHIM_API hbmshim_status hbmshim_get_stats(int device, hbmshim_stats* stats, s
     if (found == nullptr || stats == nullptr || stats_bytes == 0 || stats_bytes > kLargestStats ||
         stats_bytes % sizeof(std::uint64_t) != 0)
       return CUDA_ERROR_INVALID_VALUE;
-    const hbmshim_stats known = calls::statistics(runtime, *found);
+    const hbmshim_stats known = api::statistics(runtime, *found);
     std::memset(stats, 0, stats_bytes);
     std::memcpy(stats, &known, std::min(stats_bytes, sizeof known));
     return CUDA_SUCCESS;
@@ -95,32 +95,32 @@ HBMSHIM_API hbmshim_status hbmshim_trim(int device, size_t keep_bytes, size_t* r
   return once_active(__func__, [&](Runtime& runtime) {
     Device* found = runtime.device(device);
     if (found == nullptr) return CUDA_ERROR_INVALID_VALUE;
-    const std::uint64_t released = calls::trim(*found, keep_bytes);
+    const std::uint64_t released = api::trim(*found, keep_bytes);
     if (released_bytes != nullptr) *released_bytes = released;
     return CUDA_SUCCESS;
   });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_mark(const char* name) {
-  return at_any_time(__func__, [&](Runtime* runtime) { return calls::mark(runtime, name); });
+  return at_any_time(__func__, [&](Runtime* runtime) { return api::mark(runtime, name); });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_range_push(const char* name) {
-  return at_any_time(__func__, [&](Runtime* runtime) { return calls::push_range(runtime, name); });
+  return at_any_time(__func__, [&](Runtime* runtime) { return api::push_range(runtime, name); });
 }
 
-HBMSHIM_API hbmshim_status hbmshim_range_pop() { return at_any_time(__func__, calls::pop_range); }
+HBMSHIM_API hbmshim_status hbmshim_range_pop() { return at_any_time(__func__, api::pop_range); }
 
 HBMSHIM_API hbmshim_status hbmshim_growable_create(size_t max_bytes, void** buffer) {
   return once_active(__func__, [&](Runtime& runtime) {
     return hand_out(buffer,
-                    [&](CUdeviceptr& base) { return calls::create_growable(runtime, max_bytes, base); });
+                    [&](CUdeviceptr& base) { return api::create_growable(runtime, max_bytes, base); });
   });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_growable_resize(void* buffer, size_t bytes) {
   return once_active(
-      __func__, [&](Runtime& runtime) { return calls::resize_growable(runtime, address_of(buffer), bytes); });
+      __func__, [&](Runtime& runtime) { return api::resize_growable(runtime, address_of(buffer), bytes); });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_growable_size(const void* buffer, size_t* bytes, size_t* max_bytes) {
@@ -136,29 +136,29 @@ HBMSHIM_API hbmshim_status hbmshim_growable_size(const void* buffer, size_t* byt
 HBMSHIM_API hbmshim_status hbmshim_growable_destroy(void* buffer) {
   if (buffer == nullptr) return HBMSHIM_SUCCESS;
   return once_active(__func__,
-                     [&](Runtime& runtime) { return calls::destroy_growable(runtime, address_of(buffer)); });
+                     [&](Runtime& runtime) { return api::destroy_growable(runtime, address_of(buffer)); });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_window_alloc(size_t bytes, void** window, size_t* largest_bytes) {
   return once_active(__func__, [&](Runtime& runtime) {
     const CUresult result =
-        hand_out(window, [&](CUdeviceptr& base) { return calls::allocate_window(runtime, bytes, base); });
+        hand_out(window, [&](CUdeviceptr& base) { return api::allocate_window(runtime, bytes, base); });
     if (result != CUDA_ERROR_OUT_OF_MEMORY || largest_bytes == nullptr) return result;
-    if (calls::largest_window(runtime, *largest_bytes) != CUDA_SUCCESS) *largest_bytes = 0;
+    if (api::largest_window(runtime, *largest_bytes) != CUDA_SUCCESS) *largest_bytes = 0;
     return result;
   });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_window_largest(size_t* bytes) {
   return once_active(__func__, [&](Runtime& runtime) {
-    return bytes != nullptr ? calls::largest_window(runtime, *bytes) : CUDA_ERROR_INVALID_VALUE;
+    return bytes != nullptr ? api::largest_window(runtime, *bytes) : CUDA_ERROR_INVALID_VALUE;
   });
 }
 
 HBMSHIM_API hbmshim_status hbmshim_window_free(void* window) {
   if (window == nullptr) return HBMSHIM_SUCCESS;
   return once_active(__func__,
-                     [&](Runtime& runtime) { return calls::free_window(runtime, address_of(window)); });
+                     [&](Runtime& runtime) { return api::free_window(runtime, address_of(window)); });
 }
 
 }  // namespace hbmshim::api

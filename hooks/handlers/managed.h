@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/handlers/quota.h"
-#include "shim/calls/managed.h"
+#include "shim/api/managed.h"
 
 namespace hbmshim::hooks::handlers {
 
@@ -15,7 +15,7 @@ inline std::int32_t place_of(const CUmemLocation& location) {
 CUresult prefetch(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, auto to,
                   auto... rest) {
   HBMSHIM_TRY(real(address, bytes, to, rest...));
-  calls::record_hints(runtime, 1, [&](size_t) {
+  api::record_hints(runtime, 1, [&](size_t) {
     return trace::Hint{
         .kind = trace::HintKind::kPrefetch, .location = place_of(to), .address = address, .bytes = bytes};
   });
@@ -25,7 +25,7 @@ CUresult prefetch(Runtime& runtime, const auto& real, CUdeviceptr address, size_
 CUresult advise(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, CUmem_advise advice,
                 auto to) {
   HBMSHIM_TRY(real(address, bytes, advice, to));
-  calls::record_hints(runtime, 1, [&](size_t) {
+  api::record_hints(runtime, 1, [&](size_t) {
     return trace::Hint{.kind = trace::HintKind::kAdvise,
                        .advice = advice,
                        .location = place_of(to),
@@ -43,7 +43,7 @@ CUresult prefetch_batch(Runtime& runtime, const auto& real, CUdeviceptr* address
   HBMSHIM_TRY(real(addresses, sizes, count, locations, firsts, location_count, rest...));
   if (location_count == 0) return CUDA_SUCCESS;
   size_t location = 0;
-  calls::record_hints(runtime, count, [&](size_t index) {
+  api::record_hints(runtime, count, [&](size_t index) {
     while (location + 1 < location_count && firsts[location + 1] <= index) ++location;
     return trace::Hint{.kind = Kind,
                        .location = place_of(locations[location]),
@@ -56,7 +56,7 @@ CUresult prefetch_batch(Runtime& runtime, const auto& real, CUdeviceptr* address
 CUresult discard_batch(Runtime& runtime, const auto& real, CUdeviceptr* addresses, size_t* sizes,
                        size_t count, auto... rest) {
   HBMSHIM_TRY(real(addresses, sizes, count, rest...));
-  calls::record_hints(runtime, count, [&](size_t index) {
+  api::record_hints(runtime, count, [&](size_t index) {
     return trace::Hint{.kind = trace::HintKind::kDiscard, .address = addresses[index], .bytes = sizes[index]};
   });
   return CUDA_SUCCESS;

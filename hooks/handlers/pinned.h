@@ -2,20 +2,20 @@
 #pragma once
 
 #include "hooks/handlers/pool.h"
-#include "shim/calls/pinned.h"
+#include "shim/api/pinned.h"
 
 namespace hbmshim::hooks::handlers {
 
 CUresult allocate_pinned(Runtime& runtime, const auto& real, void** address, size_t bytes, auto... flags) {
-  return calls::pin(runtime, address, bytes, [&] { return real(address, bytes, flags...); });
+  return api::pin(runtime, address, bytes, [&] { return real(address, bytes, flags...); });
 }
 
 CUresult register_pinned(Runtime& runtime, const auto& real, void* address, size_t bytes, unsigned flags) {
-  return calls::pin(runtime, &address, bytes, [&] { return real(address, bytes, flags); });
+  return api::pin(runtime, &address, bytes, [&] { return real(address, bytes, flags); });
 }
 
 CUresult unpin(Runtime& runtime, const auto& real, void* address) {
-  return calls::unpin(runtime, address, [&] { return real(address); });
+  return api::unpin(runtime, address, [&] { return real(address); });
 }
 
 }  // namespace hbmshim::hooks::handlers

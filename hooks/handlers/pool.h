@@ -1,4 +1,4 @@
-// The handlers of the pool's calls. Like all handlers, they only translate arguments; shim/calls decides.
+// The handlers of the pool's calls. Like all handlers, they only translate arguments; shim/api decides.
 #pragma once
 
 #include <bit>
@@ -6,15 +6,15 @@
 #include <type_traits>
 
 #include "hooks/hook.h"
-#include "shim/calls/allocate.h"
-#include "shim/calls/capture.h"
-#include "shim/calls/free.h"
-#include "shim/calls/ipc.h"
-#include "shim/calls/peers.h"
-#include "shim/calls/place.h"
-#include "shim/calls/queries.h"
-#include "shim/calls/room.h"
-#include "shim/calls/teardown.h"
+#include "shim/api/address_info.h"
+#include "shim/api/allocate.h"
+#include "shim/api/capture.h"
+#include "shim/api/free.h"
+#include "shim/api/ipc.h"
+#include "shim/api/peers.h"
+#include "shim/api/queries.h"
+#include "shim/api/retry.h"
+#include "shim/api/teardown.h"
 
 namespace hbmshim::hooks::handlers {
 
@@ -36,118 +36,118 @@ CUresult retry(Runtime& runtime, const auto& real, auto... args) {
   const CUresult result = real(args...);
   if (result != CUDA_ERROR_OUT_OF_MEMORY) [[likely]]
     return result;
-  return calls::retry_with_room(runtime, {}, [&] { return real(args...); });
+  return api::retry_with_room(runtime, {}, [&] { return real(args...); });
 }
 
 CUresult room_first(Runtime& runtime, const auto& real, auto... args) {
-  calls::make_room_first(runtime);
+  api::make_room_first(runtime);
   return real(args...);
 }
 
 CUresult allocate(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes) {
-  return calls::allocate(runtime, address, bytes, [&] { return real(address, bytes); });
+  return api::allocate(runtime, address, bytes, [&] { return real(address, bytes); });
 }
 
 CUresult allocate_pitched(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t* pitch,
                           size_t width, size_t height, unsigned element) {
-  return calls::allocate_pitched(runtime, address, pitch, {width, height, element},
-                                 [&] { return real(address, pitch, width, height, element); });
+  return api::allocate_pitched(runtime, address, pitch, {width, height, element},
+                               [&] { return real(address, pitch, width, height, element); });
 }
 
 CUresult allocate_managed(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes,
                           unsigned flags) {
-  return calls::allocate_managed(runtime, address, bytes, [&] { return real(address, bytes, flags); });
+  return api::allocate_managed(runtime, address, bytes, [&] { return real(address, bytes, flags); });
 }
 
 CUresult free(Runtime& runtime, const auto& real, CUdeviceptr address) {
-  return calls::free(runtime, address, real);
+  return api::free(runtime, address, real);
 }
 
 CUresult free_async(Runtime& runtime, const auto& real, CUdeviceptr address, CUstream stream) {
-  return calls::free_async(runtime, address, real.resolve_stream(stream),
-                           [&](CUdeviceptr at) { return real(at, stream); });
+  return api::free_async(runtime, address, real.resolve_stream(stream),
+                         [&](CUdeviceptr at) { return real(at, stream); });
 }
 
 CUresult address_range(Runtime& runtime, const auto& real, CUdeviceptr* base, size_t* bytes,
                        CUdeviceptr address) {
-  return calls::address_range(runtime, address, base, bytes,
-                              [&](CUdeviceptr at) { return real(base, bytes, at); });
+  return api::address_range(runtime, address, base, bytes,
+                            [&](CUdeviceptr at) { return real(base, bytes, at); });
 }
 
 CUresult pointer_attribute(Runtime& runtime, const auto& real, void* value, CUpointer_attribute attribute,
                            CUdeviceptr address) {
-  return calls::pointer_attributes(runtime, address, 1, &attribute, &value,
-                                   [&](CUdeviceptr at) { return real(value, attribute, at); });
+  return api::pointer_attributes(runtime, address, 1, &attribute, &value,
+                                 [&](CUdeviceptr at) { return real(value, attribute, at); });
 }
 
 CUresult pointer_attributes(Runtime& runtime, const auto& real, unsigned count,
                             CUpointer_attribute* attributes, void** values, CUdeviceptr address) {
-  return calls::pointer_attributes(runtime, address, count, attributes, values,
-                                   [&](CUdeviceptr at) { return real(count, attributes, values, at); });
+  return api::pointer_attributes(runtime, address, count, attributes, values,
+                                 [&](CUdeviceptr at) { return real(count, attributes, values, at); });
 }
 
 CUresult set_pointer_attribute(Runtime& runtime, const auto& real, const void* value,
                                CUpointer_attribute attribute, CUdeviceptr address) {
-  return calls::set_pointer_attribute(runtime, value, attribute, address,
-                                      [&](CUdeviceptr at) { return real(value, attribute, at); });
+  return api::set_pointer_attribute(runtime, value, attribute, address,
+                                    [&](CUdeviceptr at) { return real(value, attribute, at); });
 }
 
 // For calls that treat cuMemAlloc memory and mapped memory differently. Argument `Index` is the address.
 template <std::size_t Index>
-CUresult on_stand_in(Runtime& runtime, const auto& real, auto... args) {
+CUresult on_query_address(Runtime& runtime, const auto& real, auto... args) {
   std::tuple all(args...);
   auto& address = std::get<Index>(all);
-  const CUdeviceptr stand_in = calls::locate(runtime, std::bit_cast<CUdeviceptr>(address)).stand_in;
-  address = std::bit_cast<std::remove_reference_t<decltype(address)>>(stand_in);
+  const CUdeviceptr query_address = api::locate(runtime, std::bit_cast<CUdeviceptr>(address)).query_address;
+  address = std::bit_cast<std::remove_reference_t<decltype(address)>>(query_address);
   return std::apply([&](auto... changed) { return retry(runtime, real, changed...); }, all);
 }
 
 // A dma-buf must be made of the block's real memory.
 CUresult handle_for_range(Runtime& runtime, const auto& real, void* handle, CUdeviceptr address,
                           auto... rest) {
-  const calls::Place place = calls::locate(runtime, address);
-  return real(handle, place.owner != nullptr ? address : place.stand_in, rest...);
+  const api::AddressInfo info = api::locate(runtime, address);
+  return real(handle, info.owner != nullptr ? address : info.query_address, rest...);
 }
 
 CUresult ipc_export(Runtime& runtime, const auto& real, CUipcMemHandle* handle, CUdeviceptr address) {
-  return calls::export_block(runtime, handle, address, [&](CUdeviceptr at) { return real(handle, at); });
+  return api::export_block(runtime, handle, address, [&](CUdeviceptr at) { return real(handle, at); });
 }
 
 CUresult ipc_open(Runtime& runtime, const auto& real, CUdeviceptr* address, CUipcMemHandle handle,
                   unsigned flags) {
-  return calls::open_block(runtime, address, handle, flags, [&] { return real(address, handle, flags); });
+  return api::open_block(runtime, address, handle, flags, [&] { return real(address, handle, flags); });
 }
 
 CUresult ipc_close(Runtime& runtime, const auto& real, CUdeviceptr address) {
-  return calls::close_block(runtime, address, real);
+  return api::close_block(runtime, address, real);
 }
 
 CUresult destroy_context(Runtime& runtime, const auto& real, CUcontext context) {
-  return calls::destroy_context(runtime, context, [&] { return real(context); });
+  return api::destroy_context(runtime, context, [&] { return real(context); });
 }
 
 CUresult release_primary_context(Runtime& runtime, const auto& real, CUdevice device) {
-  return calls::release_primary_context(runtime, device, [&] { return real(device); });
+  return api::release_primary_context(runtime, device, [&] { return real(device); });
 }
 
 CUresult destroy_green_context(Runtime& runtime, const auto& real, CUgreenCtx context) {
-  return calls::destroy_green_context(runtime, [&] { return real(context); });
+  return api::destroy_green_context(runtime, [&] { return real(context); });
 }
 
 CUresult enable_peer_access(Runtime& runtime, const auto& real, CUcontext peer, unsigned flags) {
-  return calls::enable_peer_access(runtime, peer, [&] { return real(peer, flags); });
+  return api::enable_peer_access(runtime, peer, [&] { return real(peer, flags); });
 }
 
 CUresult disable_peer_access(Runtime& runtime, const auto& real, CUcontext peer) {
-  return calls::disable_peer_access(runtime, peer, [&] { return real(peer); });
+  return api::disable_peer_access(runtime, peer, [&] { return real(peer); });
 }
 
 CUresult begin_capture(Runtime& runtime, const auto& real, CUstream stream, auto... rest) {
-  return calls::begin_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
+  return api::begin_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
 }
 
 CUresult end_capture(Runtime& runtime, const auto& real, CUstream stream, CUgraph* graph) {
-  return calls::end_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, graph); });
+  return api::end_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, graph); });
 }
 
 CUresult destroy_stream(Runtime& runtime, const auto& real, CUstream stream) {

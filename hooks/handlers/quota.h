@@ -2,26 +2,26 @@
 #pragma once
 
 #include "hooks/handlers/pool.h"
-#include "shim/calls/arrays.h"
-#include "shim/calls/card_size.h"
-#include "shim/calls/graphs.h"
-#include "shim/calls/overhead.h"
-#include "shim/calls/physical.h"
-#include "shim/calls/stream_ordered.h"
+#include "shim/api/arrays.h"
+#include "shim/api/card_size.h"
+#include "shim/api/graphs.h"
+#include "shim/api/overhead.h"
+#include "shim/api/physical.h"
+#include "shim/api/stream_ordered.h"
 
 namespace hbmshim::hooks::handlers {
 
 CUresult memory_info(Runtime& runtime, const auto& real, size_t* free_bytes, size_t* total_bytes) {
-  return calls::memory_info(runtime, free_bytes, total_bytes, [&] { return real(free_bytes, total_bytes); });
+  return api::memory_info(runtime, free_bytes, total_bytes, [&] { return real(free_bytes, total_bytes); });
 }
 
 CUresult total_memory(Runtime& runtime, const auto& real, size_t* bytes, CUdevice device) {
-  return calls::total_memory(runtime, bytes, device, [&] { return real(bytes, device); });
+  return api::total_memory(runtime, bytes, device, [&] { return real(bytes, device); });
 }
 
 nvmlReturn_t nvml_memory_info(const auto& real, nvmlDevice_t card, auto* memory) {
   const nvmlReturn_t result = real(card, memory);
-  const auto view = result == NVML_SUCCESS ? calls::limited_view(card, memory->total) : std::nullopt;
+  const auto view = result == NVML_SUCCESS ? api::limited_view(card, memory->total) : std::nullopt;
   if (!view) return result;
   memory->total = view->total;
   memory->used = view->used;
@@ -33,134 +33,133 @@ nvmlReturn_t nvml_memory_info(const auto& real, nvmlDevice_t card, auto* memory)
 // In every version, the device comes last.
 CUresult create_context(Runtime& runtime, const auto& real, CUcontext* context, auto... rest) {
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
-  return calls::create_context(runtime, context, device, [&] { return real(context, rest...); });
+  return api::create_context(runtime, context, device, [&] { return real(context, rest...); });
 }
 
 CUresult retain_primary_context(Runtime& runtime, const auto& real, CUcontext* context, CUdevice device) {
-  return calls::retain_primary_context(runtime, context, device, [&] { return real(context, device); });
+  return api::retain_primary_context(runtime, context, device, [&] { return real(context, device); });
 }
 
 CUresult create_green_context(Runtime& runtime, const auto& real, CUgreenCtx* context,
                               CUdevResourceDesc resources, CUdevice device, unsigned flags) {
-  return calls::with_room(runtime, {runtime.device(device)},
-                          [&] { return real(context, resources, device, flags); });
+  return api::retry_on_oom(runtime, {runtime.device(device)},
+                           [&] { return real(context, resources, device, flags); });
 }
 
 CUresult adds_overhead(Runtime& runtime, const auto& real, auto... args) {
-  return calls::adds_overhead(runtime, [&] { return real(args...); });
+  return api::adds_overhead(runtime, [&] { return real(args...); });
 }
 
 // The handle is the last argument, or is followed by a name.
 CUresult look_up_code(Runtime& runtime, const auto& real, auto... args) {
   const std::tuple all(args...);
   constexpr std::size_t kLast = sizeof...(args) - 1;
-  calls::Repeatable what{&real, std::get<kLast>(all)};
+  api::Repeatable what{&real, std::get<kLast>(all)};
   if constexpr (std::is_same_v<std::tuple_element_t<kLast, std::tuple<decltype(args)...>>, const char*>)
     what = {&real, std::get<kLast - 1>(all), std::get<kLast>(all)};
-  return calls::adds_overhead_once(runtime, what, [&] { return real(args...); });
+  return api::adds_overhead_once(runtime, what, [&] { return real(args...); });
 }
 
 // A gauge that can see finds what a launch took by itself.
 CUresult launch_kernel(Runtime& runtime, const auto& real, auto... args) {
   if (!runtime.has_blind_gauge()) [[likely]]
     return retry(runtime, real, args...);
-  return calls::adds_overhead_once(runtime, {&real, std::get<CUfunction>(std::tuple(args...))},
-                                   [&] { return real(args...); });
+  return api::adds_overhead_once(runtime, {&real, std::get<CUfunction>(std::tuple(args...))},
+                                 [&] { return real(args...); });
 }
 
 CUresult create_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,
                          size_t bytes, const CUmemAllocationProp* properties, unsigned long long flags) {
-  return calls::create_physical(runtime, handle, bytes, properties,
-                                [&] { return real(handle, bytes, properties, flags); });
+  return api::create_physical(runtime, handle, bytes, properties,
+                              [&] { return real(handle, bytes, properties, flags); });
 }
 
 CUresult release_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle handle) {
-  return calls::release_physical(runtime, handle, [&] { return real(handle); });
+  return api::release_physical(runtime, handle, [&] { return real(handle); });
 }
 
 CUresult retain_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,
                          void* address) {
-  return calls::retain_physical(runtime, handle, reinterpret_cast<CUdeviceptr>(address),
-                                [&](CUdeviceptr at) { return real(handle, reinterpret_cast<void*>(at)); });
+  return api::retain_physical(runtime, handle, reinterpret_cast<CUdeviceptr>(address),
+                              [&](CUdeviceptr at) { return real(handle, reinterpret_cast<void*>(at)); });
 }
 
 CUresult map_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, size_t offset,
                       CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  return calls::map_physical(runtime, address, handle,
-                             [&] { return real(address, bytes, offset, handle, flags); });
+  return api::map_physical(runtime, address, handle,
+                           [&] { return real(address, bytes, offset, handle, flags); });
 }
 
 CUresult unmap_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes) {
-  return calls::unmap_physical(runtime, address, bytes, [&](CUdeviceptr at) { return real(at, bytes); });
+  return api::unmap_physical(runtime, address, bytes, [&](CUdeviceptr at) { return real(at, bytes); });
 }
 
 CUresult allocate_async(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes,
                         CUstream stream) {
-  return calls::allocate_async(runtime, address, bytes, nullptr, real.resolve_stream(stream),
-                               [&] { return real(address, bytes, stream); });
+  return api::allocate_async(runtime, address, bytes, nullptr, real.resolve_stream(stream),
+                             [&] { return real(address, bytes, stream); });
 }
 
 CUresult allocate_from_pool(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes,
                             CUmemoryPool pool, CUstream stream) {
   const auto call = [&] { return real(address, bytes, pool, stream); };
   return pool != nullptr
-             ? calls::allocate_async(runtime, address, bytes, pool, real.resolve_stream(stream), call)
+             ? api::allocate_async(runtime, address, bytes, pool, real.resolve_stream(stream), call)
              : call();
 }
 
 CUresult create_memory_pool(Runtime& runtime, const auto& real, CUmemoryPool* pool,
                             const CUmemPoolProps* properties) {
-  return calls::create_memory_pool(runtime, pool, properties, [&] { return real(pool, properties); });
+  return api::create_memory_pool(runtime, pool, properties, [&] { return real(pool, properties); });
 }
 
 CUresult destroy_memory_pool(Runtime& runtime, const auto& real, CUmemoryPool pool) {
-  return calls::destroy_memory_pool(runtime, pool, [&] { return real(pool); });
+  return api::destroy_memory_pool(runtime, pool, [&] { return real(pool); });
 }
 
 CUresult trim_reserves(Runtime& runtime, const auto& real, auto... args) {
-  return calls::trim_reserves(runtime, [&] { return real(args...); });
+  return api::trim_reserves(runtime, [&] { return real(args...); });
 }
 
 CUresult create_array(Runtime& runtime, const auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* flat) {
   const auto call = [&] { return real(array, flat); };
   if (flat == nullptr) return call();
   const CUDA_ARRAY3D_DESCRIPTOR shape{flat->Width, flat->Height, 0, flat->Format, flat->NumChannels, 0};
-  return calls::create_array(runtime, {.shape = &shape, .array = array}, call);
+  return api::create_array(runtime, {.shape = &shape, .array = array}, call);
 }
 
 CUresult create_array_3d(Runtime& runtime, const auto& real, CUarray* array,
                          const CUDA_ARRAY3D_DESCRIPTOR* shape) {
-  return calls::create_array(runtime, {.shape = shape, .array = array}, [&] { return real(array, shape); });
+  return api::create_array(runtime, {.shape = shape, .array = array}, [&] { return real(array, shape); });
 }
 
 CUresult create_mipmap(Runtime& runtime, const auto& real, CUmipmappedArray* mipmap,
                        const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
-  return calls::create_array(runtime, {.shape = shape, .levels = levels, .mipmap = mipmap},
-                             [&] { return real(mipmap, shape, levels); });
+  return api::create_array(runtime, {.shape = shape, .levels = levels, .mipmap = mipmap},
+                           [&] { return real(mipmap, shape, levels); });
 }
 
 CUresult destroy_array(Runtime& runtime, const auto& real, auto handle) {
-  return calls::destroy_array(runtime, handle, [&] { return real(handle); });
+  return api::destroy_array(runtime, handle, [&] { return real(handle); });
 }
 
 CUresult instantiate_graph(Runtime& runtime, const auto& real, CUgraphExec* executable, CUgraph graph,
                            auto... rest) {
-  return calls::instantiate_graph(runtime, executable, graph,
-                                  [&] { return real(executable, graph, rest...); });
+  return api::instantiate_graph(runtime, executable, graph, [&] { return real(executable, graph, rest...); });
 }
 
 CUresult destroy_graph(Runtime& runtime, const auto& real, CUgraphExec executable) {
-  return calls::destroy_graph(runtime, executable, [&] { return real(executable); });
+  return api::destroy_graph(runtime, executable, [&] { return real(executable); });
 }
 
 CUresult upload_graph(Runtime& runtime, const auto& real, CUgraphExec executable, CUstream stream) {
-  return calls::upload_graph(runtime, executable, real.resolve_stream(stream),
-                             [&] { return real(executable, stream); });
+  return api::upload_graph(runtime, executable, real.resolve_stream(stream),
+                           [&] { return real(executable, stream); });
 }
 
 CUresult launch_graph(Runtime& runtime, const auto& real, CUgraphExec executable, CUstream stream) {
-  return calls::launch_graph(runtime, executable, real.resolve_stream(stream),
-                             [&] { return real(executable, stream); });
+  return api::launch_graph(runtime, executable, real.resolve_stream(stream),
+                           [&] { return real(executable, stream); });
 }
 
 }  // namespace hbmshim::hooks::handlers

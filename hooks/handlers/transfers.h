@@ -48,26 +48,26 @@ class Operands {
   bool names_a_stream_ = false;
 };
 
-CUresult transfer(calls::Transfer::Form form, Runtime& runtime, const auto& real, auto... args) {
+CUresult transfer(api::Transfer::Form form, Runtime& runtime, const auto& real, auto... args) {
   const auto call = [&] { return retry(runtime, real, args...); };
   if (!runtime.may_have_several_contexts() && !runtime.may_have_sync_memops()) return call();
   const Operands operands(args...);
-  return calls::transfer(runtime,
-                         {form, operands.addresses(), real.resolve_stream(operands.stream()),
-                          operands.last_size(), !operands.names_a_stream()},
-                         call);
+  return api::transfer(runtime,
+                       {form, operands.addresses(), real.resolve_stream(operands.stream()),
+                        operands.last_size(), !operands.names_a_stream()},
+                       call);
 }
 
 CUresult direct_transfer(Runtime& runtime, const auto& real, auto... args) {
-  return transfer(calls::Transfer::Form::kDirect, runtime, real, args...);
+  return transfer(api::Transfer::Form::kDirect, runtime, real, args...);
 }
 
 CUresult linear_copy(Runtime& runtime, const auto& real, auto... args) {
-  return transfer(calls::Transfer::Form::kLinear, runtime, real, args...);
+  return transfer(api::Transfer::Form::kLinear, runtime, real, args...);
 }
 
 CUresult peer_copy(Runtime& runtime, const auto& real, auto... args) {
-  return transfer(calls::Transfer::Form::kPeer, runtime, real, args...);
+  return transfer(api::Transfer::Form::kPeer, runtime, real, args...);
 }
 
 // Part of a batch that fails may have been done, so it is not tried again.
@@ -76,7 +76,7 @@ CUresult batch(const auto& list_addresses, Runtime& runtime, const auto& real, a
   if (!runtime.may_have_several_contexts()) return call();
   const std::vector<CUdeviceptr> addresses = list_addresses();
   CUstream stream = std::get<sizeof...(args) - 1>(std::tuple(args...));
-  return calls::transfer(runtime, {.addresses = addresses, .stream = real.resolve_stream(stream)}, call);
+  return api::transfer(runtime, {.addresses = addresses, .stream = real.resolve_stream(stream)}, call);
 }
 
 CUresult batch_copy(Runtime& runtime, const auto& real, CUdeviceptr* to, CUdeviceptr* from, size_t* sizes,

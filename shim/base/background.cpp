@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Bounded, since exit may be called with a lock held (the loader's) that a pass holder is waiting for.
-constexpr auto kExitPatience = 2s;
+constexpr auto kExitTimeout = 2s;
 
 constinit std::atomic<bool> exiting = false;
 constinit std::atomic<int> passes = 0;
@@ -26,7 +26,7 @@ constinit std::atomic<pid_t> threads_owner = 0;
 void park_for_exit() {
   if (threads_owner != getpid()) return;  // a forked child inherits the handler, but not the threads
   exiting = true;
-  const auto deadline = Clock::now() + kExitPatience;
+  const auto deadline = Clock::now() + kExitTimeout;
   while (passes > 0 && Clock::now() < deadline) sleep_for(100us);
 }
 

@@ -103,7 +103,7 @@ std::string unescaped(std::string_view text) {
 }
 
 void narrow(HostRoom& room, std::uint64_t size, std::uint64_t left, const std::string& bound) {
-  const std::uint64_t bytes = excess(left, std::min(size / 16, 4 * kGiB));
+  const std::uint64_t bytes = saturating_sub(left, std::min(size / 16, 4 * kGiB));
   if (bytes < room.bytes) room = {bytes, bound};
 }
 
@@ -115,11 +115,11 @@ void narrow_by_cgroup(HostRoom& room, const CgroupNames& names, const std::strin
   for (const char* file : names.limits)
     limit = std::min(limit, leading_number(kernel_file(folder + file)).value_or(UINT64_MAX));
   const std::uint64_t usage = leading_number(kernel_file(folder + names.usage)).value_or(0);
-  const std::uint64_t clean = excess(sum_in(stat, names.cached), sum_in(stat, names.unwritten));
+  const std::uint64_t clean = saturating_sub(sum_in(stat, names.cached), sum_in(stat, names.unwritten));
   const std::uint64_t kernel =
       figure_in(stat, "kernel")
           .value_or(leading_number(kernel_file(folder + "/memory.kmem.usage_in_bytes")).value_or(0));
-  narrow(room, limit, excess(limit, excess(usage, clean) + excess(pinned, kernel)),
+  narrow(room, limit, saturating_sub(limit, saturating_sub(usage, clean) + saturating_sub(pinned, kernel)),
          "the cgroup " + config::printable(folder));
 }
 

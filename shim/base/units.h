@@ -17,7 +17,7 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
 }
 
 // By how much `value` exceeds `limit`; 0 if it does not.
-constexpr std::uint64_t excess(std::uint64_t value, std::uint64_t limit) {
+constexpr std::uint64_t saturating_sub(std::uint64_t value, std::uint64_t limit) {
   return value > limit ? value - limit : 0;
 }
 

@@ -20,7 +20,7 @@ Growth Growth::plan_for_gap(const Heap& heap, Slot first, Slot end, std::uint32_
   const Range below = first > 0 ? free_span_at(heap.pages_, first * chunk_pages - 1) : Range{};
   const Range above = free_span_at(heap.pages_, end * chunk_pages);
   const auto slots_beside = [&](std::uint32_t free_pages) {
-    return std::max<Slot>(1, static_cast<Slot>(divide_up(excess(pages, free_pages), chunk_pages)));
+    return std::max<Slot>(1, static_cast<Slot>(divide_up(saturating_sub(pages, free_pages), chunk_pages)));
   };
 
   Growth plan;
@@ -53,7 +53,8 @@ std::optional<Growth> Growth::begin(Heap& heap, std::uint64_t bytes, std::uint64
     if (range.size > 0) heap.pages_.remove(range);
   }
   ScopeExit undo([&] { best.finish(heap, [](Slot) { return false; }); });
-  if (excess(best.slot_count_, heap.usage().idle / geometry.chunk_bytes) > new_chunks) return std::nullopt;
+  if (saturating_sub(best.slot_count_, heap.usage().idle / geometry.chunk_bytes) > new_chunks)
+    return std::nullopt;
   best.donors_ = heap.take_idle_chunks(best.slot_count_);
   undo.cancel();
   return best;

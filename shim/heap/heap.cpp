@@ -107,12 +107,12 @@ void Heap::release(const Block& block) {
   }
 }
 
-bool Heap::lend(const Block& block) {
+bool Heap::cache_block(const Block& block) {
   Span* span = span_of(block);
   if (span == nullptr) return false;
   if (span->use == Use::kLive) usage_.live -= rounded_size(block.bytes);
   span->id = 0;
-  span->use = Use::kLent;
+  span->use = Use::kCached;
   return true;
 }
 

@@ -61,10 +61,10 @@ class Heap {
   void set_sync_memops(std::uint64_t offset, bool on);
   void release_all_of(const void* owner);
 
-  // For SharedHeap. lend() stands for release(), and is false where that would do nothing. The bytes are then
-  // no block's and not free, until take_back() says what has become of them.
+  // For SharedHeap. cache_block() stands for release(), and is false where that would do nothing. The bytes
+  // are then no block's and not free, until take_back() says what has become of them.
   bool knows(const Block& block) { return span_of(block) != nullptr; }
-  bool lend(const Block& block);
+  bool cache_block(const Block& block);
   void take_back(const Block& block, Use use);
   // The first of `count` ids that the heap will not use.
   std::uint64_t take_ids(std::uint64_t count) { return (usage_.last_id += count) - count + 1; }

@@ -8,40 +8,40 @@ namespace hbmshim::heap {
 
 void SharedHeap::lock() {
   lock_.lock();
-  const bool lanes_were_busy = recall_all() > kCrowdedTurns;
-  turns_ = is_crowded() && lanes_were_busy ? kCrowdedTurns : 0;
+  const bool caches_were_busy = flush_all() > kCrowdedTurns;
+  turns_ = is_crowded() && caches_were_busy ? kCrowdedTurns : 0;
 }
 
-std::uint64_t SharedHeap::recall_all() {
+std::uint64_t SharedHeap::flush_all() {
   std::uint64_t served = 0;
   for (std::uint32_t slots = in_use_; slots != 0; slots &= slots - 1) {
-    Lane& lane = lanes_[std::countr_zero(slots)];
-    const std::lock_guard lock(lane.lock);
-    for (Entry& entry : lane.entries) recall(entry);
-    served += std::exchange(lane.allocations, 0);
+    ThreadCache& cache = caches_[std::countr_zero(slots)];
+    const std::lock_guard lock(cache.lock);
+    for (Entry& entry : cache.entries) flush(entry);
+    served += std::exchange(cache.allocations, 0);
   }
   in_use_.store(0, std::memory_order_relaxed);
   heap_.count_allocations(served);
   return served;
 }
 
-std::optional<std::uint64_t> SharedHeap::allocate_in(Lane& lane, std::uint64_t bytes, void* owner) {
+std::optional<std::uint64_t> SharedHeap::allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner) {
   const std::uint64_t rounded = rounded_size(bytes);
-  const std::lock_guard lock(lane.lock);
-  if (lane.next_id == lane.end_id) return std::nullopt;
-  for (Entry& entry : lane.entries) {
+  const std::lock_guard lock(cache.lock);
+  if (cache.next_id == cache.end_id) return std::nullopt;
+  for (Entry& entry : cache.entries) {
     if (entry.rounded != rounded || entry.use != Use::kFree) continue;
     entry.use = Use::kLive;
-    entry.block = {entry.block.offset, bytes, lane.next_id++, owner, entry.block.span};
-    ++lane.allocations;
+    entry.block = {entry.block.offset, bytes, cache.next_id++, owner, entry.block.span};
+    ++cache.allocations;
     return entry.block.offset;
   }
   return std::nullopt;
 }
 
-std::optional<Block> SharedHeap::retire_in(Lane& lane, std::uint64_t offset) {
-  const std::lock_guard lock(lane.lock);
-  for (Entry& entry : lane.entries) {
+std::optional<Block> SharedHeap::retire_in(ThreadCache& cache, std::uint64_t offset) {
+  const std::lock_guard lock(cache.lock);
+  for (Entry& entry : cache.entries) {
     if (entry.use != Use::kLive || entry.block.offset != offset) continue;
     entry.use = Use::kRetired;
     return entry.block;
@@ -49,9 +49,9 @@ std::optional<Block> SharedHeap::retire_in(Lane& lane, std::uint64_t offset) {
   return std::nullopt;
 }
 
-bool SharedHeap::release_in(Lane& lane, const Block& block) {
-  const std::lock_guard lock(lane.lock);
-  for (Entry& entry : lane.entries) {
+bool SharedHeap::release_in(ThreadCache& cache, const Block& block) {
+  const std::lock_guard lock(cache.lock);
+  for (Entry& entry : cache.entries) {
     if (entry.use == Use::kFree || entry.block.id != block.id) continue;
     entry.use = Use::kFree;
     return true;
@@ -59,36 +59,36 @@ bool SharedHeap::release_in(Lane& lane, const Block& block) {
   return false;
 }
 
-bool SharedHeap::lend(std::size_t slot, const Block& block) {
-  Lane& lane = lanes_[slot];
-  const std::lock_guard lock(lane.lock);
-  if (!heap_.lend(block)) return false;
-  auto* entry = std::ranges::find(lane.entries, 0U, &Entry::rounded);
-  if (entry == lane.entries.end()) entry = &lane.entries[lane.next_evicted++ % lane.entries.size()];
-  recall(*entry);
+bool SharedHeap::cache_block(std::size_t slot, const Block& block) {
+  ThreadCache& cache = caches_[slot];
+  const std::lock_guard lock(cache.lock);
+  if (!heap_.cache_block(block)) return false;
+  auto* entry = std::ranges::find(cache.entries, 0U, &Entry::rounded);
+  if (entry == cache.entries.end()) entry = &cache.entries[cache.next_evicted++ % cache.entries.size()];
+  flush(*entry);
   *entry = {block, rounded_size(block.bytes)};
-  if (lane.next_id == lane.end_id) {
-    lane.next_id = heap_.take_ids(kIdsAtOnce);
-    lane.end_id = lane.next_id + kIdsAtOnce;
+  if (cache.next_id == cache.end_id) {
+    cache.next_id = heap_.take_ids(kIdsAtOnce);
+    cache.end_id = cache.next_id + kIdsAtOnce;
   }
   if (!has_blocks(slot)) in_use_.store(in_use_ | 1U << slot, std::memory_order_relaxed);
   return true;
 }
 
-bool SharedHeap::recall_around(std::uint64_t offset) {
+bool SharedHeap::flush_around(std::uint64_t offset) {
   for (std::uint32_t slots = in_use_; slots != 0; slots &= slots - 1) {
-    Lane& lane = lanes_[std::countr_zero(slots)];
-    const std::lock_guard lock(lane.lock);
-    for (Entry& entry : lane.entries) {
+    ThreadCache& cache = caches_[std::countr_zero(slots)];
+    const std::lock_guard lock(cache.lock);
+    for (Entry& entry : cache.entries) {
       if (offset - entry.block.offset >= entry.rounded) continue;
-      recall(entry);
+      flush(entry);
       return true;
     }
   }
   return false;
 }
 
-void SharedHeap::recall(Entry& entry) {
+void SharedHeap::flush(Entry& entry) {
   if (entry.rounded != 0) heap_.take_back(entry.block, entry.use);
   entry = {};
 }

@@ -13,17 +13,17 @@
 
 namespace hbmshim::heap {
 
-// The heap may lend a released block to its thread's lane, which hands it out again under a lock of its own.
-// Whatever needs the heap's view of a lent block recalls it first. The heap's lock comes before a lane's.
+// The heap may pass a released block to its thread's cache, which hands it out again under a lock of its own.
+// Whatever needs the heap's view of a cached block flushes it first. The heap's lock comes before a cache's.
 //
-// While several threads are allocating, every released block is lent, and Usage::peak_live misses what lanes
-// did between two recalls. Otherwise only a block that is released twice running is, until the heap is next
-// asked for anything, so that placement and figures are exactly the heap's.
+// While several threads are allocating, every released block is cached, and Usage::peak_live misses what
+// thread caches did between two flushes. Otherwise only a block that is released twice running is, until the
+// heap is next asked for anything, so that placement and figures are exactly the heap's.
 class SharedHeap {
  public:
   explicit SharedHeap(const Geometry& geometry) : heap_(geometry) {}
 
-  // For everything but the four calls below. lock() recalls all lanes.
+  // For everything but the four calls below. lock() flushes all thread caches.
   void lock();
   void unlock() { lock_.unlock(); }
   Heap& while_locked() { return heap_; }
@@ -32,43 +32,43 @@ class SharedHeap {
   std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner) {
     const std::size_t slot = thread_slot();
     if (has_blocks(slot)) {
-      if (const auto offset = allocate_in(lanes_[slot], bytes, owner)) return offset;
+      if (const auto offset = allocate_in(caches_[slot], bytes, owner)) return offset;
     }
     const std::lock_guard lock(lock_);
     if (std::exchange(last_slot_, slot) != slot) ++turns_;
-    recall_unless_crowded();
+    flush_unless_crowded();
     return heap_.allocate(bytes, owner);
   }
 
   std::optional<Block> find(std::uint64_t offset) {
     const std::lock_guard lock(lock_);
     const auto block = heap_.find(offset);
-    return block || !recall_around(offset) ? block : heap_.find(offset);
+    return block || !flush_around(offset) ? block : heap_.find(offset);
   }
 
   std::optional<Block> retire(std::uint64_t offset) {
     if (const std::size_t slot = thread_slot(); has_blocks(slot)) {
-      if (const auto block = retire_in(lanes_[slot], offset)) return block;
+      if (const auto block = retire_in(caches_[slot], offset)) return block;
     }
     const std::lock_guard lock(lock_);
-    recall_unless_crowded();
+    flush_unless_crowded();
     const auto block = heap_.retire(offset);
-    return block || !recall_around(offset) ? block : heap_.retire(offset);
+    return block || !flush_around(offset) ? block : heap_.retire(offset);
   }
 
   void release(const Block& block) {
     const std::size_t slot = thread_slot();
-    if (has_blocks(slot) && release_in(lanes_[slot], block)) return;
+    if (has_blocks(slot) && release_in(caches_[slot], block)) return;
     const std::lock_guard lock(lock_);
-    recall_unless_crowded();
+    flush_unless_crowded();
     if (std::exchange(last_released_, block.offset) != block.offset && !is_crowded())
       return heap_.release(block);
-    if (!heap_.knows(block)) recall_around(block.offset);
-    if (!lend(slot, block)) heap_.release(block);
+    if (!heap_.knows(block)) flush_around(block.offset);
+    if (!cache_block(slot, block)) heap_.release(block);
   }
 
  private:
-  // This many changes of the allocating thread between two full recalls. PyTorch makes two in a step.
+  // This many changes of the allocating thread between two full flushes. PyTorch makes two in a step.
   static constexpr unsigned kCrowdedTurns = 16;
   static constexpr std::uint64_t kIdsAtOnce = 1 << 16;
 
@@ -77,7 +77,7 @@ class SharedHeap {
     std::uint64_t rounded = 0;  // 0: the entry is empty
     Use use = Use::kFree;
   };
-  struct alignas(kApart) Lane {
+  struct alignas(kApart) ThreadCache {
     SpinLock lock;
     std::uint64_t next_id = 0;
     std::uint64_t end_id = 0;
@@ -92,21 +92,21 @@ class SharedHeap {
     return (in_use_.load(std::memory_order_relaxed) >> slot & 1) != 0;
   }
 
-  static std::optional<std::uint64_t> allocate_in(Lane& lane, std::uint64_t bytes, void* owner);
-  static std::optional<Block> retire_in(Lane& lane, std::uint64_t offset);
-  static bool release_in(Lane& lane, const Block& block);
+  static std::optional<std::uint64_t> allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner);
+  static std::optional<Block> retire_in(ThreadCache& cache, std::uint64_t offset);
+  static bool release_in(ThreadCache& cache, const Block& block);
 
   // The heap's lock is held for the rest.
-  void recall_unless_crowded() {
-    if (in_use_.load(std::memory_order_relaxed) != 0 && !is_crowded()) recall_all();
+  void flush_unless_crowded() {
+    if (in_use_.load(std::memory_order_relaxed) != 0 && !is_crowded()) flush_all();
   }
-  // Returns how many allocations the lanes have served.
-  std::uint64_t recall_all();
-  bool lend(std::size_t slot, const Block& block);
-  bool recall_around(std::uint64_t offset);
-  void recall(Entry& entry);
+  // Returns how many allocations the thread caches have served.
+  std::uint64_t flush_all();
+  bool cache_block(std::size_t slot, const Block& block);
+  bool flush_around(std::uint64_t offset);
+  void flush(Entry& entry);
 
-  alignas(kApart) std::atomic<std::uint32_t> in_use_ = 0;  // a bit for each lane that may have blocks
+  alignas(kApart) std::atomic<std::uint32_t> in_use_ = 0;  // a bit for each cache that may have blocks
   static_assert(kThreadSlots <= 32);
 
   alignas(kApart) SpinLock lock_;
@@ -114,7 +114,7 @@ class SharedHeap {
   std::uint64_t turns_ = 0;
   std::uint64_t last_released_ = 0;
   Heap heap_;
-  std::array<Lane, kThreadSlots> lanes_;
+  std::array<ThreadCache, kThreadSlots> caches_;
 };
 
 }  // namespace hbmshim::heap

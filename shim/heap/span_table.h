@@ -17,7 +17,7 @@ enum class Use : std::uint8_t {
   kFree,
   kLive,     // the program's
   kRetired,  // freed by the program; the GPU may still be using it
-  kLent,     // a lane of a SharedHeap knows what it is
+  kCached,   // a thread cache of a SharedHeap knows what it is
   kSlab,     // a page that small blocks are cut from
 };
 

@@ -1,3 +1,3 @@
 hbmshim_layer(hbmshim_pool
-  SOURCES choice.cpp chunks.cpp growable.cpp pool.cpp sizing.cpp spill_pool.cpp
-  USES hbmshim_accounting hbmshim_driver hbmshim_heap)
+  SOURCES choice.cpp backing.cpp growable.cpp pool.cpp sizing.cpp spill_pool.cpp
+  USES hbmshim_quota hbmshim_driver hbmshim_heap)

@@ -10,14 +10,14 @@
 namespace hbmshim::pool {
 namespace {
 
-using accounting::Book;
-using accounting::Charge;
+using quota::Category;
+using quota::Charge;
 
 constexpr auto kHoldOff = std::chrono::seconds(5);
 
 }  // namespace
 
-Pool::Pool(Chunks chunks, accounting::Account* account, Role role, std::uint64_t card_bytes)
+Pool::Pool(Backing chunks, quota::Account* account, Role role, std::uint64_t card_bytes)
     : base_(chunks.base()),
       address_bytes_(chunks.geometry().address_bytes()),
       role_(role),
@@ -60,12 +60,14 @@ CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
   return offset ? base_ + *offset : 0;
 }
 
-std::uint64_t Pool::room(std::uint64_t idle) const { return room_in(standing().value_or(Standing{}), idle); }
+std::uint64_t Pool::room(std::uint64_t idle) const {
+  return room_in(standing().value_or(MemorySnapshot{}), idle);
+}
 
-std::uint64_t Pool::room_in(const Standing& standing, std::uint64_t idle) const {
-  const accounting::Allowance& allowance = standing.allowance;
+std::uint64_t Pool::room_in(const MemorySnapshot& standing, std::uint64_t idle) const {
+  const quota::Allowance& allowance = standing.allowance;
   const std::uint64_t reserve = role_ == Role::kAlone ? 0 : spill_reserve(card_bytes_, allowance.limit);
-  return excess(std::min(standing.free, allowance.room) + idle, reserve + allowance.overdraft);
+  return saturating_sub(std::min(standing.free, allowance.room) + idle, reserve + allowance.overdraft);
 }
 
 std::uint64_t Pool::creatable_chunks() const { return room() / geometry().chunk_bytes; }
@@ -78,7 +80,7 @@ CUresult Pool::create_chunks(heap::Slot first, heap::Slot count) {
   return result;
 }
 
-void Pool::book(Charge& charge) { charge.set(Book::kChunks, chunks_.bytes()); }
+void Pool::book(Charge& charge) { charge.set(Category::kChunks, chunks_.bytes()); }
 
 CUresult Pool::lend(std::uint64_t count, void* owner, Loan& loan) {
   const std::lock_guard mapping(mapping_mutex_);
@@ -97,7 +99,7 @@ CUresult Pool::lend(std::uint64_t count, void* owner, Loan& loan) {
   };
   // Asked first, so that a loan that cannot be had does not show in the peak, or map the whole card.
   const auto missing = [&] { return (count - loan.chunks.size()) * geometry().chunk_bytes; };
-  if (const std::uint64_t fresh = excess(missing(), trimmed_idle_bytes(missing())); fresh > 0) {
+  if (const std::uint64_t fresh = saturating_sub(missing(), trimmed_idle_bytes(missing())); fresh > 0) {
     if (const auto now = standing(); now && fresh > now->free) return CUDA_ERROR_OUT_OF_MEMORY;
     HBMSHIM_TRY(create_idle_chunks(fresh));
   }
@@ -158,7 +160,7 @@ std::uint64_t Pool::give_back_locked(std::uint64_t bytes) {
 std::uint64_t Pool::trim(std::uint64_t keep) {
   const std::lock_guard mapping(mapping_mutex_);
   most_idle_ = keep;
-  return give_back_locked(excess(trimmed_idle_bytes(), keep));
+  return give_back_locked(saturating_sub(trimmed_idle_bytes(), keep));
 }
 
 std::uint64_t Pool::trimmed_idle_bytes(std::uint64_t wanted) {
@@ -167,22 +169,22 @@ std::uint64_t Pool::trimmed_idle_bytes(std::uint64_t wanted) {
   return heap_.usage().idle;
 }
 
-bool Pool::resize(FunctionRef<Resize(const Standing&)> decide) {
+bool Pool::resize(FunctionRef<Resize(const MemorySnapshot&)> decide) {
   const std::lock_guard mapping(mapping_mutex_);
   const auto now = standing();
   if (!now) return false;
   const Resize change = decide(*now);
   if (change.hold_off) hold_off();
   if (change.give_back > 0) give_back_locked(change.give_back);
-  const std::uint64_t map = std::min({change.map, room_in(*now, 0), excess(most_idle_, now->idle)}) /
+  const std::uint64_t map = std::min({change.map, room_in(*now, 0), saturating_sub(most_idle_, now->idle)}) /
                             geometry().chunk_bytes * geometry().chunk_bytes;
   return map > 0 && Clock::now() >= hold_until_.load() && map_ahead_locked(map);
 }
 
 bool Pool::map_ahead_locked(std::uint64_t bytes) {
-  accounting::last_refusal() = {};
+  quota::last_refusal() = {};
   const CUresult result = create_idle_chunks(bytes);
-  if (result != CUDA_SUCCESS && accounting::last_refusal().account == nullptr) {
+  if (result != CUDA_SUCCESS && quota::last_refusal().account == nullptr) {
     log::debug("the pool keeps what it has: mapping more failed with %s", driver::error_name(result));
     hold_off();
   }
@@ -216,13 +218,13 @@ CUresult Pool::with_idle_bytes(FunctionRef<CUresult(std::uint64_t)> use) {
   return use(trimmed_idle_bytes());
 }
 
-std::optional<Standing> Pool::standing() const {
+std::optional<MemorySnapshot> Pool::standing() const {
   std::size_t free = 0;
   std::size_t total = 0;
   if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
   const heap::Usage now = usage();
-  return Standing{now.mapped, now.idle, free,
-                  account_ != nullptr ? account_->allowance() : accounting::Allowance{}};
+  return MemorySnapshot{now.mapped, now.idle, free,
+                        account_ != nullptr ? account_->allowance() : quota::Allowance{}};
 }
 
 CUresult Pool::grant(CUdevice device) {

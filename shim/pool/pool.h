@@ -7,12 +7,12 @@
 #include <optional>
 #include <vector>
 
-#include "shim/accounting/charge.h"
 #include "shim/base/background.h"
 #include "shim/base/function_ref.h"
 #include "shim/heap/shared_heap.h"
-#include "shim/pool/chunks.h"
+#include "shim/pool/backing.h"
 #include "shim/pool/sizing.h"
+#include "shim/quota/charge.h"
 
 namespace hbmshim::pool {
 
@@ -45,7 +45,7 @@ class Pool {
   enum class Role : std::uint8_t { kAlone, kBeforeSpill, kSpill };
 
   // Chunks are charged to `account`, if there is one.
-  Pool(Chunks chunks, accounting::Account* account, Role role, std::uint64_t card_bytes);
+  Pool(Backing chunks, quota::Account* account, Role role, std::uint64_t card_bytes);
   virtual ~Pool() = default;
 
   bool is_spill() const { return role_ == Role::kSpill; }
@@ -87,7 +87,7 @@ class Pool {
 
   // Tells `decide` how things stand and does what it says, with no mapping in between. A context of the
   // device must be current. Returns whether chunks were mapped.
-  bool resize(FunctionRef<Resize(const Standing&)> decide);
+  bool resize(FunctionRef<Resize(const MemorySnapshot&)> decide);
 
   // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
   void hold_off();
@@ -112,16 +112,16 @@ class Pool {
   virtual std::uint64_t creatable_chunks() const;
   virtual CUresult create_chunks(heap::Slot first, heap::Slot count);
   // Brings the books up to date with the chunks.
-  virtual void book(accounting::Charge& charge);
+  virtual void book(quota::Charge& charge);
   std::uint64_t give_back_locked(std::uint64_t bytes);
 
-  accounting::Account* account() const { return account_; }
+  quota::Account* account() const { return account_; }
   std::mutex& mapping_mutex() { return mapping_mutex_; }
-  Chunks& chunks() { return chunks_; }
+  Backing& chunks() { return chunks_; }
 
  private:
-  std::optional<Standing> standing() const;
-  std::uint64_t room_in(const Standing& standing, std::uint64_t idle) const;
+  std::optional<MemorySnapshot> standing() const;
+  std::uint64_t room_in(const MemorySnapshot& standing, std::uint64_t idle) const;
   bool map_ahead_locked(std::uint64_t bytes);
   CUresult create_idle_chunks(std::uint64_t bytes);
   // Lets go of empty slabs first, unless `wanted` bytes are idle without them.
@@ -131,7 +131,7 @@ class Pool {
   const std::uint64_t address_bytes_;
   const Role role_;
   const std::uint64_t card_bytes_;
-  accounting::Account* const account_;
+  quota::Account* const account_;
 
   mutable heap::SharedHeap shared_heap_;  // locking it guards the next three
   heap::Heap& heap_ = shared_heap_.while_locked();
@@ -139,7 +139,7 @@ class Pool {
   std::uint64_t given_back_ = 0;
 
   std::mutex mapping_mutex_;
-  Chunks chunks_;
+  Backing chunks_;
   std::uint64_t most_idle_ = kEverything;
   std::atomic<Clock::time_point> hold_until_{};
 };

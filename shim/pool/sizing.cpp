@@ -23,7 +23,7 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
     // All but 5% of what is free, in whole chunks. If others hold much of the card now and leave later, that
     // would be next to nothing, hence the lower bound.
     budget.target = card;
-    budget.headroom = std::max(excess(free_bytes / 20, 2 * geometry.chunk_bytes), card / 25);
+    budget.headroom = std::max(saturating_sub(free_bytes / 20, 2 * geometry.chunk_bytes), card / 25);
     budget.only_while_alone = true;
   } else if (setting.kind == Kind::kBytes || setting.kind == Kind::kPercent) {
     const auto part =
@@ -31,18 +31,20 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
     const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, card) : part;
     budget.target = round_up(wanted, geometry.chunk_bytes);
     // Whoever asks for 99% has chosen a smaller headroom. Whoever asks for more than there is has not.
-    if (wanted <= free_bytes) budget.headroom = std::min(budget.headroom, excess(free_bytes, budget.target));
+    if (wanted <= free_bytes)
+      budget.headroom = std::min(budget.headroom, saturating_sub(free_bytes, budget.target));
   }
   return budget;
 }
 
-std::uint64_t Budget::surplus(const Standing& standing, std::uint64_t managed) const {
-  const std::uint64_t above_target = target > 0 ? excess(standing.mapped, excess(target, managed)) : 0;
-  return std::max(std::min(above_target, managed), excess(headroom + managed, standing.free));
+std::uint64_t Budget::surplus(const MemorySnapshot& standing, std::uint64_t managed) const {
+  const std::uint64_t above_target =
+      target > 0 ? saturating_sub(standing.mapped, saturating_sub(target, managed)) : 0;
+  return std::max(std::min(above_target, managed), saturating_sub(headroom + managed, standing.free));
 }
 
-Resize Sizer::decide(const Standing& standing, const Observation& seen) {
-  const std::uint64_t cold = std::min(standing.idle, excess(standing.mapped, recent_peak_busy(seen)));
+Resize Sizer::decide(const MemorySnapshot& standing, const Observation& seen) {
+  const std::uint64_t cold = std::min(standing.idle, saturating_sub(standing.mapped, recent_peak_busy(seen)));
   const bool neighbour_arrived = std::exchange(was_alone_, seen.alone) && !seen.alone;
   if (budget_.only_while_alone && neighbour_arrived) return {.give_back = standing.idle, .hold_off = true};
 
@@ -60,18 +62,19 @@ Resize Sizer::decide(const Standing& standing, const Observation& seen) {
   // would otherwise map the same chunks again after every round.
   const std::uint64_t chunk = budget_.chunk_bytes;
   const std::uint64_t target =
-      budget_.only_while_alone && !seen.alone ? 0 : excess(budget_.target, seen.managed);
+      budget_.only_while_alone && !seen.alone ? 0 : saturating_sub(budget_.target, seen.managed);
   const std::uint64_t keep_free = budget_.headroom + seen.managed;
-  const std::uint64_t eaten = excess(keep_free, standing.free);
-  const std::uint64_t above_target = excess(standing.mapped, round_up(target, chunk));
+  const std::uint64_t eaten = saturating_sub(keep_free, standing.free);
+  const std::uint64_t above_target = saturating_sub(standing.mapped, round_up(target, chunk));
   if (eaten > chunk || above_target > 0) {
-    const std::uint64_t urgent = excess(std::min(budget_.headroom, kLeastHeadroom), standing.free);
+    const std::uint64_t urgent = saturating_sub(std::min(budget_.headroom, kLeastHeadroom), standing.free);
     return {.give_back = std::max(urgent, std::min(cold, std::max(eaten, above_target))),
             .hold_off = eaten > chunk};
   }
 
-  const std::uint64_t room = std::min({excess(target, standing.mapped), excess(standing.free, keep_free),
-                                       excess(standing.allowance.room, spare)});
+  const std::uint64_t room =
+      std::min({saturating_sub(target, standing.mapped), saturating_sub(standing.free, keep_free),
+                saturating_sub(standing.allowance.room, spare)});
   return {.map = std::min(room / chunk, kBatchChunks) * chunk};
 }
 

@@ -5,18 +5,18 @@
 #include <chrono>
 #include <cstdint>
 
-#include "shim/accounting/account.h"
 #include "shim/config/settings.h"
 #include "shim/heap/geometry.h"
+#include "shim/quota/account.h"
 
 namespace hbmshim::pool {
 
 // Bytes, at one moment.
-struct Standing {
+struct MemorySnapshot {
   std::uint64_t mapped = 0;
   std::uint64_t idle = 0;
   std::uint64_t free = 0;  // on the card, by the driver's own count
-  accounting::Allowance allowance;
+  quota::Allowance allowance;
 };
 
 struct Resize {
@@ -26,7 +26,7 @@ struct Resize {
 };
 
 heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes,
-                            std::uint64_t limit = quota::kNoLimit);
+                            std::uint64_t limit = ledger::kNoLimit);
 
 // What blocks leave unused of a card, or of a limit, when they could spill instead. It is for what cannot
 // spill: modules, kernel stacks, graphs, libraries' own handles.
@@ -42,11 +42,11 @@ struct Budget {
   bool only_while_alone = false;
 
   static Budget of(const config::PoolSetting& setting, const heap::Geometry& geometry,
-                   std::uint64_t free_bytes, std::uint64_t room = quota::kNoLimit);
+                   std::uint64_t free_bytes, std::uint64_t room = ledger::kNoLimit);
 
   // What must go back so that `managed` bytes of managed memory find room. They look free until touched,
   // and nothing tells which have been, so all of them count.
-  std::uint64_t surplus(const Standing& standing, std::uint64_t managed) const;
+  std::uint64_t surplus(const MemorySnapshot& standing, std::uint64_t managed) const;
 };
 
 // What the keeper sees on one round.
@@ -72,7 +72,7 @@ class Sizer {
 
   explicit Sizer(const Budget& budget) : budget_(budget) {}
 
-  Resize decide(const Standing& standing, const Observation& seen);
+  Resize decide(const MemorySnapshot& standing, const Observation& seen);
 
  private:
   std::uint64_t recent_peak_busy(const Observation& seen);

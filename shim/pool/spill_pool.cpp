@@ -34,16 +34,16 @@ bool SpillBudget::take(std::uint64_t bytes) {
 }
 
 std::unique_ptr<SpillPool> SpillPool::open(CUdevice device, std::uint64_t card_bytes, SpillBudget& budget,
-                                           accounting::Account* account, std::string& why_not) {
+                                           quota::Account* account, std::string& why_not) {
   // A machine without NUMA answers -1, and takes 0.
   const int node = std::max(driver::attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID), 0);
-  auto chunks = Chunks::reserve_with_host(device, node, spill_geometry(card_bytes, budget.bytes()), why_not);
+  auto chunks = Backing::reserve_with_host(device, node, spill_geometry(card_bytes, budget.bytes()), why_not);
   if (!chunks) return nullptr;
   return std::unique_ptr<SpillPool>(new SpillPool(std::move(*chunks), card_bytes, node, budget, account));
 }
 
-SpillPool::SpillPool(Chunks chunks, std::uint64_t card_bytes, int node, SpillBudget& budget,
-                     accounting::Account* account)
+SpillPool::SpillPool(Backing chunks, std::uint64_t card_bytes, int node, SpillBudget& budget,
+                     quota::Account* account)
     : Pool(std::move(chunks), account, Role::kSpill, card_bytes), node_(node), budget_(budget) {}
 
 std::string SpillPool::shortage(std::uint64_t host_bytes) const {
@@ -84,7 +84,7 @@ CUresult SpillPool::create_chunks(heap::Slot first, heap::Slot count) {
   if (!budget_.take(unpinned)) return CUDA_ERROR_OUT_OF_MEMORY;
   const ScopeExit settle([&] {
     budget_.put_back(unpinned);
-    accounting::Charge charge(account());
+    quota::Charge charge(account());
     book(charge);
   });
   for (heap::Slot i = on_card; i < count; ++i, unpinned -= chunk) {
@@ -99,19 +99,19 @@ CUresult SpillPool::create_chunks(heap::Slot first, heap::Slot count) {
 // Returns how many there were room for.
 heap::Slot SpillPool::create_on_card(heap::Slot first, heap::Slot count) {
   const auto wanted = static_cast<heap::Slot>(std::min<std::uint64_t>(count, Pool::creatable_chunks()));
-  accounting::Charge charge(account(), wanted * geometry().chunk_bytes);
+  quota::Charge charge(account(), wanted * geometry().chunk_bytes);
   heap::Slot created = 0;
   while (charge && created < wanted && chunks().create(first + created) == CUDA_SUCCESS) ++created;
   book(charge);
   return created;
 }
 
-void SpillPool::book(accounting::Charge& charge) {
+void SpillPool::book(quota::Charge& charge) {
   const std::uint64_t before = std::exchange(card_bytes_booked_, chunks().bytes());
-  charge.add(accounting::Book::kFixed, excess(card_bytes_booked_, before));
-  charge.remove(accounting::Book::kFixed, excess(before, card_bytes_booked_));
+  charge.add(quota::Category::kFixed, saturating_sub(card_bytes_booked_, before));
+  charge.remove(quota::Category::kFixed, saturating_sub(before, card_bytes_booked_));
   // Growth was taken from the budget before it was pinned.
-  budget_.put_back(excess(host_bytes_.exchange(chunks().host_bytes()), chunks().host_bytes()));
+  budget_.put_back(saturating_sub(host_bytes_.exchange(chunks().host_bytes()), chunks().host_bytes()));
   if (account() != nullptr) account()->publish_spilled(host_bytes_);
 }
 

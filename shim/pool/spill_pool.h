@@ -32,7 +32,7 @@ class SpillPool final : public Pool {
  public:
   // Null if the device cannot have one; `why_not` then says why.
   static std::unique_ptr<SpillPool> open(CUdevice device, std::uint64_t card_bytes, SpillBudget& budget,
-                                         accounting::Account* account, std::string& why_not);
+                                         quota::Account* account, std::string& why_not);
 
   // Why `host_bytes` more cannot be had; empty if they can.
   std::string shortage(std::uint64_t host_bytes) const;
@@ -45,12 +45,11 @@ class SpillPool final : public Pool {
   void tidy();
 
  private:
-  SpillPool(Chunks chunks, std::uint64_t card_bytes, int node, SpillBudget& budget,
-            accounting::Account* account);
+  SpillPool(Backing chunks, std::uint64_t card_bytes, int node, SpillBudget& budget, quota::Account* account);
 
   std::uint64_t creatable_chunks() const override;
   CUresult create_chunks(heap::Slot first, heap::Slot count) override;
-  void book(accounting::Charge& charge) override;
+  void book(quota::Charge& charge) override;
   heap::Slot create_on_card(heap::Slot first, heap::Slot count);
 
   const int node_;

@@ -1,13 +1,2 @@
-hbmshim_layer(hbmshim_quota
-  SOURCES
-    admission.cpp
-    card_log.cpp
-    file_names.cpp
-    folder.cpp
-    ledger.cpp
-    ledger_file.cpp
-    report.cpp
-    snapshot.cpp
-    tally.cpp
-    upkeep.cpp
-  USES hbmshim_base)
+hbmshim_layer(hbmshim_quota SOURCES account.cpp charge.cpp charged_allocations.cpp driver_pools.cpp graph_needs.cpp overhead_probe.cpp
+  USES hbmshim_heap hbmshim_ledger hbmshim_sharing)

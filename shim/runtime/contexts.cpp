@@ -56,9 +56,9 @@ CUresult Contexts::meet(CUcontext handle) {
   // A witness that turns out not to be needed is left to its context: freeing it would wait for the GPU.
   CUdeviceptr witness = 0;
   {
-    accounting::Charge charge(devices_.at(ordinal).account(), heap::kPage);
+    quota::Charge charge(devices_.at(ordinal).account(), heap::kPage);
     HBMSHIM_TRY(charge ? driver::cuMemAlloc_v2(&witness, 1) : CUDA_ERROR_OUT_OF_MEMORY);
-    charge.add(accounting::Book::kOverhead, heap::kPage);
+    charge.add(quota::Category::kOverhead, heap::kPage);
   }
   CUcontext owner = nullptr;  // for a green context, the primary one
   HBMSHIM_TRY(driver::cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, witness));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shim/driver/api.h"
-#include "shim/runtime/context.h"
+#include "shim/work/context.h"
 
 namespace hbmshim::runtime {
 

@@ -19,8 +19,8 @@ Device::Device(Runtime& runtime, CUdevice ordinal, int device_count)
   pitch_alignment_ = alignment > 0 ? alignment : heap::kGrain;
 }
 
-void Device::install_meter(quota::Ledger& ledger) {
-  meter_ = std::make_unique<Meter>(ledger, ordinal_, uuid_);
+void Device::install_meter(ledger::Ledger& ledger) {
+  meter_ = std::make_unique<DeviceQuota>(ledger, ordinal_, uuid_);
 }
 
 void Device::publish_figures(std::uint64_t peak_busy) {
@@ -29,20 +29,20 @@ void Device::publish_figures(std::uint64_t peak_busy) {
   meter_->account.publish({usage.live, usage.idle, peak_busy});
   if (runtime_.recorder() == nullptr || !has_keeper_) return;
   const std::uint64_t limit = meter_->account.allowance().limit;
-  sampled_limit_ = limit != quota::kNoLimit ? limit : 0;
+  sampled_limit_ = limit != ledger::kNoLimit ? limit : 0;
   record_sample();
 }
 
 void Device::record_sample() {
-  using accounting::Book;
+  using quota::Category;
   if (runtime_.recorder() == nullptr || meter_ == nullptr || !has_keeper_) return;
   const std::lock_guard lock(sample_mutex_);
-  const accounting::Account& books = meter_->account;
+  const quota::Account& books = meter_->account;
   const trace::Sample now{.device = ordinal_,
-                          .fixed = books.held(Book::kFixed),
-                          .reserves = books.held(Book::kElastic),
-                          .overhead = books.held(Book::kOverhead),
-                          .estimated = meter_->gauge.is_blind(),
+                          .fixed = books.held(Category::kFixed),
+                          .reserves = books.held(Category::kDriverPools),
+                          .overhead = books.held(Category::kOverhead),
+                          .estimated = meter_->gauge.is_estimated(),
                           .limit = sampled_limit_};
   if (std::exchange(sample_, now) != now) runtime_.recorder()->write(now);
 }
@@ -51,10 +51,11 @@ void Device::context_met() {
   if (runtime_.uvm() != nullptr) runtime_.uvm()->context_met();
   if (meter_ == nullptr) return;
   // The context may have been made past the hooks.
-  const std::uint64_t overhead = meter_->account.held(accounting::Book::kOverhead);
-  meter_->account.set(accounting::Book::kOverhead, std::max(overhead, Gauge::context_estimate(ordinal_)));
+  const std::uint64_t overhead = meter_->account.held(quota::Category::kOverhead);
+  meter_->account.set(quota::Category::kOverhead,
+                      std::max(overhead, OverheadProbe::context_estimate(ordinal_)));
   meter_->gauge.calibrate();
-  if (meter_->gauge.is_blind()) runtime_.note_blind_gauge();
+  if (meter_->gauge.is_estimated()) runtime_.note_blind_gauge();
   meter_->refresh();
   ensure_keeper();
   publish_figures(0);
@@ -79,14 +80,14 @@ pool::Pool* Device::open_pool_once() {
 
   const config::PoolSetting setting =
       choose_pool(runtime_.settings().pool, ordinal_, static_cast<int>(granted_.size()));
-  const accounting::Allowance allowance = this->allowance();
-  std::optional<pool::Chunks> chunks;
+  const quota::Allowance allowance = this->allowance();
+  std::optional<pool::Backing> chunks;
   if (setting.kind != config::PoolSetting::Kind::kOff) {
     std::string why_not;
-    const accounting::Charge trial(account(), heap::kPage);
+    const quota::Charge trial(account(), heap::kPage);
     if (!trial) return nullptr;  // the request goes to the driver, and makes room on its way
     chunks =
-        pool::Chunks::reserve(ordinal_, pool::geometry_for(setting, card_bytes_, allowance.limit), why_not);
+        pool::Backing::reserve(ordinal_, pool::geometry_for(setting, card_bytes_, allowance.limit), why_not);
     if (!chunks) log::warn("device %d runs without a pool: %s", ordinal_, why_not.c_str());
   }
   if (!chunks) {
@@ -115,7 +116,7 @@ pool::Pool* Device::open_pool_once() {
       "device %d: opened a pool with chunks of %.0f MiB; %.0f MiB of the card are free, and up to %.0f MiB "
       "will be mapped ahead",
       ordinal_, in_mib(budget_.chunk_bytes), in_mib(free),
-      in_mib(std::min({budget_.target, excess(free, budget_.headroom), allowance.room})));
+      in_mib(std::min({budget_.target, saturating_sub(free, budget_.headroom), allowance.room})));
   ensure_keeper();
   return pool();
 }
@@ -187,14 +188,14 @@ bool Device::in_any_context(FunctionRef<void()> work) {
 void Device::reap() {
   if (pool() == nullptr && spill_pool() == nullptr) return;
   for (Context* context : runtime_.contexts().on(*this)) {
-    if (const Context::Pin pin(*context); pin) context->quarantine().reap();
+    if (const Context::Pin pin(*context); pin) context->deferred_frees().reap();
   }
   if (spill_pool() != nullptr) spill_pool()->tidy();
 }
 
-std::size_t Device::waiting_blocks(Quarantine::Moment before) const {
+std::size_t Device::waiting_blocks(DeferredFrees::Moment before) const {
   std::size_t count = 0;
-  for (Context* context : runtime_.contexts().on(*this)) count += context->quarantine().waiting(before);
+  for (Context* context : runtime_.contexts().on(*this)) count += context->deferred_frees().waiting(before);
   return count;
 }
 

@@ -8,9 +8,9 @@
 
 #include "shim/config/settings.h"
 #include "shim/pool/spill_pool.h"
-#include "shim/runtime/meter.h"
-#include "shim/runtime/quarantine.h"
+#include "shim/quota/device_quota.h"
 #include "shim/sharing/neighbours.h"
+#include "shim/work/deferred_frees.h"
 #include "tracer/format/records.h"
 
 namespace hbmshim::runtime {
@@ -27,13 +27,13 @@ class Device {
   std::uint64_t pitch_alignment() const { return pitch_alignment_; }
 
   // Null unless the process has a limit or a group.
-  Meter* meter() const { return meter_.get(); }
-  accounting::Account* account() const { return meter_ != nullptr ? &meter_->account : nullptr; }
-  accounting::Allowance allowance() const {
-    return meter_ != nullptr ? meter_->account.allowance() : accounting::Allowance{};
+  DeviceQuota* meter() const { return meter_.get(); }
+  quota::Account* account() const { return meter_ != nullptr ? &meter_->account : nullptr; }
+  quota::Allowance allowance() const {
+    return meter_ != nullptr ? meter_->account.allowance() : quota::Allowance{};
   }
   // Before any other thread knows of the device.
-  void install_meter(quota::Ledger& ledger);
+  void install_meter(ledger::Ledger& ledger);
   // Tells the ledger how the charge is made up.
   void publish_figures(std::uint64_t peak_busy);
 
@@ -76,7 +76,7 @@ class Device {
   // Releases the freed blocks that the GPU is done with, and gives back what spill no longer needs.
   void reap();
   // The blocks freed before then that the GPU is not known to be done with.
-  std::size_t waiting_blocks(Quarantine::Moment before) const;
+  std::size_t waiting_blocks(DeferredFrees::Moment before) const;
 
  private:
   pool::Pool* open_pool_once();
@@ -87,7 +87,7 @@ class Device {
   CUuuid uuid_{};
   std::uint64_t card_bytes_ = 0;
   std::uint64_t pitch_alignment_ = 0;
-  std::unique_ptr<Meter> meter_;
+  std::unique_ptr<DeviceQuota> meter_;
   std::atomic<bool> has_keeper_ = false;
   std::atomic<bool> keeper_runs_ = false;
   std::atomic<bool> roomy_ = false;

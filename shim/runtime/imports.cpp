@@ -1,7 +1,7 @@
 #include "shim/runtime/imports.h"
 
-#include "shim/runtime/context.h"
 #include "shim/runtime/device.h"
+#include "shim/work/context.h"
 
 namespace hbmshim::runtime {
 

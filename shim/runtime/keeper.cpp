@@ -30,7 +30,7 @@ constexpr int kUnexplainedRounds = 3;
 constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
 // Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
-struct Circle {
+struct Requesters {
   sharing::Neighbours* neighbours;
   std::vector<sharing::Neighbours::Ticket> requests;
 };
@@ -58,11 +58,11 @@ class Keeper {
   bool round() {
     const bool has_context = !runtime_.contexts().on(device_).empty();
     pool::Pool* pool = device_.pool();
-    std::vector<Circle> circles;
+    std::vector<Requesters> circles;
     if (pool != nullptr) circles.push_back(listen(device_.neighbours(), has_context));
     if (meter_ != nullptr) circles.push_back(listen(meter_->group, has_context));
     const bool asked = std::any_of(circles.begin(), circles.end(),
-                                   [](const Circle& circle) { return !circle.requests.empty(); });
+                                   [](const Requesters& circle) { return !circle.requests.empty(); });
 
     device_.reap();
     if (meter_ != nullptr) device_.in_any_context([&] { keep_books(asked); });
@@ -76,11 +76,11 @@ class Keeper {
 
   // A request has had all that it can get once the blocks that were freed before it have come out of
   // quarantine, and nothing is idle.
-  void answer(const std::vector<Circle>& circles, const pool::Pool* pool) {
+  void answer(const std::vector<Requesters>& circles, const pool::Pool* pool) {
     const auto known = std::exchange(first_seen_, {});
-    for (const Circle& circle : circles) {
+    for (const Requesters& circle : circles) {
       for (const auto ticket : circle.requests) {
-        const auto seen = known.contains(ticket) ? known.at(ticket) : Quarantine::now();
+        const auto seen = known.contains(ticket) ? known.at(ticket) : DeferredFrees::now();
         first_seen_[ticket] = seen;
         if (device_.waiting_blocks(seen) == 0 && (pool == nullptr || pool->usage().idle == 0))
           circle.neighbours->answer(ticket);
@@ -88,21 +88,21 @@ class Keeper {
     }
   }
 
-  static Circle listen(sharing::Neighbours& neighbours, bool has_context) {
+  static Requesters listen(sharing::Neighbours& neighbours, bool has_context) {
     neighbours.set_member(has_context);
     return {&neighbours,
             has_context ? neighbours.open_requests() : std::vector<sharing::Neighbours::Ticket>()};
   }
 
   void keep_books(bool asked) {
-    const accounting::Allowance allowance = meter_->account.allowance();
+    const quota::Allowance allowance = meter_->account.allowance();
     if (asked || allowance.overdraft > 0) meter_->elastic.trim();
     if (runtime_.settings().spill > 0 && runtime_.recorder() == nullptr)
-      device_.set_roomy(allowance.limit == quota::kNoLimit && obtainable_bytes() > device_.card_bytes() / 3);
+      device_.set_roomy(allowance.limit == ledger::kNoLimit && obtainable_bytes() > device_.card_bytes() / 3);
     // Asking NVML holds up the program's own calls a little, which only a limit is worth.
-    if (!asked && allowance.limit == quota::kNoLimit && ++rounds_ % kRoundsBetweenLooks != 0) return;
+    if (!asked && allowance.limit == ledger::kNoLimit && ++rounds_ % kRoundsBetweenLooks != 0) return;
     meter_->refresh();
-    if (meter_->gauge.is_blind()) meter_->gauge.survey();
+    if (meter_->gauge.is_estimated()) meter_->gauge.survey();
   }
 
   std::uint64_t obtainable_bytes() const {
@@ -121,7 +121,7 @@ class Keeper {
     bool mapped = false;
     device_.in_any_context([&] {
       const bool alone = is_alone();
-      mapped = pool.resize([&](const pool::Standing& standing) {
+      mapped = pool.resize([&](const pool::MemorySnapshot& standing) {
         decided = true;
         return sizer_->decide(standing, {Clock::now(), peak_busy, runtime_.managed().bytes(), alone, asked});
       });
@@ -135,7 +135,7 @@ class Keeper {
     if (!device_.budget().only_while_alone) return false;  // it makes no difference
     // A limit is the job's share of the card, whoever else is on it. Only its own members compete for that.
     const auto allowance = device_.allowance();
-    if (allowance.limit != quota::kNoLimit) return allowance.others == 0;
+    if (allowance.limit != ledger::kNoLimit) return allowance.others == 0;
 
     // Read on both sides, as a look waits for a free that is under way.
     const std::uint64_t managed = managed_footprint();
@@ -162,11 +162,11 @@ class Keeper {
 
   Runtime& runtime_;
   Device& device_;
-  Meter* meter_;
+  DeviceQuota* meter_;
   std::optional<pool::Sizer> sizer_;
   std::optional<driver::ProcessWatch> watch_;
 
-  std::map<sharing::Neighbours::Ticket, Quarantine::Moment> first_seen_;
+  std::map<sharing::Neighbours::Ticket, DeferredFrees::Moment> first_seen_;
   unsigned rounds_ = 0;
   bool was_alone_ = true;
   int unexplained_rounds_ = 0;

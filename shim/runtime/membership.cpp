@@ -13,8 +13,8 @@ constexpr std::size_t kMostHoldersNamed = 5;
 
 std::string mib_text(std::uint64_t bytes) { return std::to_string(divide_up(bytes, kMiB)) + " MiB"; }
 
-quota::Card describe(const config::Settings& settings, const Device& device) {
-  quota::Card card{driver::uuid_text(device.uuid()), device.ordinal(), device.card_bytes()};
+ledger::Card describe(const config::Settings& settings, const Device& device) {
+  ledger::Card card{driver::uuid_text(device.uuid()), device.ordinal(), device.card_bytes()};
   card.limit = configured_limit(settings, card.ordinal, card.uuid, card.card_bytes);
   // Under a ceiling the group is fixed, so a job's own lower limit must bind that job alone.
   if (const auto ceiling = settings.ceiling.bytes_for(card.ordinal, card.uuid, card.card_bytes)) {
@@ -24,9 +24,9 @@ quota::Card describe(const config::Settings& settings, const Device& device) {
 }
 
 // A limit for a device that is not there is most likely a limit for the wrong device.
-bool every_entry_has_a_device(const config::Limit& limit, const std::vector<quota::Card>& cards) {
+bool every_entry_has_a_device(const config::Limit& limit, const std::vector<ledger::Card>& cards) {
   return std::all_of(limit.entries.begin(), limit.entries.end(), [&](const config::Limit::Entry& entry) {
-    return std::any_of(cards.begin(), cards.end(), [&](const quota::Card& card) {
+    return std::any_of(cards.begin(), cards.end(), [&](const ledger::Card& card) {
       return config::Limit{{entry}}.bytes_for(card.ordinal, card.uuid, card.card_bytes).has_value();
     });
   });
@@ -36,18 +36,18 @@ bool every_entry_has_a_device(const config::Limit& limit, const std::vector<quot
 
 std::uint64_t configured_limit(const config::Settings& settings, int ordinal, std::string_view uuid,
                                std::uint64_t card_bytes) {
-  return std::min(settings.limit.bytes_for(ordinal, uuid, card_bytes).value_or(quota::kNoLimit),
-                  settings.ceiling.bytes_for(ordinal, uuid, card_bytes).value_or(quota::kNoLimit));
+  return std::min(settings.limit.bytes_for(ordinal, uuid, card_bytes).value_or(ledger::kNoLimit),
+                  settings.ceiling.bytes_for(ordinal, uuid, card_bytes).value_or(ledger::kNoLimit));
 }
 
 bool join_group(const config::Settings& settings, const std::deque<Device>& devices,
-                std::unique_ptr<quota::Ledger>& ledger) {
+                std::unique_ptr<ledger::Ledger>& ledger) {
   if (settings.group.empty()) return true;
-  std::vector<quota::Card> cards;
+  std::vector<ledger::Card> cards;
   for (const Device& device : devices) {
     cards.push_back(describe(settings, device));
     const std::uint64_t limit = std::min(cards.back().limit, cards.back().cap);
-    const std::uint64_t context = Gauge::context_estimate(device.ordinal());
+    const std::uint64_t context = OverheadProbe::context_estimate(device.ordinal());
     if (limit >= context) continue;
     log::refuse("the limit of " + mib_text(limit) + " on device " + std::to_string(device.ordinal()) +
                 " is too small: a context alone takes " + mib_text(context) + " or more");
@@ -59,7 +59,7 @@ bool join_group(const config::Settings& settings, const std::deque<Device>& devi
   }
 
   std::string why_not;
-  ledger = quota::Ledger::join(settings.runtime_dir, settings.group, cards, why_not);
+  ledger = ledger::Ledger::join(settings.runtime_dir, settings.group, cards, why_not);
   if (ledger != nullptr) return true;
   const std::string message = "cannot join the group " + config::in_quotes(settings.group) + ": " + why_not;
   if (settings.group_is_optional) {
@@ -71,11 +71,11 @@ bool join_group(const config::Settings& settings, const std::deque<Device>& devi
   return false;
 }
 
-void explain_refusal(const quota::Ledger& ledger, const Device& device, std::uint64_t bytes,
+void explain_refusal(const ledger::Ledger& ledger, const Device& device, std::uint64_t bytes,
                      std::uint64_t limit) {
-  const quota::GroupReport group = ledger.report();
-  std::vector<quota::MemberReport> holders;
-  for (const quota::CardReport& card : group.cards) {
+  const ledger::GroupReport group = ledger.report();
+  std::vector<ledger::MemberReport> holders;
+  for (const ledger::CardReport& card : group.cards) {
     if (card.uuid == driver::uuid_text(device.uuid())) holders = card.members;
   }
   std::sort(holders.begin(), holders.end(), [](const auto& a, const auto& b) { return a.charge > b.charge; });
@@ -83,7 +83,7 @@ void explain_refusal(const quota::Ledger& ledger, const Device& device, std::uin
   std::uint64_t total = 0;
   std::string who;
   for (std::size_t i = 0; i < holders.size(); ++i) {
-    const quota::MemberReport& holder = holders[i];
+    const ledger::MemberReport& holder = holders[i];
     total += holder.charge;
     if (i == kMostHoldersNamed) who += "; and " + std::to_string(holders.size() - i) + " more";
     if (i >= kMostHoldersNamed) continue;

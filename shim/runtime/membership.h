@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "shim/config/settings.h"
-#include "shim/quota/ledger.h"
+#include "shim/ledger/ledger.h"
 
 namespace hbmshim::runtime {
 
@@ -18,10 +18,10 @@ std::uint64_t configured_limit(const config::Settings& settings, int ordinal, st
 // False, with the reason printed, if the limit cannot be kept. `ledger` stays null if the
 // process has no group. Cards are listed by ordinal.
 bool join_group(const config::Settings& settings, const std::deque<Device>& devices,
-                std::unique_ptr<quota::Ledger>& ledger);
+                std::unique_ptr<ledger::Ledger>& ledger);
 
 // One line: what was asked, the limit, and who holds what.
-void explain_refusal(const quota::Ledger& ledger, const Device& device, std::uint64_t bytes,
+void explain_refusal(const ledger::Ledger& ledger, const Device& device, std::uint64_t bytes,
                      std::uint64_t limit);
 
 }  // namespace hbmshim::runtime

@@ -7,18 +7,18 @@
 
 #include "shim/config/settings.h"
 #include "shim/pool/growable.h"
-#include "shim/runtime/captures.h"
+#include "shim/quota/charged_allocations.h"
+#include "shim/quota/graph_needs.h"
 #include "shim/runtime/contexts.h"
 #include "shim/runtime/device.h"
-#include "shim/runtime/graph_needs.h"
 #include "shim/runtime/graph_steps.h"
-#include "shim/runtime/holdings.h"
 #include "shim/runtime/imports.h"
 #include "shim/runtime/managed.h"
 #include "shim/runtime/registry.h"
 #include "shim/runtime/window.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/uvm/monitor.h"
+#include "shim/work/captures.h"
 #include "tracer/record/recorder.h"
 
 namespace hbmshim::runtime {
@@ -51,9 +51,9 @@ class Runtime {
 
   // Whether the process is in a group. Then every device has a meter.
   bool is_metered() const { return ledger_ != nullptr; }
-  const quota::Ledger& ledger() const { return *ledger_; }
+  const ledger::Ledger& ledger() const { return *ledger_; }
   bool keeps_holdings() const { return is_metered() || recorder_ != nullptr; }
-  Holdings& holdings() { return holdings_; }
+  ChargedAllocations& holdings() { return holdings_; }
   GraphNeeds& graph_needs() { return graph_needs_; }
   bool has_blind_gauge() const { return blind_gauge_.load(std::memory_order_relaxed); }
   void note_blind_gauge() { blind_gauge_ = true; }
@@ -103,7 +103,7 @@ class Runtime {
   static inline constinit std::atomic<Runtime*> active_ = nullptr;
 
   const config::Settings settings_;
-  std::unique_ptr<quota::Ledger> ledger_;
+  std::unique_ptr<ledger::Ledger> ledger_;
   std::unique_ptr<trace::Recorder> recorder_;
   std::unique_ptr<uvm::Monitor> uvm_;
   std::deque<Device> devices_;
@@ -114,7 +114,7 @@ class Runtime {
   pool::SpillBudget spill_budget_{settings_.spill};
   Registry<pool::Growable> growables_;
   Registry<Window> windows_;
-  Holdings holdings_;
+  ChargedAllocations holdings_;
   GraphNeeds graph_needs_;
   GraphSteps graph_steps_;
   std::atomic<bool> blind_gauge_ = false;

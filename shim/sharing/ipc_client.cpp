@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPatience = 5s;
+constexpr auto kTimeout = 5s;
 constexpr int kPollMilliseconds = 100;
 
 CUresult give_up() {
@@ -24,7 +24,7 @@ CUresult give_up() {
 
 // Each batch has its own connection: mapping one can take longer than an exporter keeps a silent client.
 CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch& batch) {
-  const auto deadline = Clock::now() + kPatience;
+  const auto deadline = Clock::now() + kTimeout;
   const Descriptor socket(make_socket());
   if (!socket) return CUDA_ERROR_OPERATING_SYSTEM;
 

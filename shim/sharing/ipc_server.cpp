@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostClients = 64;  // further ones wait in the listener's queue
-constexpr auto kClientPatience = 2s;      // a silent client loses its place after this long
+constexpr auto kClientTimeout = 2s;       // a silent client loses its place after this long
 constexpr int kSweepMilliseconds = 500;
 
 struct Client {
@@ -89,7 +89,7 @@ void IpcServer::run() const {
     const auto now = Clock::now();
     for (std::size_t i = 0; i < kMostClients; ++i) {
       const bool spoke = watched[i].revents != 0;
-      if (spoke ? !serve(watched[i].fd) : now - clients[i].last_heard > kClientPatience)
+      if (spoke ? !serve(watched[i].fd) : now - clients[i].last_heard > kClientTimeout)
         clients[i].socket = {};
       if (spoke) clients[i].last_heard = Clock::now();
     }

@@ -17,8 +17,8 @@ namespace {
 constexpr auto kCollectEvery = std::chrono::milliseconds(250);
 constexpr auto kLookEvery = std::chrono::milliseconds(5);
 constexpr auto kShortestFlush = std::chrono::milliseconds(2);
-constexpr std::uint64_t kPatienceNs = 1'000'000'000;
-constexpr std::uint64_t kPatienceAtExitNs = 30'000'000;  // a kernel may still be running
+constexpr std::uint64_t kTimeoutNs = 1'000'000'000;
+constexpr std::uint64_t kTimeoutAtExitNs = 30'000'000;  // a kernel may still be running
 
 bool any_device_has(CUdevice_attribute attribute, int device_count) {
   for (CUdevice device = 0; device < device_count; ++device) {
@@ -35,13 +35,13 @@ bool is_managed(std::uint64_t address) {
 
 }  // namespace
 
-Monitor::Monitor(const config::Settings& settings, trace::Recorder& recorder, quota::Ledger* ledger,
+Monitor::Monitor(const config::Settings& settings, trace::Recorder& recorder, ledger::Ledger* ledger,
                  int device_count)
     : cupti_file_(settings.cupti),
       recorder_(recorder),
       ledger_(ledger),
       reaches_system_memory_(any_device_has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device_count)),
-      books_(recorder, settings.trace.empty()),
+      router_(recorder, settings.trace.empty()),
       cards_(device_count) {}
 
 void Monitor::start() {
@@ -49,7 +49,7 @@ void Monitor::start() {
   trace::Counting counting = counters::start(cupti_file_);
   counting.host_reads_device = any_device_has(CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST,
                                               static_cast<int>(cards_.size()));
-  books_.note(counting);
+  router_.note(counting);
   if ((counting.kinds & bit_of(trace::PageEventKind::kGpuFault)) != 0) gaps_.emplace();
   publish(counting.kinds != 0);
   if (counting.kinds == 0)
@@ -75,7 +75,7 @@ void Monitor::context_met() {
 // while no page is likely to move.
 void Monitor::keep_flushing() {
   for (auto last = Clock::now(); state_ != State::kOver && !has_finished_;) {
-    const bool is_due = books_.has_live_regions() || had_events_ || Clock::now() - last >= kCollectEvery;
+    const bool is_due = router_.has_live_regions() || had_events_ || Clock::now() - last >= kCollectEvery;
     if (!is_due || state_ != State::kCounting) {
       sleep_for(kLookEvery);
       continue;
@@ -91,7 +91,7 @@ void Monitor::keep_collecting() {
     sleep_for(kCollectEvery);
     try {
       const DriverPass pass;
-      more = pass && collect(kPatienceNs);
+      more = pass && collect(kTimeoutNs);
     } catch (const std::exception& error) {
       log::warn("some migrations and faults are lost: %s", error.what());
     }
@@ -102,39 +102,40 @@ void Monitor::finish() {
   try {
     has_finished_ = true;
     if (state_ == State::kCounting) counters::flush();
-    collect(kPatienceAtExitNs);
-    if (const auto result = books_.result()) log::announce(result->text(recorder_));
+    collect(kTimeoutAtExitNs);
+    if (const auto result = router_.result()) log::announce(result->text(recorder_));
   } catch (const std::exception& error) {
     log::warn("cannot sum up managed memory: %s", error.what());
   }
 }
 
-bool Monitor::collect(std::uint64_t patience_ns) {
+bool Monitor::collect(std::uint64_t timeout_ns) {
   const std::lock_guard lock(collecting_);
   if (state_ != State::kCounting) return state_ != State::kOver;
   const std::uint64_t now_ns = recorder_.journal().now_ns();
   counters::Batch batch = counters::take();
   had_events_ = !batch.events.empty();
   std::optional<std::uint64_t> asked_block;
-  Books::Stranger answer{};
+  EventRouter::Stranger answer{};
   for (trace::PageEvent& event : batch.events) {
-    event.start_ns =
-        std::min(excess(event.start_ns, recorder_.journal().start_ns()), recorder_.journal().now_ns());
+    event.start_ns = std::min(saturating_sub(event.start_ns, recorder_.journal().start_ns()),
+                              recorder_.journal().now_ns());
     count(event);
     if (gaps_) gaps_->add(event);
-    if (books_.add(event)) continue;
-    const std::uint64_t block = event.address / Atlas::kBlock;
+    if (router_.add(event)) continue;
+    const std::uint64_t block = event.address / RegionHistory::kBlock;
     if (std::exchange(asked_block, block) != block) answer = identify(event.address);
-    books_.add(event, &answer);
+    router_.add(event, &answer);
   }
-  if (gaps_) batch.dropped += gaps_->settle(excess(now_ns, batch.is_last ? kPatienceAtExitNs : patience_ns));
+  if (gaps_)
+    batch.dropped += gaps_->settle(saturating_sub(now_ns, batch.is_last ? kTimeoutAtExitNs : timeout_ns));
   if (batch.dropped > 0) {
-    books_.note(trace::Dropped{batch.dropped});
+    router_.note(trace::Dropped{batch.dropped});
     if (!cards_.empty()) cards_[last_card_].dropped += batch.dropped;
   }
   if (batch.is_last) {
     const trace::Counting end{.reason = "a profiler took over CUPTI, which serves one client"};
-    books_.note(end);
+    router_.note(end);
     log::warn("migrations and faults of managed memory are no longer counted: %s", end.reason.c_str());
     state_ = State::kOver;
   }
@@ -143,18 +144,18 @@ bool Monitor::collect(std::uint64_t patience_ns) {
 }
 
 void Monitor::count(const trace::PageEvent& event) {
-  const auto add = [&](std::int32_t device, std::uint64_t quota::Paging::*figure) {
+  const auto add = [&](std::int32_t device, std::uint64_t ledger::Paging::*figure) {
     if (device < 0 || static_cast<std::size_t>(device) >= cards_.size()) return;
     last_card_ = device;
     cards_[last_card_].*figure += event.amount;
   };
   if (is_transfer(event.kind)) {
-    add(event.source, &quota::Paging::migrated_out);
-    add(event.destination, &quota::Paging::migrated_in);
+    add(event.source, &ledger::Paging::migrated_out);
+    add(event.destination, &ledger::Paging::migrated_in);
   } else if (event.kind == trace::PageEventKind::kGpuFault) {
-    add(event.source, &quota::Paging::faults);
+    add(event.source, &ledger::Paging::faults);
   } else if (event.kind == trace::PageEventKind::kCpuFault) {
-    add(static_cast<std::int32_t>(last_card_), &quota::Paging::faults);
+    add(static_cast<std::int32_t>(last_card_), &ledger::Paging::faults);
   }
 }
 
@@ -163,31 +164,31 @@ void Monitor::publish(bool is_counting) {
     ledger_->publish_paging(card, is_counting ? std::optional(cards_[card]) : std::nullopt);
 }
 
-Books::Stranger Monitor::identify(std::uint64_t address) const {
+EventRouter::Stranger Monitor::identify(std::uint64_t address) const {
   using enum trace::RegionKind;
   if (!is_managed(address)) return {reaches_system_memory_ ? kSystem : kUnknown};
-  Books::Stranger variable{kVariable};
+  EventRouter::Stranger variable{kVariable};
   driver::cuPointerGetAttribute(&variable.address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
   driver::cuPointerGetAttribute(&variable.bytes, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
-  return variable.address != 0 && variable.bytes != 0 ? variable : Books::Stranger{kUnknown};
+  return variable.address != 0 && variable.bytes != 0 ? variable : EventRouter::Stranger{kUnknown};
 }
 
 void Monitor::note(const trace::Allocation& allocation, const void* owner) {
   if (allocation.route == trace::Route::kManaged)
-    books_.begin({.origin = allocation.origin, .address = allocation.address, .bytes = allocation.requested},
-                 owner);
+    router_.begin({.origin = allocation.origin, .address = allocation.address, .bytes = allocation.requested},
+                  owner);
 }
 
 void Monitor::note(trace::Hint hint) {
-  if (books_.add(hint)) return;
-  const Books::Stranger stranger = identify(hint.address);
-  books_.add(hint, &stranger);
+  if (router_.add(hint)) return;
+  const EventRouter::Stranger stranger = identify(hint.address);
+  router_.add(hint, &stranger);
 }
 
 void Monitor::note_symbol(const char* name, std::uint64_t address, std::uint64_t bytes) {
   if (bytes == 0 || !is_managed(address)) return;
-  books_.begin({.kind = trace::RegionKind::kVariable, .address = address, .bytes = bytes, .name = name},
-               nullptr);
+  router_.begin({.kind = trace::RegionKind::kVariable, .address = address, .bytes = bytes, .name = name},
+                nullptr);
 }
 
 }  // namespace hbmshim::uvm

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "shim/config/settings.h"
-#include "shim/quota/ledger.h"
-#include "shim/uvm/books.h"
+#include "shim/ledger/ledger.h"
+#include "shim/uvm/event_router.h"
 #include "shim/uvm/gaps.h"
 
 namespace hbmshim::uvm {
@@ -15,7 +15,7 @@ namespace hbmshim::uvm {
 class Monitor {
  public:
   // `ledger` may be null.
-  Monitor(const config::Settings& settings, trace::Recorder& recorder, quota::Ledger* ledger,
+  Monitor(const config::Settings& settings, trace::Recorder& recorder, ledger::Ledger* ledger,
           int device_count);
 
   // Only the first call does anything. CUPTI may call hooks, cuInit's too, so no lock may be held.
@@ -23,7 +23,7 @@ class Monitor {
   // The same. Exit handlers run last in, first out, and ours must run before those that come with a context.
   void context_met();
 
-  Books& books() { return books_; }
+  EventRouter& router() { return router_; }
   void note(const trace::Allocation& allocation, const void* owner);
   // These two call the driver.
   void note(trace::Hint hint);
@@ -35,25 +35,25 @@ class Monitor {
   void keep_flushing();
   void keep_collecting();
   void finish();
-  // False once nothing more will come. A record that is more than `patience_ns` late is taken to be lost.
-  bool collect(std::uint64_t patience_ns);
+  // False once nothing more will come. A record that is more than `timeout_ns` late is taken to be lost.
+  bool collect(std::uint64_t timeout_ns);
   void count(const trace::PageEvent& event);
   void publish(bool is_counting);
-  [[nodiscard]] Books::Stranger identify(std::uint64_t address) const;
+  [[nodiscard]] EventRouter::Stranger identify(std::uint64_t address) const;
 
   const std::string cupti_file_;
   trace::Recorder& recorder_;
-  quota::Ledger* const ledger_;
+  ledger::Ledger* const ledger_;
   const bool reaches_system_memory_;
-  Books books_;
+  EventRouter router_;
   std::atomic<State> state_ = State::kFresh;
   std::atomic<bool> has_met_context_ = false;
   std::atomic<bool> has_finished_ = false;
   std::atomic<bool> had_events_ = false;  // in the latest batch
 
-  std::mutex collecting_;     // guards the rest; comes before the books' lock
+  std::mutex collecting_;     // guards the rest; comes before the router's lock
   std::optional<Gaps> gaps_;  // if the GPU's faults are counted
-  std::vector<quota::Paging> cards_;
+  std::vector<ledger::Paging> cards_;
   std::size_t last_card_ = 0;
 };
 

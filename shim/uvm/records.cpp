@@ -45,7 +45,7 @@ std::optional<trace::PageEvent> event_of(const cupti::Counter& record, std::uint
       .kind = kind,
       .cause = is_transfer(kind) ? cause_of(record.flags) : trace::Cause::kUnknown,
       .start_ns = record.start + offset,
-      .duration_ns = has_end ? excess(record.end, record.start) : 0,
+      .duration_ns = has_end ? saturating_sub(record.end, record.start) : 0,
       .address = record.address,
       .amount = kind == kCpuFault ? 1 : record.value,
       .source = has_source ? static_cast<std::int32_t>(record.source) : trace::kHost,

@@ -22,7 +22,7 @@
 namespace hbmshim::uvm {
 namespace {
 
-constexpr auto kCommandPatience = std::chrono::seconds(5);
+constexpr auto kCommandTimeout = std::chrono::seconds(5);
 constexpr std::size_t kLongestAnswer = 1 << 20;
 
 // A trace with one region for each stack.
@@ -93,7 +93,7 @@ bool run_command(std::string command, int input, int output) {
   posix_spawn_file_actions_destroy(&files);
   if (!started) return false;
 
-  const auto deadline = Clock::now() + kCommandPatience;
+  const auto deadline = Clock::now() + kCommandTimeout;
   int status = -1;
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (Clock::now() > deadline) {

@@ -13,7 +13,7 @@ class LimitCommand : public MonitoringTest {
     return {member_.balance(0).limit, member_.balance(1).limit};
   }
 
-  quota::Ledger& member_ = add_member("train");
+  ledger::Ledger& member_ = add_member("train");
   const std::string first_ = "device 0 (" + std::string(kFirstUuid) + ")";
 };
 
@@ -21,13 +21,13 @@ TEST_F(LimitCommand, TakesEveryFormAndLeavesUnnamedDevicesAlone) {
   EXPECT_EQ(monitor({"limit", "train", "0=6G"}),
             printed("The limit on " + first_ + " was 4096 MiB and is now 6144 MiB."));
   EXPECT_TRUE(member_.try_raise(0, 6 * kGiB));
-  EXPECT_EQ(limits(), std::pair(6 * kGiB, quota::kNoLimit));
+  EXPECT_EQ(limits(), std::pair(6 * kGiB, ledger::kNoLimit));
   monitor({"limit", "train", "50%"});
   EXPECT_EQ(limits(), std::pair(8 * kGiB, 4 * kGiB));
   monitor({"limit", "train", "7G,GPU-" + std::string(kSecondUuid) + "=1G"});
   EXPECT_EQ(limits(), std::pair(7 * kGiB, kGiB));
   monitor({"limit", "train", "none"});
-  EXPECT_EQ(limits(), std::pair(quota::kNoLimit, quota::kNoLimit));
+  EXPECT_EQ(limits(), std::pair(ledger::kNoLimit, ledger::kNoLimit));
 }
 
 TEST_F(LimitCommand, SaysWhenTheGroupHoldsMore) {
@@ -48,7 +48,7 @@ TEST_F(LimitCommand, AMistakeChangesNothing) {
     EXPECT_TRUE(has(outcome.output, "a percentage of the card"));
   }
   EXPECT_EQ(monitor({"limit", "train"}).status, 125);
-  EXPECT_EQ(limits(), std::pair(4 * kGiB, quota::kNoLimit));
+  EXPECT_EQ(limits(), std::pair(4 * kGiB, ledger::kNoLimit));
 }
 
 TEST_F(LimitCommand, StaysUnderTheCeiling) {

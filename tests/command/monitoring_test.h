@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "shim/base/units.h"
-#include "shim/quota/ledger.h"
+#include "shim/ledger/ledger.h"
 #include "tests/command/command_test.h"
 
 namespace hbmshim::test {
@@ -21,12 +21,12 @@ inline testing::AssertionResult has(const std::string& text, const std::string& 
 class MonitoringTest : public CommandTest {
  protected:
   // A member that holds 1 GiB of the 4 GiB that it may have on the first card. The second has no limit.
-  quota::Ledger& add_member(const std::string& group) {
+  ledger::Ledger& add_member(const std::string& group) {
     std::string why_not;
-    members_.push_back(quota::Ledger::join(
+    members_.push_back(ledger::Ledger::join(
         runtime_dir_, group, {{kFirstUuid, 0, 16 * kGiB, 4 * kGiB}, {kSecondUuid, 1, 8 * kGiB}}, why_not));
     if (!members_.back()) throw std::runtime_error(why_not);
-    quota::Ledger& member = *members_.back();
+    ledger::Ledger& member = *members_.back();
     member.set(0, kGiB);
     member.publish(0, {500 * kMiB, 128 * kMiB, 12 * kMiB, 384 * kMiB, 20 * kMiB, 900 * kMiB, 3, 64 * kMiB});
     return member;
@@ -45,7 +45,7 @@ class MonitoringTest : public CommandTest {
   const std::string runtime_dir_ = folder_.path() + "/run";
   const Strings variables_ = {"HBMSHIM_RUNTIME_DIR=" + runtime_dir_};
   const std::string pid_ = std::to_string(getpid());
-  std::vector<std::unique_ptr<quota::Ledger>> members_;
+  std::vector<std::unique_ptr<ledger::Ledger>> members_;
 };
 
 }  // namespace hbmshim::test

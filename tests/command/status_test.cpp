@@ -59,10 +59,10 @@ TEST_F(Status, JsonKeepsItsKeys) {
 }
 
 TEST_F(Status, ShowsMigrationsOnlyWhileTheyAreCounted) {
-  quota::Ledger& member = add_member("train");
+  ledger::Ledger& member = add_member("train");
   EXPECT_FALSE(has(monitor({"status"}).output, "MIGRATED_IN"));
 
-  member.publish_paging(0, quota::Paging{64 * kMiB, 32 * kMiB, 900, 7});
+  member.publish_paging(0, ledger::Paging{64 * kMiB, 32 * kMiB, 900, 7});
   EXPECT_TRUE(
       has(monitor({"status"}).output, pid_ + "           64           32          900            7\n"));
   EXPECT_TRUE(has(without_layout(monitor({"status", "--json"}).output),
@@ -124,7 +124,7 @@ TEST_F(Status, AHostileNameStaysPlainTextAndCanBeTypedAsShown) {
 }
 
 TEST_F(Status, AHostileCommandStaysPlainText) {
-  const quota::Survey survey = {.groups = {{.cards = {{.members = {{.command = kHostileName}}}}}}};
+  const ledger::Survey survey = {.groups = {{.cards = {{.members = {{.command = kHostileName}}}}}}};
   EXPECT_TRUE(has(command::status_lines(survey.groups).at(3), R"(a"b\c\x0a\x1b[2J\xffé)"));
   const std::string quoted = R"("a\"b\\c\\x0a\\x1b[2J\\xffé")";
   EXPECT_TRUE(has(command::status_json(survey), quoted));

@@ -49,7 +49,7 @@ add_executable(preload_tests
 hbmshim_build_as_one_unit(preload_tests)
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
-target_link_libraries(preload_tests PRIVATE preload_calls hbmshim_header hbmshim_quota hbmshim_sharing hbmshim_trace_read GTest::gtest_main)
+target_link_libraries(preload_tests PRIVATE preload_calls hbmshim_header hbmshim_ledger hbmshim_sharing hbmshim_trace_read GTest::gtest_main)
 target_compile_definitions(preload_tests PRIVATE
   ALLOC_WRAPPER="$<TARGET_FILE:alloc_wrapper>"
   ALLOCATING_LIBRARY="$<TARGET_FILE:allocating_library>"

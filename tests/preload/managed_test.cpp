@@ -6,7 +6,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 #include "tests/preload/support/shim_test.h"
 #include "tracer/paging/words.h"
 #include "tracer/read/analyse.h"
@@ -172,8 +172,8 @@ TEST_F(Uvm, TheLedgerFollowsAndAKillLosesNothingThatWasCollected) {
   ASSERT_EQ(child.read_line(), "paused");
   EXPECT_TRUE(eventually([&] {
     std::string why_not;
-    const auto group = quota::read_group(path("run"), "job", why_not);
-    return group.value().cards.at(0).members.at(0).paging == quota::Paging{64 * kMiB, 64 * kMiB, 6, 3};
+    const auto group = ledger::read_group(path("run"), "job", why_not);
+    return group.value().cards.at(0).members.at(0).paging == ledger::Paging{64 * kMiB, 64 * kMiB, 6, 3};
   }));
   child.signal(SIGKILL);
   child.wait();

@@ -3,10 +3,10 @@ add_compile_options(-O0)
 
 if(NOT HBMSHIM_BUILT_COMMAND)
   add_subdirectory(config)
-  add_subdirectory(quota)
+  add_subdirectory(ledger)
 endif()
 
-add_executable(unit_tests atlas_test.cpp bit_tree_test.cpp graph_steps_test.cpp heap_model_test.cpp heap_test.cpp
+add_executable(unit_tests region_history_test.cpp bit_tree_test.cpp graph_steps_test.cpp heap_model_test.cpp heap_test.cpp
   hook_list_test.cpp host_memory_test.cpp shared_heap_test.cpp shared_wait_test.cpp sizing_test.cpp)
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/interception.md")

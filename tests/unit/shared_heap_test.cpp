@@ -1,4 +1,4 @@
-// Lanes must not show: each answer is the one that the heap alone would give.
+// Thread caches must not show: each answer is the one that the heap alone would give.
 
 #include "shim/heap/shared_heap.h"
 
@@ -24,7 +24,7 @@ class SharedHeapTest : public testing::Test {
 
   void free(std::uint64_t offset) { heap_.release(heap_.retire(offset).value()); }
 
-  // Takes turns with other threads until lanes are in use. 40 allocations.
+  // Takes turns with other threads until thread caches are in use. 40 allocations.
   void crowd() {
     for (int turn = 0; turn < 20; ++turn) {
       elsewhere([&] { free(heap_.allocate(1, nullptr).value()); });
@@ -32,13 +32,13 @@ class SharedHeapTest : public testing::Test {
     }
   }
 
-  // A live block that this thread's lane served.
-  std::uint64_t from_lane(std::uint64_t bytes, void* owner = nullptr) {
+  // A live block that this thread's thread cache served.
+  std::uint64_t from_cache(std::uint64_t bytes, void* owner = nullptr) {
     crowd();
     const std::uint64_t offset = heap_.allocate(rounded_size(bytes), nullptr).value();
     free(offset);
     const std::uint64_t others = elsewhere([&] { return heap_.allocate(bytes, nullptr).value(); });
-    EXPECT_NE(others, offset) << "the lane keeps it";
+    EXPECT_NE(others, offset) << "the thread cache keeps it";
     elsewhere([&] { free(others); });
     EXPECT_EQ(heap_.allocate(bytes, owner), offset);
     return offset;
@@ -53,28 +53,28 @@ class SharedHeapTest : public testing::Test {
   SharedHeap heap_{Geometry::for_card(4 * kGiB, Geometry::Cut::kFine)};
 };
 
-TEST_F(SharedHeapTest, OtherThreadsFindAndFreeALanesBlock) {
+TEST_F(SharedHeapTest, OtherThreadsFindAndFreeACachedBlock) {
   char owner = 0;
-  const std::uint64_t found = from_lane(3 * kMiB, &owner);
+  const std::uint64_t found = from_cache(3 * kMiB, &owner);
   const Block block = elsewhere([&] { return heap_.find(found + kMiB).value(); });
   EXPECT_EQ(block.bytes, 3 * kMiB);
   EXPECT_EQ(block.owner, &owner);
   EXPECT_FALSE(heap_.find(found + 3 * kMiB));
 
-  const std::uint64_t freed = from_lane(70'000);
+  const std::uint64_t freed = from_cache(70'000);
   elsewhere([&] { free(freed); });
   EXPECT_FALSE(heap_.retire(freed)) << "a double free";
 
-  const Block retired = heap_.retire(from_lane(90'000)).value();
+  const Block retired = heap_.retire(from_cache(90'000)).value();
   elsewhere([&] { heap_.release(retired); });
   EXPECT_EQ(usage().live, 4 * kMiB);
 }
 
-TEST_F(SharedHeapTest, ABlockThatALaneKeepsIsNeitherLiveNorLost) {
-  const std::uint64_t offset = from_lane(100 * kMiB);
+TEST_F(SharedHeapTest, ABlockThatACacheKeepsIsNeitherLiveNorLost) {
+  const std::uint64_t offset = from_cache(100 * kMiB);
   free(offset);
   EXPECT_FALSE(heap_.retire(offset));
-  free(from_lane(200 * kMiB));
+  free(from_cache(200 * kMiB));
   EXPECT_FALSE(heap_.find(offset));
   const std::lock_guard lock(heap_);
   heap_.while_locked().trim();
@@ -83,12 +83,12 @@ TEST_F(SharedHeapTest, ABlockThatALaneKeepsIsNeitherLiveNorLost) {
 
 TEST_F(SharedHeapTest, AReleaseAfterTheOwnersEndChangesNothing) {
   char owner = 0;
-  const Block retired = heap_.retire(from_lane(50'000, &owner)).value();
+  const Block retired = heap_.retire(from_cache(50'000, &owner)).value();
   {
     const std::lock_guard lock(heap_);
     heap_.while_locked().release_all_of(&owner);
   }
-  const std::uint64_t successor = from_lane(50'000);
+  const std::uint64_t successor = from_cache(50'000);
   heap_.release(retired);
   EXPECT_TRUE(heap_.find(successor));
 }
@@ -113,11 +113,11 @@ TEST_F(SharedHeapTest, OneThreadGetsExactlyTheHeapsPlacementAndFigures) {
   const Usage shared = usage();
   EXPECT_EQ(shared.peak_live, plain.usage().peak_live);
   EXPECT_EQ(shared.allocations, plain.usage().allocations);
-  EXPECT_GT(shared.last_id, shared.allocations) << "no lane was used";
+  EXPECT_GT(shared.last_id, shared.allocations) << "no thread cache was used";
 }
 
 TEST_F(SharedHeapTest, ThreadsNeverShareBytesOrIds) {
-  constexpr unsigned kThreads = 40;  // more than there are lanes
+  constexpr unsigned kThreads = 40;  // more than there are thread caches
   constexpr unsigned kSteps = 1000;
   std::mutex mutex;
   std::map<std::uint64_t, std::uint64_t> live;
@@ -163,7 +163,7 @@ TEST_F(SharedHeapTest, ThreadsNeverShareBytesOrIds) {
   for (const auto& [offset, bytes] : live) live_bytes += rounded_size(bytes);
   EXPECT_EQ(usage().live, live_bytes);
   EXPECT_EQ(usage().allocations, kThreads * kSteps);
-  EXPECT_GT(usage().last_id, kThreads * kSteps) << "no lane was used";
+  EXPECT_GT(usage().last_id, kThreads * kSteps) << "no thread cache was used";
 }
 
 }  // namespace

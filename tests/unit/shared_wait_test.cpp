@@ -1,4 +1,4 @@
-#include "shim/runtime/shared_wait.h"
+#include "shim/work/shared_wait.h"
 
 #include <gtest/gtest.h>
 

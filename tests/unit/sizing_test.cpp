@@ -15,7 +15,7 @@ struct Scene {
   explicit Scene(const config::PoolSetting& setting)
       : budget(Budget::of(setting, geometry_for(setting, kCard), kFree)), sizer(budget) {}
 
-  Standing standing() const { return {mapped, mapped - busy, kFree - mapped - others}; }
+  MemorySnapshot standing() const { return {mapped, mapped - busy, kFree - mapped - others}; }
 
   Resize round() {
     seen.time += std::chrono::milliseconds(10);

@@ -23,11 +23,12 @@ std::string shown_name(std::string_view group) {
   return config::printable(escaped);
 }
 
-quota::GroupReport find_group(const std::string& runtime_dir, const std::string& name) {
+ledger::GroupReport find_group(const std::string& runtime_dir, const std::string& name) {
   std::string why_not;
-  if (std::optional<quota::GroupReport> group = quota::read_group(runtime_dir, name, why_not)) return *group;
+  if (std::optional<ledger::GroupReport> group = ledger::read_group(runtime_dir, name, why_not))
+    return *group;
   if (!why_not.empty()) throw Failure(why_not);
-  for (const quota::GroupReport& group : quota::read_all_groups(runtime_dir).groups) {
+  for (const ledger::GroupReport& group : ledger::read_all_groups(runtime_dir).groups) {
     if (shown_name(group.name) == name) return group;
   }
   throw Failure("no group " + config::in_quotes(name) + " is running; hbmshim status lists those that are");

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "shim/config/settings.h"
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 
 namespace hbmshim::command {
 
@@ -17,6 +17,6 @@ config::Settings load_settings(const std::optional<std::string>& runtime_dir);
 std::string shown_name(std::string_view group);
 
 // `name` is the group's own, or as shown. Throws Failure if it does not run or cannot be trusted.
-quota::GroupReport find_group(const std::string& runtime_dir, const std::string& name);
+ledger::GroupReport find_group(const std::string& runtime_dir, const std::string& name);
 
 }  // namespace hbmshim::command

@@ -20,17 +20,17 @@ config::Limit read_limit(const std::string& text) {
   throw Failure(std::find_if(settings.begin(), settings.end(), is_limit)->refusal("LIMIT", value));
 }
 
-std::optional<std::uint64_t> bytes_on(const config::Limit& asked, const quota::CardReport& card) {
+std::optional<std::uint64_t> bytes_on(const config::Limit& asked, const ledger::CardReport& card) {
   return asked.bytes_for(card.ordinal, card.uuid, card.card_bytes);
 }
 
-std::string device_name(const quota::CardReport& card) {
+std::string device_name(const ledger::CardReport& card) {
   return "device " + std::to_string(card.ordinal) + " (" + config::printable(card.uuid) + ")";
 }
 
-void require_device(const quota::GroupReport& group, const config::Limit::Entry& entry) {
+void require_device(const ledger::GroupReport& group, const config::Limit::Entry& entry) {
   std::string devices;
-  for (const quota::CardReport& card : group.cards) {
+  for (const ledger::CardReport& card : group.cards) {
     if (bytes_on({.entries = {entry}}, card)) return;
     devices += (devices.empty() ? "; it has " : ", ") + device_name(card);
   }
@@ -52,14 +52,14 @@ std::string describe_change(const LimitChange& change) {
 
 }  // namespace
 
-std::vector<LimitChange> plan_limit(const quota::GroupReport& group, const config::Limit& wanted,
+std::vector<LimitChange> plan_limit(const ledger::GroupReport& group, const config::Limit& wanted,
                                     const config::Limit& ceiling) {
   for (const config::Limit::Entry& entry : wanted.entries) require_device(group, entry);
   std::vector<LimitChange> changes;
-  for (const quota::CardReport& card : group.cards) {
-    const std::optional<std::uint64_t> bytes = wanted.empty() ? quota::kNoLimit : bytes_on(wanted, card);
+  for (const ledger::CardReport& card : group.cards) {
+    const std::optional<std::uint64_t> bytes = wanted.empty() ? ledger::kNoLimit : bytes_on(wanted, card);
     if (!bytes) continue;
-    if (const std::uint64_t most = bytes_on(ceiling, card).value_or(quota::kNoLimit); *bytes > most) {
+    if (const std::uint64_t most = bytes_on(ceiling, card).value_or(ledger::kNoLimit); *bytes > most) {
       throw Failure("/etc/hbmshim.conf allows at most " + limit_text(most) + " on " + device_name(card) +
                     "; nothing was changed");
     }
@@ -71,10 +71,10 @@ std::vector<LimitChange> plan_limit(const quota::GroupReport& group, const confi
 int limit(const LimitRequest& request) {
   const config::Limit wanted = read_limit(request.limit);
   const config::Settings settings = load_settings(request.runtime_dir);
-  const quota::GroupReport group = find_group(settings.runtime_dir, request.group);
+  const ledger::GroupReport group = find_group(settings.runtime_dir, request.group);
   for (const LimitChange& change : plan_limit(group, wanted, settings.ceiling)) {
     std::string why_not;
-    if (!quota::set_limit(settings.runtime_dir, group.name, change.card.uuid, change.limit, why_not)) {
+    if (!ledger::set_limit(settings.runtime_dir, group.name, change.card.uuid, change.limit, why_not)) {
       throw Failure(why_not);
     }
     write_output(describe_change(change));

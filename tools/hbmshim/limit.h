@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shim/config/limit.h"
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 
 namespace hbmshim::command {
 
@@ -19,13 +19,13 @@ struct LimitRequest {
 int limit(const LimitRequest& request);
 
 struct LimitChange {
-  quota::CardReport card;
+  ledger::CardReport card;
   std::uint64_t limit;
 };
 
 // One for each card that `wanted` covers; an empty `wanted` lifts every limit. Throws Failure if it names a
 // device that the group does not have, or goes above the ceiling.
-std::vector<LimitChange> plan_limit(const quota::GroupReport& group, const config::Limit& wanted,
+std::vector<LimitChange> plan_limit(const ledger::GroupReport& group, const config::Limit& wanted,
                                     const config::Limit& ceiling);
 
 }  // namespace hbmshim::command

@@ -10,7 +10,7 @@ namespace hbmshim::command {
 
 int metrics(const MetricsRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
-  const auto page = [&] { return metrics_text(quota::read_all_groups(runtime_dir)); };
+  const auto page = [&] { return metrics_text(ledger::read_all_groups(runtime_dir)); };
   if (!request.listen) {
     write_output(page());
     return 0;

@@ -14,8 +14,8 @@ struct Labelled {
   std::string labels;
   const Report* report;
 };
-using Devices = std::vector<Labelled<quota::CardReport>>;
-using Processes = std::vector<Labelled<quota::MemberReport>>;
+using Devices = std::vector<Labelled<ledger::CardReport>>;
+using Processes = std::vector<Labelled<ledger::MemberReport>>;
 
 // `value` is printable already, so it has no newline.
 std::string label(std::string_view name, std::string_view value) {
@@ -51,7 +51,7 @@ class Exposition {
 void add_group_metrics(const Devices& devices, Exposition& metrics) {
   metrics.begin("group_limit_bytes", "gauge", "The group's limit on the device; absent if there is none.");
   for (const auto& [labels, card] : devices) {
-    if (card->limit != quota::kNoLimit) metrics.sample(labels, card->limit);
+    if (card->limit != ledger::kNoLimit) metrics.sample(labels, card->limit);
   }
   metrics.begin("group_charge_bytes", "gauge", "The sum of the charges of the group's processes.");
   for (const auto& [labels, card] : devices) metrics.sample(labels, kCharge.total(*card));
@@ -82,15 +82,15 @@ void add_process_metrics(const Processes& processes, Exposition& metrics) {
 
 }  // namespace
 
-std::string metrics_text(const quota::Survey& survey) {
+std::string metrics_text(const ledger::Survey& survey) {
   Devices devices;
   Processes processes;
-  for (const quota::GroupReport& group : survey.groups) {
-    for (const quota::CardReport& card : group.cards) {
+  for (const ledger::GroupReport& group : survey.groups) {
+    for (const ledger::CardReport& card : group.cards) {
       const std::string labels =
           label("group", shown_name(group.name)) + "," + label("uuid", config::printable(card.uuid));
       devices.push_back({labels, &card});
-      for (const quota::MemberReport& member : card.members) {
+      for (const ledger::MemberReport& member : card.members) {
         // Processes in different PID namespaces can have the same pid, but not the same slot.
         processes.push_back({labels + "," + label("pid", std::to_string(member.pid)) + "," +
                                  label("slot", std::to_string(member.slot)),

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 
 namespace hbmshim::command {
 
-std::string metrics_text(const quota::Survey& survey);
+std::string metrics_text(const ledger::Survey& survey);
 
 }  // namespace hbmshim::command

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "shim/base/units.h"
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 
 namespace hbmshim::command {
 
@@ -18,19 +18,19 @@ struct Quantity {
   std::string_view column;
   std::string_view key;
   Kind kind;
-  std::uint64_t quota::Figures::*figure;  // null for the charge
+  std::uint64_t ledger::Figures::*figure;  // null for the charge
   std::string_view help;
 
   // Processes peak at different times, so the sum of their peaks means nothing.
   bool adds_up() const { return kind != Kind::kPeakBytes; }
 
-  std::uint64_t of(const quota::MemberReport& member) const {
+  std::uint64_t of(const ledger::MemberReport& member) const {
     return figure != nullptr ? member.figures.*figure : member.charge;
   }
 
-  std::uint64_t total(const quota::CardReport& card) const {
+  std::uint64_t total(const ledger::CardReport& card) const {
     std::uint64_t sum = 0;
-    for (const quota::MemberReport& member : card.members) sum += of(member);
+    for (const ledger::MemberReport& member : card.members) sum += of(member);
     return sum;
   }
 };
@@ -40,21 +40,21 @@ inline constexpr Quantity kCharge = {"CHARGE", "charge_bytes", Quantity::Kind::k
 
 inline constexpr std::array<Quantity, 9> kQuantities = {{
     kCharge,
-    {"LIVE", "live_bytes", Quantity::Kind::kBytes, &quota::Figures::live,
+    {"LIVE", "live_bytes", Quantity::Kind::kBytes, &ledger::Figures::live,
      "The program's allocations on every route, at their physical size."},
-    {"IDLE", "idle_bytes", Quantity::Kind::kBytes, &quota::Figures::idle,
+    {"IDLE", "idle_bytes", Quantity::Kind::kBytes, &ledger::Figures::idle,
      "Pool chunks without a block, which can be given back."},
-    {"HOLES", "holes_bytes", Quantity::Kind::kBytes, &quota::Figures::holes,
+    {"HOLES", "holes_bytes", Quantity::Kind::kBytes, &ledger::Figures::holes,
      "The unused rest of pool chunks that are in use."},
-    {"OVERHEAD", "overhead_bytes", Quantity::Kind::kBytes, &quota::Figures::overhead,
+    {"OVERHEAD", "overhead_bytes", Quantity::Kind::kBytes, &ledger::Figures::overhead,
      "What the driver took unasked: contexts, modules, stacks."},
-    {"MANAGED", "managed_bytes", Quantity::Kind::kBytes, &quota::Figures::managed,
+    {"MANAGED", "managed_bytes", Quantity::Kind::kBytes, &ledger::Figures::managed,
      "The part of the live bytes that is managed memory."},
-    {"PEAK", "peak_bytes", Quantity::Kind::kPeakBytes, &quota::Figures::peak,
+    {"PEAK", "peak_bytes", Quantity::Kind::kPeakBytes, &ledger::Figures::peak,
      "The most that the process has held, idle chunks aside."},
-    {"REFUSALS", "refusals", Quantity::Kind::kCount, &quota::Figures::refusals,
+    {"REFUSALS", "refusals", Quantity::Kind::kCount, &ledger::Figures::refusals,
      "Calls that failed because of the limit."},
-    {"SPILLED", "spilled_bytes", Quantity::Kind::kBytes, &quota::Figures::spilled,
+    {"SPILLED", "spilled_bytes", Quantity::Kind::kBytes, &ledger::Figures::spilled,
      "Host memory that backs allocations for which the card or the limit had no room."},
 }};
 
@@ -63,18 +63,18 @@ struct PagingQuantity {
   std::string_view column;
   std::string_view key;
   Quantity::Kind kind;
-  std::uint64_t quota::Paging::*figure;
+  std::uint64_t ledger::Paging::*figure;
   std::string_view help;
 };
 
 inline constexpr std::array<PagingQuantity, 4> kPagingQuantities = {{
-    {"MIGRATED_IN", "migrated_in_bytes", Quantity::Kind::kBytes, &quota::Paging::migrated_in,
+    {"MIGRATED_IN", "migrated_in_bytes", Quantity::Kind::kBytes, &ledger::Paging::migrated_in,
      "Managed memory that moved to the device."},
-    {"MIGRATED_OUT", "migrated_out_bytes", Quantity::Kind::kBytes, &quota::Paging::migrated_out,
+    {"MIGRATED_OUT", "migrated_out_bytes", Quantity::Kind::kBytes, &ledger::Paging::migrated_out,
      "Managed memory that left the device."},
-    {"FAULTS", "page_faults", Quantity::Kind::kCount, &quota::Paging::faults,
+    {"FAULTS", "page_faults", Quantity::Kind::kCount, &ledger::Paging::faults,
      "The device's fault groups and the CPU's faults on managed memory."},
-    {"DROPPED", "dropped_records", Quantity::Kind::kCount, &quota::Paging::dropped,
+    {"DROPPED", "dropped_records", Quantity::Kind::kCount, &ledger::Paging::dropped,
      "Records of migrations and faults that were lost."},
 }};
 
@@ -84,7 +84,7 @@ inline std::string mib_number(std::uint64_t bytes) {
 }
 
 inline std::string limit_text(std::uint64_t limit) {
-  if (limit == quota::kNoLimit) return "none";
+  if (limit == ledger::kNoLimit) return "none";
   return limit < kMiB ? std::to_string(limit) + " bytes" : mib_number(limit) + " MiB";
 }
 

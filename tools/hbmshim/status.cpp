@@ -10,10 +10,10 @@ namespace hbmshim::command {
 
 int status(const StatusRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
-  quota::sweep(runtime_dir);
-  const quota::Survey survey = request.group
-                                   ? quota::Survey{.groups = {find_group(runtime_dir, *request.group)}}
-                                   : quota::read_all_groups(runtime_dir);
+  ledger::sweep(runtime_dir);
+  const ledger::Survey survey = request.group
+                                    ? ledger::Survey{.groups = {find_group(runtime_dir, *request.group)}}
+                                    : ledger::read_all_groups(runtime_dir);
   if (request.json) {
     write_output(status_json(survey));
     return 0;

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 
 namespace hbmshim::command {
 
-std::string status_json(const quota::Survey& survey);
+std::string status_json(const ledger::Survey& survey);
 
 }  // namespace hbmshim::command

@@ -30,7 +30,7 @@ std::size_t columns_within(std::size_t width) {
 }
 
 std::string right_aligned(const std::string& text, std::size_t width) {
-  return std::string(excess(width, text.size()), ' ') + text;
+  return std::string(saturating_sub(width, text.size()), ' ') + text;
 }
 
 std::string figure_text(const auto& quantity, std::uint64_t value) {
@@ -47,10 +47,10 @@ std::string table_row(const std::string& first, std::size_t columns, const Cell&
   return last.empty() ? row : row + "  " + last;
 }
 
-std::string card_heading(const quota::CardReport& card) {
+std::string card_heading(const ledger::CardReport& card) {
   const std::uint64_t charge = kCharge.total(card);
   std::string text = "Device " + std::to_string(card.ordinal) + ": " + mib_number(charge);
-  if (card.limit == quota::kNoLimit) {
+  if (card.limit == ledger::kNoLimit) {
     text += " MiB, no limit";
   } else {
     text += " MiB of " + limit_text(card.limit) + (charge > card.limit ? ", over the limit" : "");
@@ -58,15 +58,15 @@ std::string card_heading(const quota::CardReport& card) {
   return text + " (" + config::printable(card.uuid) + ")";
 }
 
-void add_paging(const quota::CardReport& card, std::vector<std::string>& lines) {
-  if (std::ranges::none_of(card.members, &quota::MemberReport::wants_paging)) return;
+void add_paging(const ledger::CardReport& card, std::vector<std::string>& lines) {
+  if (std::ranges::none_of(card.members, &ledger::MemberReport::wants_paging)) return;
   const auto add_row = [&](const std::string& first, const auto& cell) {
     std::string& row = lines.emplace_back(right_aligned(first, kPidWidth));
     for (const PagingQuantity& quantity : kPagingQuantities)
       row.append(" ").append(right_aligned(cell(quantity), kPagingWidth));
   };
   add_row("PID", [](const PagingQuantity& quantity) { return std::string(quantity.column); });
-  for (const quota::MemberReport& member : card.members) {
+  for (const ledger::MemberReport& member : card.members) {
     if (!member.wants_paging) continue;
     add_row(std::to_string(member.pid), [&](const PagingQuantity& quantity) {
       return member.paging ? figure_text(quantity, *member.paging.*quantity.figure) : "unavailable";
@@ -74,7 +74,7 @@ void add_paging(const quota::CardReport& card, std::vector<std::string>& lines) 
   }
 }
 
-void add_card(quota::CardReport card, std::size_t columns, std::vector<std::string>& lines) {
+void add_card(ledger::CardReport card, std::size_t columns, std::vector<std::string>& lines) {
   lines.push_back(card_heading(card));
   if (card.members.empty()) return;
   std::stable_sort(card.members.begin(), card.members.end(),
@@ -82,7 +82,7 @@ void add_card(quota::CardReport card, std::size_t columns, std::vector<std::stri
 
   const auto title = [](const Quantity& quantity) { return std::string(quantity.column); };
   lines.push_back(table_row("PID", columns, title, "COMMAND"));
-  for (const quota::MemberReport& member : card.members) {
+  for (const ledger::MemberReport& member : card.members) {
     const auto figure = [&](const Quantity& quantity) { return figure_text(quantity, quantity.of(member)); };
     lines.push_back(
         table_row(std::to_string(member.pid), columns, figure, config::printable(member.command)));
@@ -96,13 +96,13 @@ void add_card(quota::CardReport card, std::size_t columns, std::vector<std::stri
 
 }  // namespace
 
-std::vector<std::string> status_lines(const std::vector<quota::GroupReport>& groups, std::size_t width) {
+std::vector<std::string> status_lines(const std::vector<ledger::GroupReport>& groups, std::size_t width) {
   if (groups.empty()) return {"No group is running. Only jobs with a limit or a group are listed."};
   std::vector<std::string> lines;
-  for (const quota::GroupReport& group : groups) {
+  for (const ledger::GroupReport& group : groups) {
     if (!lines.empty()) lines.emplace_back();
     lines.push_back("Group " + shown_name(group.name) + " (sizes in MiB)");
-    for (const quota::CardReport& card : group.cards) add_card(card, columns_within(width), lines);
+    for (const ledger::CardReport& card : group.cards) add_card(card, columns_within(width), lines);
   }
   return lines;
 }

@@ -40,9 +40,9 @@ CardUse card_use(std::int32_t device, const DeviceState& state, const Stacks& st
   }
 
   // A sample can be older than the blocks, and then they are the better figure.
-  card.rounding += excess(state.sample.fixed, in_fixed);
-  card.unused_pool = excess(state.pool_on_card, in_pool);
-  card.unused_reserves = excess(state.sample.reserves, in_reserves);
+  card.rounding += saturating_sub(state.sample.fixed, in_fixed);
+  card.unused_pool = saturating_sub(state.pool_on_card, in_pool);
+  card.unused_reserves = saturating_sub(state.sample.reserves, in_reserves);
   card.total = card.rounding + card.unused_pool + card.unused_reserves + card.overhead;
   for (const auto& [name, bytes] : libraries) {
     card.libraries.push_back({std::string(name), bytes});

@@ -177,7 +177,7 @@ void ProcessReplay::change(const trace::Chunk& chunk) {
   std::uint64_t& held = state.pool_on_card;
   // A chunk that is being moved stays on the card.
   if (chunk.change == trace::ChunkChange::kCreated) add_size(held, state.pool.chunk_bytes);
-  if (chunk.change == trace::ChunkChange::kGivenBack) held = excess(held, state.pool.chunk_bytes);
+  if (chunk.change == trace::ChunkChange::kGivenBack) held = saturating_sub(held, state.pool.chunk_bytes);
 }
 
 void ProcessReplay::leave_peak() {

@@ -31,7 +31,7 @@ struct PythonApi {
   void (*clear_error)();
 };
 
-constexpr auto kGatePatience = std::chrono::seconds(2);
+constexpr auto kGateTimeout = std::chrono::seconds(2);
 
 constinit std::atomic<const PythonApi*> python_api = nullptr;
 constinit std::atomic<pid_t> armed_in = 0;
@@ -43,7 +43,7 @@ constinit std::atomic<int> inside_gate = 0;
 void* close_gate(void* /*self*/, void* /*argument*/) {
   closed_the_gate = gate_closed = true;
   // A forked child inherits the count, but not the threads.
-  const auto deadline = std::chrono::steady_clock::now() + kGatePatience;
+  const auto deadline = std::chrono::steady_clock::now() + kGateTimeout;
   while (armed_in == getpid() && inside_gate > 0 && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   return python_api.load()->new_bool(0);

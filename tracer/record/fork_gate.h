@@ -27,7 +27,7 @@ class ForkGate {
     ++inside_;  // before the check: a fork either sees this thread, or this thread sees the fork
     if (forks_ == 0) [[likely]]
       return;
-    for (const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    for (const auto deadline = std::chrono::steady_clock::now() + kTimeout;
          forks_ > 0 && std::chrono::steady_clock::now() < deadline; ++inside_) {
       --inside_;
       wait_until_zero(forks_);
@@ -38,10 +38,10 @@ class ForkGate {
   ~ForkGate() { --inside_; }
 
  private:
-  static constexpr auto kPatience = std::chrono::seconds(1);
+  static constexpr auto kTimeout = std::chrono::seconds(1);
 
   static void wait_until_zero(const std::atomic<int>& count) {
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kTimeout;
     while (count > 0 && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::microseconds(20));
   }

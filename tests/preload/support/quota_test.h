@@ -1,7 +1,7 @@
 // The fixture of the quota's tests. They go by what the simulated card holds, which no hook can change.
 #pragma once
 
-#include "shim/quota/report.h"
+#include "shim/ledger/report.h"
 #include "tests/preload/support/hoard.h"
 #include "tests/preload/support/shim_test.h"
 
@@ -22,11 +22,11 @@ class Quota : public ShimTest {
   // What the ledger has for the group.
   [[nodiscard]] size_t charged() const {
     std::string why_not;
-    const auto group = quota::read_group(path("run"), "team", why_not).value_or(quota::GroupReport{});
+    const auto group = ledger::read_group(path("run"), "team", why_not).value_or(ledger::GroupReport{});
     if (!why_not.empty()) throw std::runtime_error(why_not);
     size_t sum = 0;
-    for (const quota::CardReport& card : group.cards) {
-      for (const quota::MemberReport& member : card.members) sum += member.charge;
+    for (const ledger::CardReport& card : group.cards) {
+      for (const ledger::MemberReport& member : card.members) sum += member.charge;
     }
     return sum;
   }

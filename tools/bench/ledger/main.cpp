@@ -10,9 +10,9 @@
 
 #include "shim/base/function_ref.h"
 #include "shim/base/units.h"
-#include "shim/quota/ledger.h"
+#include "shim/ledger/ledger.h"
 
-namespace hbmshim::quota {
+namespace hbmshim::ledger {
 namespace {
 
 constexpr int kJoins = 200;
@@ -95,6 +95,6 @@ void run() {
 }
 
 }  // namespace
-}  // namespace hbmshim::quota
+}  // namespace hbmshim::ledger
 
-int main() { hbmshim::quota::run(); }
+int main() { hbmshim::ledger::run(); }

@@ -42,7 +42,7 @@ int main(int argc, char** argv) {
     report("host_bytes" + suffix, (resident_bytes() - resident_before) / count);
     report_batches("pair" + suffix, [&] { CHECK(cudaFree(allocate(smallest))); });
     if (smallest != largest) continue;
-    // One size would come from a lane, which never looks at the other blocks.
+    // One size would come from a thread cache, which never looks at the other blocks.
     std::size_t turn = 0;
     report_batches("alternating" + suffix, [&] { CHECK(cudaFree(allocate(smallest << (++turn % 2)))); });
     report_batches("replace" + suffix, [&] {

@@ -1,0 +1,45 @@
+#include "shim/api/address_info.h"
+
+namespace hbmshim::api {
+namespace {
+
+// The driver counts its ids up from 1. Ours carry their source in the top 16 bits: a device's pool or spill,
+// or the imports.
+constexpr std::uint64_t kImportSource = 0x4000;
+constexpr std::uint64_t kFirstDeviceSource = kImportSource + 1;
+constexpr std::uint64_t kFirstSpillSource = kImportSource + 0x1000;
+
+std::uint64_t buffer_id(std::uint64_t source, std::uint64_t id) { return source << 48 | id; }
+
+}  // namespace
+
+AddressInfo locate(Runtime& runtime, CUdeviceptr address) {
+  if (const pool::Pool* pool = runtime.pool_containing(address)) {
+    const auto block = pool->find(address);
+    if (!block) return {.query_address = kNowhere};
+    auto* owner = static_cast<Context*>(block->owner);
+    return {owner->witness(),
+            owner,
+            pool->address_of(*block),
+            block->bytes,
+            buffer_id((pool->is_spill() ? kFirstSpillSource : kFirstDeviceSource) + owner->device().ordinal(),
+                      block->id),
+            block->sync_memops,
+            nullptr,
+            pool->abilities()};
+  }
+  if (const auto import = runtime.imports().around(address)) {
+    const CUdeviceptr base = import->block.address();
+    if (address - base >= import->handle.bytes) return {.query_address = kNowhere};
+    return {import->owner->witness(),
+            import->owner,
+            base,
+            import->handle.bytes,
+            buffer_id(kImportSource, import->id),
+            import->sync_memops,
+            import};
+  }
+  return {.query_address = address};
+}
+
+}  // namespace hbmshim::api

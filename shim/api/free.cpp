@@ -1,0 +1,88 @@
+#include "shim/api/free.h"
+
+#include "shim/api/charged.h"
+#include "shim/api/managed.h"
+#include "shim/api/traced.h"
+#include "shim/base/scope_exit.h"
+
+namespace hbmshim::api {
+namespace {
+
+[[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  // Forgotten first: once it is freed, another thread can get the same address.
+  const auto managed = runtime.managed().remove(address);
+  const CUresult result = release_holding(runtime, {runtime::ChargedAllocations::Kind::kAddress, address},
+                                          [&] { return call(address); });
+  if (managed && result != CUDA_SUCCESS) runtime.managed().add(address, *managed);
+  return result;
+}
+
+// Retires the block at `address`, and has `dispose` see to it that it is released in time.
+template <typename Dispose>
+CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, const Dispose& dispose) {
+  pool::Pool* pool = runtime.pool_containing(address);
+  if (pool == nullptr) return free_in_driver(runtime, address, call);
+  const auto block = pool->retire(address);
+  if (!block) return call(kNowhere);
+
+  ScopeExit revive([&] { pool->revive(*block); });
+  HBMSHIM_TRY(dispose(*pool, *block, *static_cast<Context*>(block->owner)));
+  revive.cancel();
+  return CUDA_SUCCESS;
+}
+
+CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
+  if (const runtime::Captures::Exclusion no_capture(runtime.captures()); no_capture) {
+    const CUresult result = owner.synchronize();
+    if (result == CUDA_SUCCESS) return result;
+    if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+      owner.set_faulted(true);
+      return result;
+    }
+  }
+  // Only the driver can wait for all work but the captured. Its free does, and refuses where it must.
+  return owner.free_dummy(call);
+}
+
+}  // namespace
+
+CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) {
+  HBMSHIM_TRY(wait_for_owner(runtime, owner, call));
+  return owner.wait_for_peer_users(runtime.captures());
+}
+
+CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
+    if (runtime.settings().free == config::FreeMode::kOrdered) {
+      const runtime::Captures::Exclusion no_capture(runtime.captures(), runtime::Captures::Waits::kNever);
+      if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
+    }
+    HBMSHIM_TRY(wait_as_free_does(runtime, owner, call));
+    pool.release(block);
+    // Small ones are left to the keeper, or a loop would pin a chunk for each.
+    if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]]
+      pool.give_back(pool::Pool::kEverything);
+    return CUDA_SUCCESS;
+  };
+  const auto free_it = [&] { return free_with(runtime, address, call, dispose); };
+  return traced_free(runtime, key_of(address), [&] { return ending_region(runtime, address, free_it); });
+}
+
+CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {
+  // A driver block comes off the books now, but stays on the card for a while, where the gauge will find it.
+  const auto holding = runtime.holdings().ever_had_any()
+                           ? runtime.holdings().find({runtime::ChargedAllocations::Kind::kAddress, address})
+                           : nullptr;
+  if (holding != nullptr) holding->account()->doubt();
+  const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
+    // During a capture, whether this free is allowed depends on the stream, the thread and the mode.
+    if (runtime.captures().any()) HBMSHIM_TRY(owner.free_dummy(call));
+    return owner.release_after_stream(pool, block, stream);
+  };
+  const auto free_it = [&] { return free_with(runtime, address, call, dispose); };
+  // A captured free becomes a node of a graph, and happens when that is launched.
+  const bool is_node = runtime.recorder() != nullptr && runtime.captures().includes(stream);
+  return is_node ? free_it() : traced_free(runtime, key_of(address), free_it);
+}
+
+}  // namespace hbmshim::api

@@ -1,0 +1,15 @@
+// The growable buffers of the C API.
+#pragma once
+
+#include "shim/api/call.h"
+
+namespace hbmshim::api {
+
+CUresult create_growable(Runtime& runtime, std::size_t max_bytes, CUdeviceptr& base);
+CUresult resize_growable(Runtime& runtime, CUdeviceptr base, std::size_t bytes);
+CUresult destroy_growable(Runtime& runtime, CUdeviceptr base);
+
+// Before the context's pool blocks are released.
+void close_growables_of(Runtime& runtime, const Context& ended);
+
+}  // namespace hbmshim::api

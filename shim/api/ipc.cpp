@@ -1,0 +1,92 @@
+#include "shim/api/ipc.h"
+
+#include <bit>
+
+#include "shim/api/address_info.h"
+#include "shim/api/free.h"
+#include "shim/api/retry.h"
+#include "shim/driver/scopes.h"
+
+namespace hbmshim::api {
+namespace {
+
+// Runs on the server's thread.
+sharing::Batch lend(Runtime& runtime, const sharing::Request& request) {
+  const sharing::IpcHandle& handle = request.handle;
+  pool::Pool* pool = runtime.pool_containing(handle.address);
+  const auto block = pool != nullptr ? pool->find(handle.address) : std::nullopt;
+  if (!block || block->id != handle.id || block->bytes != handle.bytes ||
+      pool->address_of(*block) != handle.address) {
+    return {};
+  }
+  const std::uint64_t chunk_bytes = pool->geometry().chunk_bytes;
+  return {{chunk_bytes, block->offset % chunk_bytes},
+          pool->share(*block, request.first_chunk, sharing::kBatchChunks)};
+}
+
+CUresult import_block(const sharing::IpcHandle& handle, Context& context, runtime::Imports::Ref& import) {
+  auto fresh = std::make_shared<runtime::Import>();
+  fresh->handle = handle;
+  fresh->owner = &context;
+  HBMSHIM_TRY(fresh->block.open(handle, context.device().ordinal()));
+  // A visitor that is no peer of the exporter's device could not reach the driver's import either.
+  for (const auto& visitor : context.peer_users()) fresh->block.grant(visitor.context->device().ordinal());
+  import = std::move(fresh);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr address, DriverCallAt call) {
+  const AddressInfo info = locate(runtime, address);
+  HBMSHIM_TRY(call(info.import != nullptr ? kNowhere : info.query_address));
+  if (info.owner == nullptr) return CUDA_SUCCESS;
+
+  *handle = {};  // it was the witness's
+  const sharing::IpcServer* server = runtime.start_ipc_server(
+      [&runtime](const sharing::Request& request) { return lend(runtime, request); });
+  if (server == nullptr) return CUDA_ERROR_OPERATING_SYSTEM;
+  pool::Pool& pool = *runtime.pool_containing(address);
+  const auto block = pool.mark_exported(address);
+  if (!block) return CUDA_ERROR_INVALID_VALUE;
+  *handle =
+      std::bit_cast<CUipcMemHandle>(server->handle_for(block->id, pool.address_of(*block), block->bytes));
+  return CUDA_SUCCESS;
+}
+
+CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle& handle, unsigned flags,
+                    DriverCall call) {
+  const auto ours = std::bit_cast<sharing::IpcHandle>(handle);
+  if (ours.magic != sharing::IpcHandle::kMagic) return retry_on_oom(runtime, {}, call);
+
+  Context* context = nullptr;
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.contexts().find_current(context); }));
+  if (address == nullptr || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
+  // The driver's answer to a process that opens its own handle.
+  if (runtime.ipc_server() != nullptr && runtime.ipc_server()->issued(ours))
+    return CUDA_ERROR_INVALID_CONTEXT;
+
+  auto import = runtime.imports().open(ours, *context, nullptr);
+  if (import == nullptr) {
+    runtime::Imports::Ref fresh;
+    HBMSHIM_TRY(
+        retry_on_oom(runtime, {&context->device()}, [&] { return import_block(ours, *context, fresh); }));
+    import = runtime.imports().open(ours, *context, fresh);
+  }
+  if (import->owner != context) return CUDA_ERROR_INVALID_HANDLE;
+  *address = import->block.address();
+  return CUDA_SUCCESS;
+}
+
+CUresult close_block(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const AddressInfo info = locate(runtime, address);
+  if (info.import == nullptr) return call(info.query_address);
+  if (address != info.base) return call(kNowhere);
+
+  // The driver's close waits like a free, but is allowed during a capture.
+  const driver::RelaxedCapture relaxed;
+  HBMSHIM_TRY(wait_as_free_does(runtime, *info.owner, driver::cuMemFree_v2));
+  return runtime.imports().close(info.import) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace hbmshim::api

@@ -1,0 +1,61 @@
+#include "shim/ledger/ledger_check.h"
+
+#include <utility>
+
+#include "shim/base/log.h"
+
+namespace hbmshim::ledger {
+
+LedgerCheck::LedgerCheck(const MemberSlot& member, std::string description)
+    : description_(std::move(description)) {
+  fstat(member.file.descriptor(), &joined_);
+}
+
+bool LedgerCheck::owns_descriptor(const MemberSlot& member, struct stat& status) const {
+  return fstat(member.file.descriptor(), &status) == 0 && status.st_ino == joined_.st_ino &&
+         status.st_dev == joined_.st_dev;
+}
+
+bool LedgerCheck::check(MemberSlot& member) {
+  struct stat status {};
+  if (!owns_descriptor(member, status)) {
+    warn_once("was closed by the program; this process keeps to the last limit and sums that it read");
+    return false;
+  }
+  if (status.st_nlink == 0) warn_once("was removed; processes that start from now on do not share its limit");
+  if (status.st_size != member.log.file_size() || std::chrono::steady_clock::now() >= next_audit_)
+    audit(member);
+  return true;
+}
+
+void LedgerCheck::audit(MemberSlot& member) {
+  std::string damage;
+  std::optional<CardLog> log = CardLog::read(member.file, damage);
+  bool sound = log && log->continues(member.log);
+  if (sound) {
+    member.log = std::move(*log);
+  } else {
+    member.log.restore(member.file);
+  }
+
+  const auto identity = member.file.read<MemberRecord>(member_offset(member.slot()));
+  sound = sound && is_whole(identity) && identity.token == member.identity.token;
+  for (std::size_t index = 0; sound && index < member.log.cards().size(); ++index) {
+    sound =
+        member.file.read<ChargeRecord>(charge_offset(index, member.slot())) == sealed(member.charges[index]);
+  }
+  if (!sound) mend(member);
+  // A long log takes longer to read, and is read less often.
+  next_audit_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(100 + member.log.length());
+}
+
+void LedgerCheck::mend(const MemberSlot& member) {
+  warn_once("was damaged while in use; keeping the last good limit and sums, and mending it");
+  member.write_records();
+}
+
+void LedgerCheck::warn_once(const char* what) {
+  if (!std::exchange(warned_, true)) log::warn("%s %s", description_.c_str(), what);
+}
+
+}  // namespace hbmshim::ledger

@@ -1,0 +1,178 @@
+#include "shim/quota/overhead_probe.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "shim/base/log.h"
+#include "shim/base/random.h"
+#include "shim/driver/api.h"
+#include "shim/heap/geometry.h"
+#include "shim/quota/charge.h"
+
+namespace hbmshim::runtime {
+namespace {
+
+using quota::Category;
+
+// While somebody outside the group is allocating, a change may as well be theirs. Charging it in full could
+// starve a job for good, so only this much is believed.
+constexpr std::uint64_t kBelievedInNoise = 32 * kMiB;
+constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
+
+constexpr auto kStandstillTimeout = std::chrono::milliseconds(50);
+constexpr auto kStandstillPoll = std::chrono::microseconds(20);
+
+using Processes = std::vector<driver::ProcessWatch::Process>;
+
+// Nothing unless exactly one entry has the pid, and has a figure.
+std::optional<std::uint64_t> bytes_of(const Processes& processes, std::int64_t pid) {
+  const auto has_pid = [&](const auto& process) { return process.pid == pid; };
+  if (std::count_if(processes.begin(), processes.end(), has_pid) != 1) return std::nullopt;
+  return std::find_if(processes.begin(), processes.end(), has_pid)->bytes;
+}
+
+}  // namespace
+
+std::uint64_t OverheadProbe::context_estimate(CUdevice device) {
+  const std::uint64_t threads = std::uint64_t{1} *
+                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  return std::max(threads * 1024 * 19 / 10, 32 * kMiB);
+}
+
+void OverheadProbe::open() {
+  // No thread waits for another here, as that one may be waiting for the loader's lock.
+  if (opening_.exchange(true)) return;
+  if (const auto watch = driver::ProcessWatch::open(uuid_)) watch_ = new driver::ProcessWatch(*watch);
+}
+
+void OverheadProbe::calibrate() {
+  open();
+  if (watch_ == nullptr || calibrated_.exchange(true)) return;
+  pid_ = find_own_pid();
+  if (is_estimated())
+    log::info("device %d: NVML has no figure for this process; going by changes in free memory", device_);
+}
+
+// NVML's pids may be another namespace's, where ours can be somebody else's. So the process makes itself
+// known: it is the one whose figure goes up and down by a size picked at random.
+std::int64_t OverheadProbe::find_own_pid() {
+  const driver::ProcessWatch& watch = *watch_;
+  CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const std::uint64_t bytes = (1 + random_number().value_or(0) % 4) * heap::kPage;
+    const quota::Charge charge(&account_, bytes);
+    const Processes before = watch.processes();
+    CUmemGenericAllocationHandle marker = 0;
+    if (!charge || driver::cuMemCreate(&marker, bytes, &properties, 0) != CUDA_SUCCESS) break;
+    Processes marked = watch.processes();
+    driver::insist(driver::cuMemRelease, marker);
+    const Processes after = watch.processes();
+    std::erase_if(marked, [&](const auto& process) {
+      return !process.bytes || bytes_of(before, process.pid) != *process.bytes - bytes ||
+             bytes_of(after, process.pid) != *process.bytes - bytes;
+    });
+    if (marked.size() == 1) return marked.front().pid;
+  }
+  return bytes_of(watch.processes(), getpid()) ? getpid() : kUnknown;
+}
+
+// The driver changes the elastic reserves without any charge, so their book is not trusted here.
+std::optional<quota::Account::StableReading> OverheadProbe::stable_reading() const {
+  auto still = account_.stable_reading();
+  if (still) still->explained += elastic_.reserved();
+  return still;
+}
+
+bool OverheadProbe::measure() {
+  const auto still = is_estimated() ? std::nullopt : stable_reading();
+  const auto bytes = still ? bytes_of(watch_.load()->processes(), pid_) : std::nullopt;
+  if (!bytes || *bytes < still->explained || stable_reading() != still) return false;
+  account_.set_overhead(*still, *bytes - still->explained);
+  return true;
+}
+
+void OverheadProbe::measure_patiently() {
+  const auto deadline = Clock::now() + kStandstillTimeout;
+  while (!is_estimated() && !measure() && Clock::now() < deadline) sleep_for(kStandstillPoll);
+}
+
+std::optional<std::uint64_t> OverheadProbe::unexplained() {
+  const auto still = stable_reading();
+  const std::uint64_t others = account_.allowance().others;
+  const auto used = card_used();
+  if (!still || still->is_freeing || !used || stable_reading() != still) return std::nullopt;
+  return saturating_sub(*used, still->explained + others);
+}
+
+// Another thread may be charging something, the keeper most of all.
+std::optional<std::uint64_t> OverheadProbe::patiently_unexplained() {
+  for (const auto deadline = Clock::now() + kStandstillTimeout; Clock::now() < deadline;
+       sleep_for(kStandstillPoll)) {
+    if (const auto reading = unexplained()) return reading;
+  }
+  return std::nullopt;
+}
+
+CUresult OverheadProbe::around(FunctionRef<CUresult()> call) {
+  survey();
+  std::unique_lock lock(mutex_);
+  const bool alone = ++measuring_calls_ == 1;  // else the outer measurement includes this one
+  lock.unlock();
+  const auto before = alone ? patiently_unexplained() : std::nullopt;
+  const CUresult result = call();
+  const auto after = before ? patiently_unexplained() : std::nullopt;
+
+  lock.lock();
+  --measuring_calls_;
+  last_foreign_.reset();
+  if (!after) return result;
+  last_reading_ = *after;
+  const std::uint64_t believed = Clock::now() < noisy_until_ ? kBelievedInNoise : ledger::kNoLimit;
+  const std::uint64_t growth = std::min(saturating_sub(*after, *before), believed);
+  if (growth > kBelievedInNoise) last_growth_ = growth;
+  const std::uint64_t overhead = account_.held(Category::kOverhead) + growth;
+  const std::uint64_t floor = std::min(overhead, context_estimate(device_));
+  account_.set(
+      Category::kOverhead,
+      std::max(floor, saturating_sub(overhead, std::min(saturating_sub(*before, *after), believed))));
+  return result;
+}
+
+void OverheadProbe::survey() {
+  const auto reading = unexplained();
+  const std::lock_guard lock(mutex_);
+  if (!reading || measuring_calls_ > 0) return;
+  const std::uint64_t overhead = account_.held(Category::kOverhead);
+  // Other members' claims are in the ledger before they are on the card, so a low reading proves nothing
+  // then.
+  if (*reading < overhead && account_.allowance().others == 0)
+    account_.set(Category::kOverhead, std::max(*reading, context_estimate(device_)));
+  const std::uint64_t foreign = saturating_sub(*reading, overhead);
+  const std::uint64_t last = std::exchange(last_foreign_, foreign).value_or(foreign);
+  // Our overhead does not shrink by itself. If just what we last took for ours goes away, it was a
+  // neighbour's.
+  const std::uint64_t fall = saturating_sub(std::exchange(last_reading_, *reading), *reading);
+  if (last_growth_ > 0 &&
+      saturating_sub(fall, last_growth_) + saturating_sub(last_growth_, fall) <= heap::kPage) {
+    account_.set(Category::kOverhead, std::min(account_.held(Category::kOverhead),
+                                               saturating_sub(overhead, std::exchange(last_growth_, 0))));
+  }
+  if (saturating_sub(foreign, last) + saturating_sub(last, foreign) > kBelievedInNoise)
+    noisy_until_ = Clock::now() + kNoiseLasts;
+}
+
+std::optional<std::uint64_t> OverheadProbe::card_used() const {
+  if (const driver::ProcessWatch* watch = watch_) {
+    if (const auto used = watch->used_bytes()) return used;
+  }
+  CUdevice current = 0;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (driver::cuCtxGetDevice(&current) != CUDA_SUCCESS || current != device_) return std::nullopt;
+  return driver::cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS ? std::optional(total - free) : std::nullopt;
+}
+
+}  // namespace hbmshim::runtime

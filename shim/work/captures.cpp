@@ -1,0 +1,95 @@
+#include "shim/work/captures.h"
+
+#include <algorithm>
+
+#include "shim/base/background.h"
+#include "shim/driver/api.h"
+
+namespace hbmshim::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A wait that is already inside the driver does no harm to a capture that begins later, so an exclusion only
+// has to be outlasted until it gets there. Waiting for its end could deadlock with a kernel that spins until
+// this thread goes on.
+constexpr auto kExclusionTimeout = 1s;
+// One that waits for nothing lasts only while its thread gets no processor, or the driver is locked.
+constexpr auto kBriefExclusionTimeout = 30s;
+
+}  // namespace
+
+bool Captures::includes(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return any() && driver::cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+CUresult Captures::begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
+  std::list<Capture> entry = {{stream, context, std::this_thread::get_id()}};
+  ++open_;
+  const auto start = Clock::now();
+  for (const Exclusions& exclusions : exclusions_) {
+    while (exclusions.brief > 0 && Clock::now() < start + kBriefExclusionTimeout) sleep_for(20us);
+    while (exclusions.waiting > 0 && Clock::now() < start + kExclusionTimeout) sleep_for(20us);
+  }
+  const CUresult result = call();
+  if (result == CUDA_SUCCESS) {
+    const std::lock_guard lock(mutex_);
+    captures_.splice(captures_.end(), entry);
+  } else {
+    --open_;
+  }
+  return result;
+}
+
+CUresult Captures::end(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
+  const CUresult result = call();
+  // Most errors end the capture too, and some do not. The question is put under the lock, so that the answer
+  // cannot remove a capture that another thread has begun on the stream since.
+  const std::lock_guard lock(mutex_);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  const bool known = driver::insist(driver::cuStreamIsCapturing, stream, &status);
+  if (known ? status != CU_STREAM_CAPTURE_STATUS_NONE : result == CUDA_ERROR_INVALID_HANDLE) return result;
+  erase_if([&](const Capture& capture) {
+    return capture.stream == stream &&
+           (stream != CU_STREAM_PER_THREAD ||
+            (capture.thread == std::this_thread::get_id() && capture.context == context));
+  });
+  return result;
+}
+
+CUresult Captures::destroy_stream(CUstream stream, FunctionRef<CUresult()> call) {
+  if (!any()) return call();
+  // Taken out first, since the handle can be another stream's as soon as the call returns.
+  std::list<Capture> entries;
+  std::unique_lock lock(mutex_);
+  for (auto next = captures_.begin(); next != captures_.end();) {
+    const auto capture = next++;
+    if (capture->stream == stream) entries.splice(entries.end(), captures_, capture);
+  }
+  lock.unlock();
+  const CUresult result = call();
+  lock.lock();
+  if (result != CUDA_SUCCESS) captures_.splice(captures_.end(), entries);
+  open_ -= static_cast<int>(entries.size());
+  return result;
+}
+
+void Captures::context_ended(const Context& context) {
+  const std::lock_guard lock(mutex_);
+  erase_if([&](const Capture& capture) { return capture.context == &context; });
+}
+
+void Captures::thread_ended() {
+  const std::lock_guard lock(mutex_);
+  erase_if([](const Capture& capture) {
+    return capture.stream == CU_STREAM_PER_THREAD && capture.thread == std::this_thread::get_id();
+  });
+}
+
+void Captures::erase_if(FunctionRef<bool(const Capture&)> matches) {
+  open_ -= static_cast<int>(captures_.remove_if(matches));
+}
+
+}  // namespace hbmshim::runtime

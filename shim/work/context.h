@@ -1,0 +1,137 @@
+// What the library knows of one CUDA context, and how it finds out that the context's work is done.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "shim/base/function_ref.h"
+#include "shim/driver/cuda.h"
+#include "shim/work/captures.h"
+#include "shim/work/deferred_frees.h"
+#include "shim/work/shared_wait.h"
+
+namespace hbmshim::runtime {
+
+class Device;
+
+// The record is never freed, so pointers to it stay good after the context has ended. It holds no reference
+// that would keep the context alive. A green context has no record of its own: the driver files its memory
+// and its work under the primary context, and so does this.
+class Context {
+ public:
+  // The witness is a one-byte allocation from the driver, made in this context and freed only with it. The
+  // driver's answers about the witness are the answers for the context's pool blocks, and when the witness
+  // is gone, so is the context.
+  Context(CUcontext handle, Device& device, CUdeviceptr witness);
+
+  CUcontext handle() const { return handle_; }
+  Device& device() const { return device_; }
+  CUdeviceptr witness() const { return witness_; }
+  DeferredFrees& deferred_frees() { return deferred_frees_; }
+
+  // Keeps the context from ending, for threads that use it without the program's knowledge.
+  class Pin {
+   public:
+    // A pin that waits for the GPU holds a closer up for a bounded time only: the closer may be the thread
+    // that would end the kernel, and by then the wait is inside the driver, which looks after it.
+    enum class Kind { kBrief, kWaiting };
+
+    explicit Pin(Context& context, Kind kind = Kind::kBrief);
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin() { --count_; }
+
+    // False if the context has ended, or may be ending.
+    explicit operator bool() const { return valid_; }
+
+   private:
+    std::atomic<int>& count_;
+    bool valid_;
+  };
+
+  // Runs `wait` under a waiting pin. A context that is closing may well survive it, so the outcome is
+  // awaited.
+  CUresult unless_ended(FunctionRef<CUresult()> wait);
+
+  // Bracket a driver call that may end the context. begin waits for all pins; finish says whether it ended.
+  void begin_closing();
+  bool finish_closing();
+
+  // Otherwise allocations go to the driver, which knows the right answer.
+  bool can_use_pool() const {
+    return closing_.load(std::memory_order_relaxed) == 0 && !faulted_.load(std::memory_order_relaxed);
+  }
+  void set_faulted(bool faulted) { faulted_.store(faulted, std::memory_order_relaxed); }
+
+  // Visitors are other contexts whose work may touch this one's memory.
+  enum class Reach {
+    kTransfers,  // only what was passed to their note_transfer
+    kAllWork,
+    kGraphs,  // all work, and for good: a graph with such a transfer can be launched at any time
+  };
+  struct PeerUser {
+    Context* context;
+    Reach reach;
+  };
+  // Never narrows the reach of a visitor that is known.
+  void add_peer_user(Context& visitor, Reach reach);
+  void narrow_peer_user(const Context& visitor);
+  void remove_peer_user(const Context& visitor);
+  std::vector<PeerUser> peer_users() const;
+
+  // The work now in `stream`, one of this context's, touches the memory of another context.
+  CUresult note_transfer(CUstream stream);
+
+  // Waits for the work of the visitors, without harming any capture.
+  CUresult wait_for_peer_users(Captures& captures) {
+    return has_peer_users_ ? wait_for_each_peer_user(captures) : CUDA_SUCCESS;
+  }
+
+  // These two destroy any stream capture in the contexts concerned: see Captures::Exclusion.
+  // Waits for the work of this context alone.
+  CUresult synchronize();
+  // Holds a retired block back until the work of this context and its visitors, as it stands now, is done.
+  CUresult release_after_all_work(pool::Pool& pool, const heap::Block& block);
+
+  // Holds a retired block back until the work now in `stream`, of any context, is done.
+  CUresult release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream);
+
+  // Calls `free` with a fresh driver allocation of this context, in place of a pool block.
+  CUresult free_dummy(FunctionRef<CUresult(CUdeviceptr)> free);
+
+  // Fills memory with zeros, waiting for that alone.
+  CUresult clear(CUdeviceptr address, std::size_t bytes);
+
+ private:
+  CUresult for_each_peer_user(FunctionRef<CUresult(Context&, Reach)> visit);
+  CUresult wait_for_each_peer_user(Captures& captures);
+  CUresult record(Reach reach, CUevent event);
+  CUresult make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event);
+  CUresult own_stream(CUstream& slot, CUstream& stream);
+
+  const CUcontext handle_;
+  Device& device_;
+  const CUdeviceptr witness_;
+  const unsigned long long witness_id_;
+
+  std::atomic<int> pins_ = 0;
+  std::atomic<int> waiting_pins_ = 0;
+  std::atomic<int> closing_ = 0;  // stays above 0 once the context has ended
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> faulted_ = false;
+  std::atomic<bool> has_peer_users_ = false;
+
+  mutable std::mutex mutex_;  // for the next five
+  std::vector<PeerUser> peer_users_;
+  CUdeviceptr unused_dummy_ = 0;
+  // Streams of our own in this context, made when first needed.
+  CUstream transfer_stream_ = nullptr;  // waits for this context's transfers on foreign memory
+  CUstream free_stream_ = nullptr;      // waits for the foreign work that freed blocks must outlast
+  CUstream clear_stream_ = nullptr;
+
+  DeferredFrees deferred_frees_;
+  SharedWait wait_;
+};
+
+}  // namespace hbmshim::runtime
