@@ -10,12 +10,14 @@
 #include "shim/api/marks.h"
 #include "shim/api/statistics.h"
 #include "shim/api/windows.h"
+#include "shim/base/background.h"
 #include "shim/base/log.h"
+#include "shim/memory/growable.h"
 
-namespace hbmshim::api {
+namespace hbmshim::c_api {
 namespace {
 
-using runtime::Device;
+using memory::DeviceMemory;
 using runtime::Runtime;
 
 // Far more than the structure will ever have, and far less than a wild value would overwrite.
@@ -80,7 +82,7 @@ HBMSHIM_API const char* hbmshim_status_string(hbmshim_status status) { return hb
 
 HBMSHIM_API hbmshim_status hbmshim_get_stats(int device, hbmshim_stats* stats, size_t stats_bytes) {
   return once_active(__func__, [&](Runtime& runtime) {
-    Device* found = runtime.device(device);
+    DeviceMemory* found = runtime.device(device);
     if (found == nullptr || stats == nullptr || stats_bytes == 0 || stats_bytes > kLargestStats ||
         stats_bytes % sizeof(std::uint64_t) != 0)
       return CUDA_ERROR_INVALID_VALUE;
@@ -93,7 +95,7 @@ HBMSHIM_API hbmshim_status hbmshim_get_stats(int device, hbmshim_stats* stats, s
 
 HBMSHIM_API hbmshim_status hbmshim_trim(int device, size_t keep_bytes, size_t* released_bytes) {
   return once_active(__func__, [&](Runtime& runtime) {
-    Device* found = runtime.device(device);
+    DeviceMemory* found = runtime.device(device);
     if (found == nullptr) return CUDA_ERROR_INVALID_VALUE;
     const std::uint64_t released = api::trim(*found, keep_bytes);
     if (released_bytes != nullptr) *released_bytes = released;
@@ -125,7 +127,7 @@ HBMSHIM_API hbmshim_status hbmshim_growable_resize(void* buffer, size_t bytes) {
 
 HBMSHIM_API hbmshim_status hbmshim_growable_size(const void* buffer, size_t* bytes, size_t* max_bytes) {
   return once_active(__func__, [&](Runtime& runtime) {
-    const auto found = runtime.growables().find(address_of(buffer));
+    const auto found = runtime.addresses().starting_at<memory::Growable>(address_of(buffer));
     if (found == nullptr) return CUDA_ERROR_INVALID_VALUE;
     if (bytes != nullptr) *bytes = found->size();
     if (max_bytes != nullptr) *max_bytes = found->max_bytes();
@@ -161,4 +163,4 @@ HBMSHIM_API hbmshim_status hbmshim_window_free(void* window) {
                      [&](Runtime& runtime) { return api::free_window(runtime, address_of(window)); });
 }
 
-}  // namespace hbmshim::api
+}  // namespace hbmshim::c_api

@@ -4,10 +4,11 @@
 #include <tuple>
 
 #include "hooks/handlers/managed.h"
-#include "hooks/handlers/pinned.h"
+#include "hooks/handlers/page_locked.h"
 #include "hooks/handlers/pool.h"
 #include "hooks/handlers/quota.h"
 #include "hooks/handlers/transfers.h"
+#include "shim/base/background.h"
 
 namespace hbmshim::hooks {
 namespace {

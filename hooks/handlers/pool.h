@@ -36,11 +36,11 @@ CUresult retry(Runtime& runtime, const auto& real, auto... args) {
   const CUresult result = real(args...);
   if (result != CUDA_ERROR_OUT_OF_MEMORY) [[likely]]
     return result;
-  return api::retry_with_room(runtime, {}, [&] { return real(args...); });
+  return api::reclaim(runtime, {}, result, [&] { return real(args...); }).code;
 }
 
-CUresult room_first(Runtime& runtime, const auto& real, auto... args) {
-  api::make_room_first(runtime);
+CUresult headroom_first(Runtime& runtime, const auto& real, auto... args) {
+  api::restore_headroom(runtime);
   return real(args...);
 }
 
@@ -102,11 +102,9 @@ CUresult on_query_address(Runtime& runtime, const auto& real, auto... args) {
   return std::apply([&](auto... changed) { return retry(runtime, real, changed...); }, all);
 }
 
-// A dma-buf must be made of the block's real memory.
 CUresult handle_for_range(Runtime& runtime, const auto& real, void* handle, CUdeviceptr address,
                           auto... rest) {
-  const api::AddressInfo info = api::locate(runtime, address);
-  return real(handle, info.owner != nullptr ? address : info.query_address, rest...);
+  return api::export_dma_buf(runtime, address, [&](CUdeviceptr at) { return real(handle, at, rest...); });
 }
 
 CUresult ipc_export(Runtime& runtime, const auto& real, CUipcMemHandle* handle, CUdeviceptr address) {

@@ -43,7 +43,8 @@ CUresult retain_primary_context(Runtime& runtime, const auto& real, CUcontext* c
 CUresult create_green_context(Runtime& runtime, const auto& real, CUgreenCtx* context,
                               CUdevResourceDesc resources, CUdevice device, unsigned flags) {
   return api::retry_on_oom(runtime, {runtime.device(device)},
-                           [&] { return real(context, resources, device, flags); });
+                           [&] { return real(context, resources, device, flags); })
+      .code;
 }
 
 CUresult adds_overhead(Runtime& runtime, const auto& real, auto... args) {
@@ -60,9 +61,9 @@ CUresult look_up_code(Runtime& runtime, const auto& real, auto... args) {
   return api::adds_overhead_once(runtime, what, [&] { return real(args...); });
 }
 
-// A gauge that can see finds what a launch took by itself.
+// Where NVML has a figure for the process, the keeper finds what a launch took.
 CUresult launch_kernel(Runtime& runtime, const auto& real, auto... args) {
-  if (!runtime.has_blind_gauge()) [[likely]]
+  if (!runtime.estimates_overhead()) [[likely]]
     return retry(runtime, real, args...);
   return api::adds_overhead_once(runtime, {&real, std::get<CUfunction>(std::tuple(args...))},
                                  [&] { return real(args...); });
@@ -86,7 +87,7 @@ CUresult retain_physical(Runtime& runtime, const auto& real, CUmemGenericAllocat
 
 CUresult map_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, size_t offset,
                       CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  return api::map_physical(runtime, address, handle,
+  return api::map_physical(runtime, address, bytes, handle,
                            [&] { return real(address, bytes, offset, handle, flags); });
 }
 
@@ -117,8 +118,8 @@ CUresult destroy_memory_pool(Runtime& runtime, const auto& real, CUmemoryPool po
   return api::destroy_memory_pool(runtime, pool, [&] { return real(pool); });
 }
 
-CUresult trim_reserves(Runtime& runtime, const auto& real, auto... args) {
-  return api::trim_reserves(runtime, [&] { return real(args...); });
+CUresult trim_driver_pools(Runtime& runtime, const auto& real, auto... args) {
+  return api::trim_driver_pools(runtime, [&] { return real(args...); });
 }
 
 CUresult create_array(Runtime& runtime, const auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* flat) {

@@ -72,7 +72,7 @@ CUresult peer_copy(Runtime& runtime, const auto& real, auto... args) {
 
 // Part of a batch that fails may have been done, so it is not tried again.
 CUresult batch(const auto& list_addresses, Runtime& runtime, const auto& real, auto... args) {
-  const auto call = [&] { return room_first(runtime, real, args...); };
+  const auto call = [&] { return headroom_first(runtime, real, args...); };
   if (!runtime.may_have_several_contexts()) return call();
   const std::vector<CUdeviceptr> addresses = list_addresses();
   CUstream stream = std::get<sizeof...(args) - 1>(std::tuple(args...));

@@ -14,30 +14,25 @@ std::uint64_t buffer_id(std::uint64_t source, std::uint64_t id) { return source 
 }  // namespace
 
 AddressInfo locate(Runtime& runtime, CUdeviceptr address) {
-  if (const pool::Pool* pool = runtime.pool_containing(address)) {
+  if (const pool::Pool* pool = runtime.addresses().pool_containing(address)) {
     const auto block = pool->find(address);
     if (!block) return {.query_address = kNowhere};
-    auto* owner = static_cast<Context*>(block->owner);
-    return {owner->witness(),
-            owner,
-            pool->address_of(*block),
-            block->bytes,
-            buffer_id((pool->is_spill() ? kFirstSpillSource : kFirstDeviceSource) + owner->device().ordinal(),
-                      block->id),
-            block->sync_memops,
-            nullptr,
-            pool->abilities()};
+    Context* owner = &work::owner_of(*block);
+    return {
+        owner->witness(),
+        owner,
+        pool->address_of(*block),
+        block->bytes,
+        buffer_id((pool->is_spill() ? kFirstSpillSource : kFirstDeviceSource) + owner->device(), block->id),
+        (block->pins & heap::kSyncMemops) != 0,
+        nullptr,
+        pool->backing().abilities()};
   }
-  if (const auto import = runtime.imports().around(address)) {
+  if (const auto import = runtime.addresses().around<memory::Import>(address)) {
     const CUdeviceptr base = import->block.address();
     if (address - base >= import->handle.bytes) return {.query_address = kNowhere};
-    return {import->owner->witness(),
-            import->owner,
-            base,
-            import->handle.bytes,
-            buffer_id(kImportSource, import->id),
-            import->sync_memops,
-            import};
+    return {import->owner()->witness(),           import->owner(),     base,  import->handle.bytes,
+            buffer_id(kImportSource, import->id), import->sync_memops, import};
   }
   return {.query_address = address};
 }

@@ -16,7 +16,7 @@ struct AddressInfo {
   std::uint64_t bytes = 0;
   std::uint64_t buffer_id = 0;  // differs from the driver's, and from that of every other block
   bool sync_memops = false;
-  runtime::Imports::Ref import;
+  memory::Import::Ref import;
   pool::Abilities abilities;
 };
 

@@ -1,13 +1,15 @@
 #include "shim/api/allocate.h"
 
-#include "shim/api/backlog.h"
-#include "shim/api/charged.h"
 #include "shim/api/retry.h"
-#include "shim/api/spill.h"
 #include "shim/api/traced.h"
 
 namespace hbmshim::api {
 namespace {
+
+using memory::Grant;
+using memory::Margin;
+using memory::Region;
+using Order = memory::Request::Order;
 
 bool pool_is_off(const Runtime& runtime) {
   return runtime.settings().pool.kind == config::PoolSetting::Kind::kOff;
@@ -15,103 +17,80 @@ bool pool_is_off(const Runtime& runtime) {
 
 // The current context, if the pool may serve this request.
 Context* context_for(Runtime& runtime, std::size_t bytes) {
-  const auto& native_above = runtime.settings().native_above;
-  if (bytes == 0 || (native_above && bytes > *native_above) || pool_is_off(runtime)) {
+  const auto& largest = runtime.settings().native_above;
+  if (bytes == 0 || (largest && bytes > *largest) || pool_is_off(runtime)) {
     return nullptr;
   }
-  return runtime.contexts().current();
+  return runtime.current_context();
 }
 
-CUresult driver_block(Runtime& runtime, Device& device, const CUdeviceptr* address, std::size_t bytes,
-                      bool keep_reserve, DriverCall call) {
-  if (keep_reserve) HBMSHIM_TRY(check_reserve(device, bytes));
-  return charged_block(runtime, address, bytes, call);
+[[gnu::noinline]] Status attempt_in_driver(Runtime& runtime, DeviceMemory* guarded,
+                                           const CUdeviceptr* address, std::size_t bytes, DriverCall call) {
+  if (guarded != nullptr) HBMSHIM_TRY(guarded->check_spill_margin(bytes));
+  return allocate_in_driver(runtime, Region::kDriverBlock, address, bytes, call);
 }
 
-// Each of the next three leaves `block` 0 if the driver served the request.
-[[gnu::noinline]] CUresult forward(Runtime& runtime, Context* context, std::size_t bytes,
-                                   const CUdeviceptr* address, CUdeviceptr& block, DriverCall call) {
+// For a request that the pool may not serve. `asked` is the context whose pool could not, if any.
+[[gnu::noinline]] Grant bypass_pool(Runtime& runtime, Context* asked, const CUdeviceptr* address,
+                                    std::size_t bytes, DriverCall call) {
   const bool may_spill = runtime.settings().spill > 0 && address != nullptr && bytes > 0;
-  Context* owner = may_spill ? runtime.contexts().current() : nullptr;
-  // For a small block, looking at the reserve would take longer than the driver does.
-  const bool look = bytes > heap::kSmallLimit && !runtime.captures().any();
-  const CUresult result = owner != nullptr
-                              ? with_spill(runtime, *owner, bytes, block,
-                                           [&](bool keep_reserve) {
-                                             return driver_block(runtime, owner->device(), address, bytes,
-                                                                 keep_reserve && look, call);
-                                           })
-                              : retry_on_oom(runtime, {runtime.current_device(), bytes},
-                                             [&] { return charged_block(runtime, address, bytes, call); });
-  if (result == CUDA_SUCCESS && context != nullptr) context->set_faulted(false);
-  return result;
+  Grant grant;
+  if (Context* owner = may_spill ? runtime.current_context() : nullptr) {
+    DeviceMemory& device = runtime.device_of(*owner);
+    // For a small block, looking at the margin would take longer than cuMemAlloc does.
+    const bool looks = bytes > heap::kSmallLimit && !runtime.captures().any();
+    grant = device.allocate({Order::kDriverOnly, bytes, owner}, [&](Margin margin) {
+      return attempt_in_driver(runtime, looks && margin == Margin::kKeep ? &device : nullptr, address, bytes,
+                               call);
+    });
+    note_refusal(runtime, grant.status, bytes);
+  } else {
+    grant.status = retry_on_oom(runtime, {runtime.current_device(), bytes},
+                                [&] { return attempt_in_driver(runtime, nullptr, address, bytes, call); });
+  }
+  if (grant.status == CUDA_SUCCESS && asked != nullptr) asked->set_faulted(false);
+  return grant;
 }
 
-// The driver can use the last bytes of a card, less than a chunk.
-[[gnu::noinline]] CUresult allocate_after_miss(Runtime& runtime, Context& context, std::size_t bytes,
-                                               const CUdeviceptr* address, CUdeviceptr& block,
-                                               DriverCall call) {
-  block = allocate_from_backlog(context, bytes);
-  if (block != 0) return CUDA_SUCCESS;
-  Device& device = context.device();
-  device.reap();
-  return with_spill(runtime, context, bytes, block, [&](bool keep_reserve) {
-    block = device.pool()->map_and_allocate(bytes, &context);
-    return block != 0 ? CUDA_SUCCESS : driver_block(runtime, device, address, bytes, keep_reserve, call);
-  });
-}
-
-// Only the driver knows whether the thread may allocate now, and it must invalidate the capture if not. If
-// all that it lacks is memory, the pool may still have a hole that fits.
-[[gnu::noinline]] CUresult allocate_during_capture(Runtime& runtime, Context& context, std::size_t bytes,
-                                                   const CUdeviceptr* address, CUdeviceptr& block,
-                                                   DriverCall call) {
-  return with_spill(runtime, context, bytes, block, [&](bool /*keep_reserve*/) {
-    const CUresult result = charged_block(runtime, address, bytes, call);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-      block = context.device().pool()->map_and_allocate(bytes, &context);
-    return block != 0 ? CUDA_SUCCESS : result;
-  });
+Grant serve(Runtime& runtime, Context* context, const CUdeviceptr* address, std::size_t bytes,
+            DriverCall call) {
+  DeviceMemory* device =
+      context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
+  if (device == nullptr || bytes > device->card().bytes || device->open_pool() == nullptr) [[unlikely]]
+    return bypass_pool(runtime, context, address, bytes, call);
+  const bool capturing = runtime.captures().any();
+  const Grant grant = device->allocate(
+      {capturing ? Order::kDriverFirst : Order::kPoolFirst, bytes, context}, [&](Margin margin) {
+        return attempt_in_driver(runtime, !capturing && margin == Margin::kKeep ? device : nullptr, address,
+                                 bytes, call);
+      });
+  if (grant.status.is_short()) [[unlikely]]
+    note_refusal(runtime, grant.status, bytes);
+  return grant;
 }
 
 [[gnu::noinline]] CUresult clear(Runtime& runtime, CUdeviceptr address, std::size_t bytes) {
-  pool::Pool& pool = *runtime.pool_containing(address);
+  pool::Pool& pool = *runtime.addresses().pool_containing(address);
   const auto live = pool.find(address);
-  const CUresult result = live ? static_cast<Context*>(live->owner)->clear(address, bytes) : CUDA_SUCCESS;
+  const CUresult result = live ? work::owner_of(*live).clear(address, bytes) : CUDA_SUCCESS;
   if (result == CUDA_SUCCESS) return result;
   if (const auto block = pool.retire(address)) pool.release(*block);
   return result;
 }
 
-CUresult serve(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes, DriverCall call) {
-  const bool fits = context != nullptr && context->can_use_pool() && bytes <= context->device().card_bytes();
-  pool::Pool* pool = fits ? context->device().open_pool() : nullptr;
-  const bool capturing = runtime.captures().any();
-  CUdeviceptr block = pool == nullptr || capturing ? 0 : pool->allocate(bytes, context);
-  if (block == 0) {
-    const auto slow_path = capturing ? allocate_during_capture : allocate_after_miss;
-    const CUresult result = pool != nullptr ? slow_path(runtime, *context, bytes, address, block, call)
-                                            : forward(runtime, context, bytes, address, block, call);
-    if (block == 0) return result;
-  }
-  if (runtime.settings().zero) HBMSHIM_TRY(clear(runtime, block, bytes));
-  *address = block;
-  return CUDA_SUCCESS;
-}
-
-[[gnu::noinline]] Outcome block_outcome(Runtime& runtime, CUdeviceptr address, std::size_t bytes,
-                                        bool pool_was_asked) {
-  const bool pooled = address != 0 ? runtime.pool_containing(address) != nullptr : pool_was_asked;
-  Outcome outcome = in_current_context(runtime, pooled ? trace::Route::kPool : trace::Route::kDriver, address,
-                                       bytes, heap::rounded_size(bytes));
-  note_spill(runtime, outcome.allocation);
-  return outcome;
-}
-
 CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes,
                      DriverCall call) {
-  return traced(runtime, serve(runtime, context, address, bytes, call), [&](bool succeeded) {
-    return block_outcome(runtime, succeeded ? *address : 0, bytes, context != nullptr);
+  Grant grant = serve(runtime, context, address, bytes, call);
+  if (grant.address != 0) [[likely]] {
+    if (runtime.settings().zero) grant.status = clear(runtime, grant.address, bytes);
+    if (grant.status == CUDA_SUCCESS) *address = grant.address;
+  }
+  return traced(runtime, grant.status, [&](bool succeeded) {
+    if (succeeded && grant.source == Grant::Source::kSpill)
+      return spill_outcome(runtime, grant.address, bytes);
+    const bool pooled = succeeded ? grant.source == Grant::Source::kPool : context != nullptr;
+    return in_current_context(runtime, pooled ? trace::Route::kPool : trace::Route::kDriver,
+                              succeeded ? *address : 0, bytes, heap::rounded_size(bytes));
   });
 }
 
@@ -126,9 +105,9 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
                           DriverCall call) {
   const bool valid = address != nullptr && pitch != nullptr &&
                      (rows.element_bytes == 4 || rows.element_bytes == 8 || rows.element_bytes == 16);
-  const Device* device = valid ? runtime.current_device() : nullptr;
-  if (device == nullptr || rows.width_bytes > device->card_bytes()) return call();
-  const std::size_t row_bytes = round_up(rows.width_bytes, device->pitch_alignment());
+  const DeviceMemory* device = valid ? runtime.current_device() : nullptr;
+  if (device == nullptr || rows.width_bytes > device->card().bytes) return call();
+  const std::size_t row_bytes = round_up(rows.width_bytes, device->card().pitch_alignment);
   std::size_t bytes = 0;
   if (__builtin_mul_overflow(row_bytes, rows.height, &bytes) || bytes == 0) return call();
 
@@ -137,18 +116,34 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
   return allocate_in(runtime, context_for(runtime, bytes), address, bytes, call);
 }
 
+Status allocate_in_driver(Runtime& runtime, Region::Kind kind, const CUdeviceptr* address, std::size_t bytes,
+                          DriverCall call) {
+  if (address == nullptr || bytes == 0) return call();
+  Context* context = nullptr;
+  quota::ChargedAllocation::Ref charge;
+  if (runtime.has_group()) {
+    HBMSHIM_TRY(runtime.find_current_context(context));
+    const auto category = kind == Region::kManaged ? quota::Category::kManaged : quota::Category::kFixed;
+    HBMSHIM_TRY(runtime.device_of(*context).quota().allocate(address, bytes, category, call, charge));
+  } else {
+    HBMSHIM_TRY(call());
+    if (kind != Region::kManaged || pool_is_off(runtime)) return CUDA_SUCCESS;  // nobody needs to know of it
+    context = runtime.current_context();
+  }
+  runtime.addresses().add(std::make_shared<Region>(kind, context, *address, bytes, std::move(charge)));
+  return CUDA_SUCCESS;
+}
+
 CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, DriverCall call) {
-  const CUresult result =
-      retry_on_oom(runtime, {}, [&] { return charged_managed(runtime, address, bytes, call); });
-  HBMSHIM_TRY(traced(runtime, result, [&](bool succeeded) {
+  const Status status = retry_on_oom(
+      runtime, {}, [&] { return allocate_in_driver(runtime, Region::kManaged, address, bytes, call); });
+  HBMSHIM_TRY(traced(runtime, status, [&](bool succeeded) {
     return in_current_context(runtime, trace::Route::kManaged, succeeded ? *address : 0, bytes, bytes);
   }));
-  if (pool_is_off(runtime)) return CUDA_SUCCESS;
-  runtime.managed().add(*address, {bytes, runtime.contexts().current()});
   // Its pages can migrate to any device, and their faults queue behind the mapping of chunks.
-  for (Device& device : runtime.devices()) {
-    if (device.pool() != nullptr) device.pool()->hold_off();
-    give_back_surplus(runtime, device);
+  for (const auto& device : runtime.devices()) {
+    if (device->pool() != nullptr) device->pool()->hold_off();
+    device->give_back_surplus();
   }
   return CUDA_SUCCESS;
 }

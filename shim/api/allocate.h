@@ -16,6 +16,10 @@ struct Rows {
 CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* pitch, const Rows& rows,
                           DriverCall call);
 
+// One attempt at a cuMemAlloc or cuMemAllocManaged that the driver serves, charged to the current context.
+Status allocate_in_driver(Runtime& runtime, memory::Region::Kind kind, const CUdeviceptr* address,
+                          std::size_t bytes, DriverCall call);
+
 CUresult allocate_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, DriverCall call);
 
 }  // namespace hbmshim::api

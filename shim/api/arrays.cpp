@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "shim/api/charged.h"
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
 
@@ -28,8 +27,8 @@ std::uint64_t element_bytes(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   }
 }
 
-// The driver's tiling adds to this, by rules that it does not publish; the gauge finds the rest.
-// As elements, not yet rounded. 0 if the array takes no memory of its own, or is too large for the driver to
+// The size of the elements. The driver's tiling adds to it, by rules that it does not publish, and the rest
+// is measured as overhead. 0 if the array takes no memory of its own, or is too large for the driver to
 // accept.
 std::uint64_t untiled_bytes(const ArrayRequest& request) {
   const CUDA_ARRAY3D_DESCRIPTOR& shape = *request.shape;
@@ -46,52 +45,42 @@ std::uint64_t untiled_bytes(const ArrayRequest& request) {
   return total < 0x1p48 ? static_cast<std::uint64_t>(total) : 0;
 }
 
-Name name_of(const void* handle) {
-  return {runtime::ChargedAllocations::Kind::kArray, reinterpret_cast<std::uintptr_t>(handle)};
+quota::ChargedHandles::Name name_of(const void* handle) {
+  return {quota::ChargedHandles::Kind::kArray, reinterpret_cast<std::uintptr_t>(handle)};
 }
 
 const void* handle_of(const ArrayRequest& request) {
   return request.array != nullptr ? static_cast<const void*>(*request.array) : *request.mipmap;
 }
 
-trace::Key array_key(const void* handle) { return {trace::Key::Kind::kArray, name_of(handle).value}; }
+trace::Key array_key(const void* handle) { return {trace::Key::Kind::kArray, name_of(handle).second}; }
 
-CUresult charged_array(Runtime& runtime, const ArrayRequest& request, std::uint64_t bytes, DriverCall call) {
+Status charged_array(Runtime& runtime, const ArrayRequest& request, std::uint64_t bytes, DriverCall call) {
   Context* context = nullptr;
-  HBMSHIM_TRY(runtime.contexts().find_current(context));
-  runtime::DeviceQuota& meter = *context->device().meter();
-  const void* handle = nullptr;
-  const auto create = [&] {
-    quota::Charge charge(&meter.account, bytes);
-    if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
-    HBMSHIM_TRY(call());
-    handle = handle_of(request);
-    auto holding =
-        std::make_shared<runtime::ChargedAllocation>(&meter.account, charge, quota::Category::kFixed, bytes);
-    runtime.holdings().add(name_of(handle), {std::move(holding), context});
-    return CUDA_SUCCESS;
+  HBMSHIM_TRY(runtime.find_current_context(context));
+  DeviceMemory& device = runtime.device_of(*context);
+  const auto keep = [&](quota::ChargedAllocation::Ref charge) {
+    runtime.handles().add(name_of(handle_of(request)), std::move(charge), context);
   };
-  HBMSHIM_TRY(meter.measured(create));
-  meter.gauge.measure_patiently();  // tiling can multiply the size of a narrow array
-  return keep_or_undo(context->device(), bytes, [&] {
-    destroy_array(runtime, handle, [&] {
+  const auto undo = [&] {
+    destroy_array(runtime, handle_of(request), [&] {
       return request.array != nullptr ? driver::cuArrayDestroy(*request.array)
                                       : driver::cuMipmappedArrayDestroy(*request.mipmap);
     });
-  });
+  };
+  return device.quota().create_array(bytes, call, keep, undo, device);
 }
 
 }  // namespace
 
 CUresult create_array(Runtime& runtime, const ArrayRequest& request, DriverCall call) {
   const bool complete = request.shape != nullptr && (request.array != nullptr || request.mipmap != nullptr);
-  const std::uint64_t bytes = runtime.keeps_holdings() && complete ? untiled_bytes(request) : 0;
-  if (bytes == 0) return retry_on_oom(runtime, {}, call);
+  const std::uint64_t bytes = runtime.has_group_or_trace() && complete ? untiled_bytes(request) : 0;
+  if (bytes == 0) return retry_on_oom(runtime, {}, call).code;
   const std::uint64_t taken = heap::rounded_size(bytes);
-  const CUresult result = retry_on_oom(runtime, {runtime.current_device()}, [&] {
-    return runtime.is_metered() ? charged_array(runtime, request, taken, call) : call();
-  });
-  return traced(runtime, result, [&](bool succeeded) {
+  const Status status = retry_on_oom(runtime, {runtime.current_device()},
+                                     [&] { return charged_array(runtime, request, taken, call); });
+  return traced(runtime, status, [&](bool succeeded) {
     const trace::Key key = array_key(succeeded ? handle_of(request) : nullptr);
     Outcome outcome = in_current_context(runtime, trace::Route::kArray, key.value, bytes, taken);
     outcome.key = key;
@@ -100,10 +89,11 @@ CUresult create_array(Runtime& runtime, const ArrayRequest& request, DriverCall 
 }
 
 CUresult destroy_array(Runtime& runtime, const void* handle, DriverCall call) {
-  const auto destroy = [&] { return release_holding(runtime, name_of(handle), call); };
-  Device* device = runtime.is_metered() ? runtime.current_device() : nullptr;
-  return traced_free(runtime, array_key(handle),
-                     [&] { return device != nullptr ? device->meter()->measured(destroy) : destroy(); });
+  DeviceMemory* device = runtime.has_group() ? runtime.current_device() : nullptr;
+  const auto destroy = [&] { return runtime.handles().release(name_of(handle), call); };
+  return traced_free(runtime, array_key(handle), [&] {
+    return device != nullptr ? device->quota().measure_overhead(destroy, *device).code : destroy();
+  });
 }
 
 }  // namespace hbmshim::api

@@ -7,9 +7,9 @@
 
 namespace hbmshim::api {
 
-using runtime::Context;
-using runtime::Device;
+using memory::DeviceMemory;
 using runtime::Runtime;
+using work::Context;
 
 // Makes the call as the program made it.
 using DriverCall = FunctionRef<CUresult()>;

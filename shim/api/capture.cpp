@@ -19,13 +19,13 @@ CUresult begin_capture(Runtime& runtime, CUstream stream, DriverCall call) {
     thread_local const ThreadEnd kThreadEnd;
   }
   Context* context = nullptr;
-  runtime.contexts().find_of(stream, context);
+  runtime.find_context_of(stream, context);
   return runtime.captures().begin(stream, context, call);
 }
 
 CUresult end_capture(Runtime& runtime, CUstream stream, DriverCall call) {
-  make_room_first(runtime);
-  const Context* context = stream == CU_STREAM_PER_THREAD ? runtime.contexts().current() : nullptr;
+  restore_headroom(runtime);
+  const Context* context = stream == CU_STREAM_PER_THREAD ? runtime.current_context() : nullptr;
   return runtime.captures().end(stream, context, call);
 }
 

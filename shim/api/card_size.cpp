@@ -3,36 +3,34 @@
 #include <algorithm>
 
 #include "shim/config/visible_devices.h"
-#include "shim/runtime/membership.h"
+#include "shim/driver/process_watch.h"
+#include "shim/quota/membership.h"
 
 namespace hbmshim::api {
 
 CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, DriverCall call) {
-  Device* device = runtime.current_device();
+  DeviceMemory* device = runtime.current_device();
   if (device == nullptr) return call();
-  if (runtime::DeviceQuota* meter = device->meter()) {
-    runtime.contexts().current();  // what meeting it costs must not come out of the answer later
-    meter->refresh();
-  }
+  // The page that registering takes must not come out of the answer later.
+  if (runtime.has_group()) runtime.current_context();
+  device->quota().refresh();
 
-  const auto answer = [&](std::uint64_t unused) {
+  const auto read_free = [&](std::size_t& on_card) {
     HBMSHIM_TRY(call());
-    const auto allowance = device->allowance();
-    if (total != nullptr) *total = std::min<std::uint64_t>(*total, allowance.limit);
-    if (free == nullptr) return CUDA_SUCCESS;
-    const std::uint64_t room = std::min<std::uint64_t>(*free, allowance.room / heap::kPage * heap::kPage);
-    *free = saturating_sub(room + unused + allowance.others_idle, round_up(allowance.overdraft, heap::kPage));
+    if (free != nullptr) on_card = *free;
     return CUDA_SUCCESS;
   };
-  return device->pool() != nullptr ? device->pool()->with_unused_bytes(answer) : answer(0);
+  pool::MemorySnapshot now;
+  HBMSHIM_TRY(device->snapshot(now, read_free));
+  if (total != nullptr) *total = std::min<std::uint64_t>(*total, now.allowance.limit);
+  if (free != nullptr) *free = now.obtainable({.idle = true, .holes = true, .members_idle = true});
+  return CUDA_SUCCESS;
 }
 
 CUresult total_memory(Runtime& runtime, std::size_t* total, CUdevice ordinal, DriverCall call) {
   HBMSHIM_TRY(call());
-  const Device* device = runtime.device(ordinal);
-  if (device != nullptr && device->account() != nullptr) {
-    *total = std::min<std::uint64_t>(*total, device->account()->allowance().limit);
-  }
+  if (const DeviceMemory* device = runtime.device(ordinal))
+    *total = std::min<std::uint64_t>(*total, device->quota().allowance().limit);
   return CUDA_SUCCESS;
 }
 
@@ -42,12 +40,12 @@ std::optional<CardMemory> limited_view(nvmlDevice_t handle, std::uint64_t card_b
   const config::Settings settings = runtime != nullptr ? runtime->settings() : config::load().settings;
   if (settings.disable || settings.group.empty()) return std::nullopt;
   if (runtime != nullptr) {
-    for (Device& device : runtime->devices()) device.publish_figures(0);
+    for (const auto& device : runtime->devices()) device->publish_figures(0);
   }
 
   const auto [index, card_count, uuid] = driver::identify(handle);
   const std::uint64_t configured =
-      runtime::configured_limit(settings, config::visible_ordinal(index, uuid, card_count), uuid, card_bytes);
+      quota::configured_limit(settings, config::visible_ordinal(index, uuid, card_count), uuid, card_bytes);
   CardMemory view{.total = configured};
   std::string why_not;
   const auto group =

@@ -1,6 +1,5 @@
 #include "shim/api/free.h"
 
-#include "shim/api/charged.h"
 #include "shim/api/managed.h"
 #include "shim/api/traced.h"
 #include "shim/base/scope_exit.h"
@@ -8,31 +7,28 @@
 namespace hbmshim::api {
 namespace {
 
+constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | memory::Region::kManaged;
+
 [[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
-  // Forgotten first: once it is freed, another thread can get the same address.
-  const auto managed = runtime.managed().remove(address);
-  const CUresult result = release_holding(runtime, {runtime::ChargedAllocations::Kind::kAddress, address},
-                                          [&] { return call(address); });
-  if (managed && result != CUDA_SUCCESS) runtime.managed().add(address, *managed);
-  return result;
+  return runtime.addresses().release(address, 1, kFreedByDriver, [&] { return call(address); });
 }
 
 // Retires the block at `address`, and has `dispose` see to it that it is released in time.
 template <typename Dispose>
 CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, const Dispose& dispose) {
-  pool::Pool* pool = runtime.pool_containing(address);
+  pool::Pool* pool = runtime.addresses().pool_containing(address);
   if (pool == nullptr) return free_in_driver(runtime, address, call);
   const auto block = pool->retire(address);
   if (!block) return call(kNowhere);
 
   ScopeExit revive([&] { pool->revive(*block); });
-  HBMSHIM_TRY(dispose(*pool, *block, *static_cast<Context*>(block->owner)));
+  HBMSHIM_TRY(dispose(*pool, *block, work::owner_of(*block)));
   revive.cancel();
   return CUDA_SUCCESS;
 }
 
 CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
-  if (const runtime::Captures::Exclusion no_capture(runtime.captures()); no_capture) {
+  if (const auto no_capture = runtime.captures().exclude(PassKind::kWaitsForGpu)) {
     const CUresult result = owner.synchronize();
     if (result == CUDA_SUCCESS) return result;
     if (result != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
@@ -40,7 +36,7 @@ CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
       return result;
     }
   }
-  // Only the driver can wait for all work but the captured. Its free does, and refuses where it must.
+  // cuCtxSynchronize would destroy a capture. cuMemFree waits for all other work, and refuses where it must.
   return owner.free_dummy(call);
 }
 
@@ -54,12 +50,12 @@ CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) 
 CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
     if (runtime.settings().free == config::FreeMode::kOrdered) {
-      const runtime::Captures::Exclusion no_capture(runtime.captures(), runtime::Captures::Waits::kNever);
+      const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
       if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
     }
     HBMSHIM_TRY(wait_as_free_does(runtime, owner, call));
     pool.release(block);
-    // Small ones are left to the keeper, or a loop would pin a chunk for each.
+    // Small ones are left to the keeper, or a loop would create a host chunk for each.
     if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]]
       pool.give_back(pool::Pool::kEverything);
     return CUDA_SUCCESS;
@@ -69,11 +65,9 @@ CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
 }
 
 CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {
-  // A driver block comes off the books now, but stays on the card for a while, where the gauge will find it.
-  const auto holding = runtime.holdings().ever_had_any()
-                           ? runtime.holdings().find({runtime::ChargedAllocations::Kind::kAddress, address})
-                           : nullptr;
-  if (holding != nullptr) holding->account()->doubt();
+  // A block of the driver's leaves the account now, but stays on the card for a while, as overhead.
+  if (const auto region = runtime.addresses().around(address, kFreedByDriver); region && region->charge())
+    region->charge()->account()->mark_stale();
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
     // During a capture, whether this free is allowed depends on the stream, the thread and the mode.
     if (runtime.captures().any()) HBMSHIM_TRY(owner.free_dummy(call));

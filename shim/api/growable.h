@@ -9,7 +9,4 @@ CUresult create_growable(Runtime& runtime, std::size_t max_bytes, CUdeviceptr& b
 CUresult resize_growable(Runtime& runtime, CUdeviceptr base, std::size_t bytes);
 CUresult destroy_growable(Runtime& runtime, CUdeviceptr base);
 
-// Before the context's pool blocks are released.
-void close_growables_of(Runtime& runtime, const Context& ended);
-
 }  // namespace hbmshim::api

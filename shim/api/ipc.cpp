@@ -11,9 +11,9 @@ namespace hbmshim::api {
 namespace {
 
 // Runs on the server's thread.
-sharing::Batch lend(Runtime& runtime, const sharing::Request& request) {
+sharing::Batch answer_importer(Runtime& runtime, const sharing::Request& request) {
   const sharing::IpcHandle& handle = request.handle;
-  pool::Pool* pool = runtime.pool_containing(handle.address);
+  pool::Pool* pool = runtime.addresses().pool_containing(handle.address);
   const auto block = pool != nullptr ? pool->find(handle.address) : std::nullopt;
   if (!block || block->id != handle.id || block->bytes != handle.bytes ||
       pool->address_of(*block) != handle.address) {
@@ -21,18 +21,7 @@ sharing::Batch lend(Runtime& runtime, const sharing::Request& request) {
   }
   const std::uint64_t chunk_bytes = pool->geometry().chunk_bytes;
   return {{chunk_bytes, block->offset % chunk_bytes},
-          pool->share(*block, request.first_chunk, sharing::kBatchChunks)};
-}
-
-CUresult import_block(const sharing::IpcHandle& handle, Context& context, runtime::Imports::Ref& import) {
-  auto fresh = std::make_shared<runtime::Import>();
-  fresh->handle = handle;
-  fresh->owner = &context;
-  HBMSHIM_TRY(fresh->block.open(handle, context.device().ordinal()));
-  // A visitor that is no peer of the exporter's device could not reach the driver's import either.
-  for (const auto& visitor : context.peer_users()) fresh->block.grant(visitor.context->device().ordinal());
-  import = std::move(fresh);
-  return CUDA_SUCCESS;
+          pool->backing().share(*block, request.first_chunk, sharing::kBatchChunks)};
 }
 
 }  // namespace
@@ -44,10 +33,10 @@ CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr addr
 
   *handle = {};  // it was the witness's
   const sharing::IpcServer* server = runtime.start_ipc_server(
-      [&runtime](const sharing::Request& request) { return lend(runtime, request); });
+      [&runtime](const sharing::Request& request) { return answer_importer(runtime, request); });
   if (server == nullptr) return CUDA_ERROR_OPERATING_SYSTEM;
-  pool::Pool& pool = *runtime.pool_containing(address);
-  const auto block = pool.mark_exported(address);
+  pool::Pool& pool = *runtime.addresses().pool_containing(address);
+  const auto block = pool.set_pin(address, heap::kIpcExport, true);
   if (!block) return CUDA_ERROR_INVALID_VALUE;
   *handle =
       std::bit_cast<CUipcMemHandle>(server->handle_for(block->id, pool.address_of(*block), block->bytes));
@@ -57,10 +46,10 @@ CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr addr
 CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle& handle, unsigned flags,
                     DriverCall call) {
   const auto ours = std::bit_cast<sharing::IpcHandle>(handle);
-  if (ours.magic != sharing::IpcHandle::kMagic) return retry_on_oom(runtime, {}, call);
+  if (ours.magic != sharing::IpcHandle::kMagic) return retry_on_oom(runtime, {}, call).code;
 
   Context* context = nullptr;
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.contexts().find_current(context); }));
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); }).code);
   if (address == nullptr || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
   // The driver's answer to a process that opens its own handle.
   if (runtime.ipc_server() != nullptr && runtime.ipc_server()->issued(ours))
@@ -68,12 +57,12 @@ CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle
 
   auto import = runtime.imports().open(ours, *context, nullptr);
   if (import == nullptr) {
-    runtime::Imports::Ref fresh;
-    HBMSHIM_TRY(
-        retry_on_oom(runtime, {&context->device()}, [&] { return import_block(ours, *context, fresh); }));
+    memory::Import::Ref fresh;
+    const auto map = [&] { return (fresh = std::make_shared<memory::Import>(ours, *context))->map(); };
+    HBMSHIM_TRY(retry_on_oom(runtime, {&runtime.device_of(*context)}, map).code);
     import = runtime.imports().open(ours, *context, fresh);
   }
-  if (import->owner != context) return CUDA_ERROR_INVALID_HANDLE;
+  if (import->owner() != context) return CUDA_ERROR_INVALID_HANDLE;
   *address = import->block.address();
   return CUDA_SUCCESS;
 }

@@ -22,7 +22,7 @@ void record_hints(Runtime& runtime, std::size_t count, const Describe& describe)
 // use for longer still, and keeps its address until another allocation takes it.
 template <typename Call>
 CUresult ending_region(Runtime& runtime, CUdeviceptr address, const Call& call) {
-  if (runtime.uvm() == nullptr || runtime.pool_containing(address) != nullptr) [[likely]]
+  if (runtime.uvm() == nullptr || runtime.addresses().pool_containing(address) != nullptr) [[likely]]
     return call();
   uvm::EventRouter& router = runtime.uvm()->router();
   const std::uint64_t regions = router.regions();

@@ -11,7 +11,7 @@ CUresult retain_primary_context(Runtime& runtime, const CUcontext* context, CUde
                                 DriverCall call);
 
 // Cannot be refused, as the cost is known only afterwards. Idle chunks make up for it where they can.
-CUresult adds_overhead(Runtime& runtime, DriverCall call);
+CUresult adds_overhead(Runtime& runtime, FunctionRef<Status()> call);
 
 // For a call that may load code or grow the stacks the first time, and that programs repeat for every launch,
 // when measuring would cost many times the call. `call` is the hooked function, and the rest its subject.

@@ -5,34 +5,38 @@
 #include "shim/api/address_info.h"
 #include "shim/api/retry.h"
 #include "shim/driver/scopes.h"
+#include "shim/memory/growable.h"
 
 namespace hbmshim::api {
 namespace {
 
 CUresult find_context(Runtime& runtime, CUcontext handle, Context*& context) {
-  return retry_on_oom(runtime, {}, [&] { return runtime.contexts().find(handle, context); });
+  return retry_on_oom(runtime, {}, [&] { return runtime.find_context(handle, context); }).code;
 }
 
-CUresult find_visitor_and_owner(Runtime& runtime, CUcontext peer, Context*& visitor, Context*& owner) {
+CUresult find_user_and_owner(Runtime& runtime, CUcontext peer, Context*& user, Context*& owner) {
   CUcontext current = nullptr;
   HBMSHIM_TRY(driver::cuCtxGetCurrent(&current));
-  HBMSHIM_TRY(find_context(runtime, current, visitor));
+  HBMSHIM_TRY(find_context(runtime, current, user));
   return find_context(runtime, peer, owner);
 }
 
 CUresult admit(Runtime& runtime, CUcontext peer) {
-  Context* visitor = nullptr;
+  Context* user = nullptr;
   Context* owner = nullptr;
-  HBMSHIM_TRY(find_visitor_and_owner(runtime, peer, visitor, owner));
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return owner->device().grant(visitor->device()); }));
-  owner->add_peer_user(*visitor, Context::Reach::kAllWork);
-  for (const auto& import : runtime.imports().of(*owner)) import->block.grant(visitor->device().ordinal());
+  HBMSHIM_TRY(find_user_and_owner(runtime, peer, user, owner));
+  HBMSHIM_TRY(
+      retry_on_oom(runtime, {}, [&] { return runtime.device_of(*owner).grant(user->device()); }).code);
+  owner->add_peer_user(*user, Context::Reach::kAllWork);
+  for (const auto& import : runtime.addresses().all<memory::Import>()) {
+    if (import->owner() == owner) import->block.grant(user->device());
+  }
   return CUDA_SUCCESS;
 }
 
-bool open_to(const AddressInfo& info, const Device& device) {
-  const CUresult result = info.import != nullptr ? info.import->block.grant(device.ordinal())
-                                                 : info.owner->device().grant(device);
+bool open_to(Runtime& runtime, const AddressInfo& info, CUdevice device) {
+  const CUresult result = info.import != nullptr ? info.import->block.grant(device)
+                                                 : runtime.device_of(*info.owner).grant(device);
   return result == CUDA_SUCCESS;
 }
 
@@ -50,8 +54,8 @@ CUcontext context_holding(Runtime& runtime, CUdeviceptr address) {
 // To queries a growable buffer is the mapped memory that it is, but shrinking it waits as a free does.
 AddressInfo locate_operand(Runtime& runtime, CUdeviceptr address) {
   AddressInfo info = locate(runtime, address);
-  const auto buffer = info.owner == nullptr ? runtime.growables().around(address) : nullptr;
-  if (buffer != nullptr && !buffer->is_closed()) info.owner = static_cast<Context*>(buffer->owner());
+  const auto buffer = info.owner == nullptr ? runtime.addresses().around<memory::Growable>(address) : nullptr;
+  if (buffer != nullptr && !buffer->is_closed()) info.owner = buffer->owner();
   return info;
 }
 
@@ -83,21 +87,21 @@ void make_frees_wait(const std::vector<Context*>& owners, Context& user, CUstrea
 }  // namespace
 
 CUresult enable_peer_access(Runtime& runtime, CUcontext peer, DriverCall call) {
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, call));
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, call).code);
   const CUresult result = admit(runtime, peer);
-  if (result != CUDA_SUCCESS) driver::insist(driver::cuCtxDisablePeerAccess, peer);
+  if (result != CUDA_SUCCESS) driver::logged(driver::cuCtxDisablePeerAccess, peer);
   return result;
 }
 
 // The chunks stay open to the device: another of its contexts, or a copy in flight, may be using them.
 CUresult disable_peer_access(Runtime& runtime, CUcontext peer, DriverCall call) {
   HBMSHIM_TRY(call());
-  Context* visitor = nullptr;
+  Context* user = nullptr;
   Context* owner = nullptr;
-  if (find_visitor_and_owner(runtime, peer, visitor, owner) != CUDA_SUCCESS) return CUDA_SUCCESS;
+  if (find_user_and_owner(runtime, peer, user, owner) != CUDA_SUCCESS) return CUDA_SUCCESS;
   // Work that was launched with access may still be running.
-  const runtime::Captures::Exclusion no_capture(runtime.captures());
-  if (no_capture && driver::cuCtxSynchronize() == CUDA_SUCCESS) owner->narrow_peer_user(*visitor);
+  const auto no_capture = runtime.captures().exclude(PassKind::kWaitsForGpu);
+  if (no_capture && driver::cuCtxSynchronize() == CUDA_SUCCESS) owner->narrow_peer_user(*user);
   return CUDA_SUCCESS;
 }
 
@@ -112,11 +116,11 @@ CUresult transfer(Runtime& runtime, const Transfer& transfer, DriverCall call) {
     must_finish |= info.sync_memops && transfer.blocking;
     if (user == nullptr) {
       const CUresult found =
-          retry_on_oom(runtime, {}, [&] { return runtime.contexts().find_of(transfer.stream, user); });
+          retry_on_oom(runtime, {}, [&] { return runtime.find_context_of(transfer.stream, user); }).code;
       if (found != CUDA_SUCCESS) return found == CUDA_ERROR_OUT_OF_MEMORY ? found : call();
     }
     if (info.owner == user) continue;
-    if (transfer.form != Transfer::Form::kPeer && !open_to(info, user->device())) reachable = false;
+    if (transfer.form != Transfer::Form::kPeer && !open_to(runtime, info, user->device())) reachable = false;
     if (std::find(owners.begin(), owners.end(), info.owner) == owners.end()) owners.push_back(info.owner);
   }
 

@@ -1,34 +1,38 @@
 #include "shim/api/physical.h"
 
 #include "shim/api/address_info.h"
-#include "shim/api/charged.h"
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
 
 namespace hbmshim::api {
 
-using runtime::ChargedAllocations;
+namespace {
+
+quota::ChargedHandles::Name physical_name(CUmemGenericAllocationHandle handle) {
+  return {quota::ChargedHandles::Kind::kPhysical, handle};
+}
+
+}  // namespace
 
 CUresult create_physical(Runtime& runtime, const CUmemGenericAllocationHandle* handle, std::size_t bytes,
                          const CUmemAllocationProp* properties, DriverCall call) {
   const bool on_device = properties != nullptr && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  Device* device = on_device ? runtime.device(properties->location.id) : nullptr;
+  DeviceMemory* device = on_device ? runtime.device(properties->location.id) : nullptr;
   if (properties == nullptr || handle == nullptr || (on_device && device == nullptr)) return call();
 
-  quota::Account* account = device != nullptr ? device->account() : nullptr;
-  runtime::ChargedAllocation::Ref holding;
-  const auto create = [&] {
-    quota::Charge charge(account, bytes);
-    if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
+  quota::ChargedAllocation::Ref charged;
+  const auto create = [&]() -> Status {
+    quota::Charge charge = device != nullptr ? device->quota().claim(bytes) : quota::Charge(nullptr);
+    HBMSHIM_TRY(charge.status());
     HBMSHIM_TRY(call());
-    if (runtime.keeps_holdings())
-      holding = std::make_shared<runtime::ChargedAllocation>(account, charge, quota::Category::kFixed, bytes);
+    if (runtime.has_group_or_trace())
+      charged = std::make_shared<quota::ChargedAllocation>(charge, quota::Category::kFixed, bytes);
     return CUDA_SUCCESS;
   };
-  const CUresult result = device != nullptr ? retry_on_oom(runtime, {device, bytes}, create) : create();
+  const Status result = device != nullptr ? retry_on_oom(runtime, {device, bytes}, create) : create();
   traced(runtime, result, [&](bool succeeded) {
     // Not by its handle: the memory can outlive that, and the driver reuses it.
-    const trace::Key key = succeeded ? ends_with(runtime, *holding) : key_of(0);
+    const trace::Key key = succeeded ? ends_with(runtime, *charged) : key_of(0);
     return Outcome{{.route = trace::Route::kVmm,
                     .device = device != nullptr ? device->ordinal() : trace::kHost,
                     .address = succeeded ? *handle : 0,
@@ -37,42 +41,37 @@ CUresult create_physical(Runtime& runtime, const CUmemGenericAllocationHandle* h
                    nullptr,
                    key};
   });
-  if (holding != nullptr)
-    runtime.holdings().add({ChargedAllocations::Kind::kHandle, *handle}, {std::move(holding), nullptr});
-  return result;
+  if (charged != nullptr) runtime.handles().add(physical_name(*handle), std::move(charged), nullptr);
+  return result.code;
 }
 
 CUresult release_physical(Runtime& runtime, CUmemGenericAllocationHandle handle, DriverCall call) {
-  return release_holding(runtime, {ChargedAllocations::Kind::kHandle, handle}, call);
+  return runtime.handles().release(physical_name(handle), call);
 }
 
-CUresult map_physical(Runtime& runtime, CUdeviceptr address, CUmemGenericAllocationHandle handle,
-                      DriverCall call) {
-  auto holding = runtime.keeps_holdings()
-                     ? runtime.holdings().find({ChargedAllocations::Kind::kHandle, handle})
-                     : nullptr;
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, call));
-  if (holding != nullptr)
-    runtime.holdings().add({ChargedAllocations::Kind::kMapping, address}, {std::move(holding), nullptr});
+CUresult map_physical(Runtime& runtime, CUdeviceptr address, std::size_t bytes,
+                      CUmemGenericAllocationHandle handle, DriverCall call) {
+  auto charged = runtime.handles().find(physical_name(handle));
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, call).code);
+  if (charged != nullptr) {
+    runtime.addresses().add(std::make_shared<memory::Region>(memory::Region::kMapping, nullptr, address,
+                                                             bytes, std::move(charged)));
+  }
   return CUDA_SUCCESS;
 }
 
 CUresult unmap_physical(Runtime& runtime, CUdeviceptr address, std::size_t bytes, DriverCallAt call) {
   const CUdeviceptr query_address = locate(runtime, address).query_address;
-  if (!runtime.keeps_holdings() || query_address != address) return call(query_address);
-  return release_holdings(runtime, runtime.holdings().take_mappings(address, bytes),
-                          [&] { return call(address); });
+  if (query_address != address) return call(query_address);
+  return runtime.addresses().release(address, bytes, memory::Region::kMapping, [&] { return call(address); });
 }
 
 CUresult retain_physical(Runtime& runtime, const CUmemGenericAllocationHandle* handle, CUdeviceptr address,
                          DriverCallAt call) {
   HBMSHIM_TRY(call(locate(runtime, address).query_address));
-  if (!runtime.keeps_holdings()) return CUDA_SUCCESS;
-  CUdeviceptr mapping = 0;
-  driver::insist(driver::cuPointerGetAttribute, &mapping, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, address);
-  if (auto holding = runtime.holdings().find({ChargedAllocations::Kind::kMapping, mapping})) {
-    runtime.holdings().add({ChargedAllocations::Kind::kHandle, *handle}, {std::move(holding), nullptr});
-  }
+  const auto region = runtime.addresses().around(address, memory::Region::kMapping | memory::Region::kWindow);
+  if (auto charged = region != nullptr ? region->charge() : nullptr)
+    runtime.handles().add(physical_name(*handle), std::move(charged), nullptr);
   return CUDA_SUCCESS;
 }
 

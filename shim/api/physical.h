@@ -9,8 +9,8 @@ namespace hbmshim::api {
 CUresult create_physical(Runtime& runtime, const CUmemGenericAllocationHandle* handle, std::size_t bytes,
                          const CUmemAllocationProp* properties, DriverCall call);
 CUresult release_physical(Runtime& runtime, CUmemGenericAllocationHandle handle, DriverCall call);
-CUresult map_physical(Runtime& runtime, CUdeviceptr address, CUmemGenericAllocationHandle handle,
-                      DriverCall call);
+CUresult map_physical(Runtime& runtime, CUdeviceptr address, std::size_t bytes,
+                      CUmemGenericAllocationHandle handle, DriverCall call);
 
 // These two also keep the program away from the pool's chunks.
 CUresult unmap_physical(Runtime& runtime, CUdeviceptr address, std::size_t bytes, DriverCallAt call);

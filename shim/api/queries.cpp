@@ -22,7 +22,7 @@ void set_sync_memops(Runtime& runtime, const AddressInfo& info, bool on) {
   if (info.import != nullptr) {
     info.import->sync_memops = on;
   } else {
-    runtime.pool_containing(info.base)->set_sync_memops(info.base, on);
+    runtime.addresses().pool_containing(info.base)->set_pin(info.base, heap::kSyncMemops, on);
   }
 }
 
@@ -88,6 +88,14 @@ CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned coun
     }
   }
   return CUDA_SUCCESS;
+}
+
+CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const AddressInfo info = locate(runtime, address);
+  if (info.owner == nullptr) return call(info.query_address);
+  if (info.import == nullptr)
+    runtime.addresses().pool_containing(address)->set_pin(address, heap::kDmaBuf, true);
+  return call(address);
 }
 
 CUresult set_pointer_attribute(Runtime& runtime, const void* value, CUpointer_attribute attribute,

@@ -1,11 +1,14 @@
 #include "shim/api/statistics.h"
 
+#include "shim/memory/growable.h"
+#include "shim/memory/window.h"
+
 namespace hbmshim::api {
 
-hbmshim_stats statistics(Runtime& runtime, Device& device) {
+hbmshim_stats statistics(Runtime& runtime, DeviceMemory& device) {
   hbmshim_stats stats{};
-  stats.capacity_bytes = device.card_bytes();
-  stats.limit_bytes = device.account() != nullptr ? device.account()->allowance().limit : ledger::kNoLimit;
+  stats.capacity_bytes = device.card().bytes;
+  stats.limit_bytes = device.quota().allowance().limit;
   if (const pool::Pool* pool = device.pool()) {
     const heap::Usage usage = pool->usage();
     stats.chunk_bytes = pool->geometry().chunk_bytes;
@@ -16,17 +19,19 @@ hbmshim_stats statistics(Runtime& runtime, Device& device) {
     stats.peak_live_bytes = usage.peak_live;
     stats.allocations = usage.allocations;
   }
-  for (const auto& buffer : runtime.growables().all()) {
-    if (&buffer->pool() == device.pool()) stats.growable_bytes += buffer->held_bytes();
+  for (const auto& buffer : runtime.addresses().all<memory::Growable>()) {
+    if (buffer->owner()->device() == device.ordinal()) stats.growable_bytes += buffer->held_bytes();
   }
-  for (const auto& window : runtime.windows().all()) {
-    if (window->is_open() && &window->owner().device() == &device) stats.window_bytes += window->bytes();
+  for (const auto& window : runtime.addresses().all<memory::Window>()) {
+    if (window->is_open() && window->owner()->device() == device.ordinal())
+      stats.window_bytes += window->bytes();
   }
-  if (const pool::SpillPool* pool = device.spill_pool()) stats.spilled_bytes = pool->host_bytes();
+  if (const pool::Pool* pool = device.spill_pool())
+    stats.spilled_bytes = pool->backing().bytes(pool::Place::kHost);
   return stats;
 }
 
-std::uint64_t trim(Device& device, std::uint64_t keep_bytes) {
+std::uint64_t trim(DeviceMemory& device, std::uint64_t keep_bytes) {
   device.reap();
   return device.pool() != nullptr ? device.pool()->trim(keep_bytes) : 0;
 }

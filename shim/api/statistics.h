@@ -7,9 +7,9 @@
 
 namespace hbmshim::api {
 
-hbmshim_stats statistics(Runtime& runtime, Device& device);
+hbmshim_stats statistics(Runtime& runtime, DeviceMemory& device);
 
 // Returns the bytes given back.
-std::uint64_t trim(Device& device, std::uint64_t keep_bytes);
+std::uint64_t trim(DeviceMemory& device, std::uint64_t keep_bytes);
 
 }  // namespace hbmshim::api

@@ -14,6 +14,6 @@ CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CU
 CUresult destroy_memory_pool(Runtime& runtime, CUmemoryPool pool, DriverCall call);
 
 // For a call that may shrink pools or graph memory.
-CUresult trim_reserves(Runtime& runtime, DriverCall call);
+CUresult trim_driver_pools(Runtime& runtime, DriverCall call);
 
 }  // namespace hbmshim::api

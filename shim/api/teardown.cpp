@@ -2,37 +2,10 @@
 
 #include <algorithm>
 
-#include "shim/api/growable.h"
-#include "shim/api/windows.h"
+#include "shim/driver/clean_up.h"
 
 namespace hbmshim::api {
 namespace {
-
-// No work of the context is left, so its blocks need no waiting for.
-void clean_up_after(Runtime& runtime, Context& ended) {
-  if (trace::Recorder* recorder = runtime.recorder()) recorder->owner_ended(&ended);
-  if (runtime.uvm() != nullptr) runtime.uvm()->router().owner_ended(&ended);
-  runtime.contexts().forget(ended);
-  runtime.captures().context_ended(ended);
-  runtime.managed().context_ended(ended);
-  runtime.imports().context_ended(ended);
-  for (Context* other : runtime.contexts().all()) other->remove_peer_user(ended);
-  close_growables_of(runtime, ended);
-  close_windows_of(runtime, ended);
-
-  Device& device = ended.device();
-  const bool was_last = runtime.contexts().on(device).empty();
-  if (pool::Pool* pool = device.pool()) {
-    pool->release_all_of(&ended);
-    if (was_last && !process_is_exiting()) pool->give_back(pool::Pool::kEverything);
-  }
-  if (pool::Pool* pool = device.spill_pool()) {
-    pool->release_all_of(&ended);
-    if (!process_is_exiting()) pool->give_back(pool::Pool::kEverything);
-  }
-  runtime.holdings().context_ended(ended);
-  if (device.meter() != nullptr) device.meter()->context_ended(device.ordinal(), was_last);
-}
 
 // The driver's reference counts cannot be seen, so whether a context ended is found out afterwards.
 CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, DriverCall call) {
@@ -40,7 +13,7 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
   std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
   for (Context* context : contexts) context->begin_closing();
   const CUresult result = call();
-  // Another thread may have met the context, and let go of it, since the list was made.
+  // Another thread may have registered the context, and let go of it, since the list was made.
   for (Context* context : runtime.contexts().all()) {
     if (!may_end(*context) || std::find(contexts.begin(), contexts.end(), context) != contexts.end())
       continue;
@@ -48,7 +21,8 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
     context->begin_closing();
   }
   std::erase_if(contexts, [](Context* context) { return !context->finish_closing(); });
-  for (Context* ended : contexts) clean_up_after(runtime, *ended);
+  for (Context* ended : contexts) runtime.context_ended(*ended);
+  driver::retry_clean_ups();
   return result;
 }
 
@@ -61,7 +35,7 @@ CUresult destroy_context(Runtime& runtime, CUcontext handle, DriverCall call) {
 
 CUresult release_primary_context(Runtime& runtime, CUdevice ordinal, DriverCall call) {
   return tear_down(
-      runtime, [&](const Context& context) { return context.device().ordinal() == ordinal; }, call);
+      runtime, [&](const Context& context) { return context.device() == ordinal; }, call);
 }
 
 CUresult destroy_green_context(Runtime& runtime, DriverCall call) {

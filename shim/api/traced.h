@@ -14,15 +14,15 @@ struct Outcome {
 };
 
 // Records an allocation, or a refusal if `result` is "out of memory", which also logs the largest holders.
-void record_outcome(Runtime& runtime, CUresult result, Outcome outcome);
+void record_outcome(Runtime& runtime, const Status& result, Outcome outcome);
 
-// Returns `result`. `describe` takes whether the call succeeded, and gives the Outcome.
+// Returns the code of `result`. `describe` takes whether the call succeeded, and gives the Outcome.
 template <typename Describe>
-CUresult traced(Runtime& runtime, CUresult result, const Describe& describe) {
+CUresult traced(Runtime& runtime, const Status& result, const Describe& describe) {
   if (runtime.recorder() != nullptr && (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY))
       [[unlikely]]
     record_outcome(runtime, result, describe(result == CUDA_SUCCESS));
-  return result;
+  return result.code;
 }
 
 template <typename Call>
@@ -39,8 +39,11 @@ CUresult traced_free(Runtime& runtime, const trace::Key& key, const Call& call) 
 Outcome in_current_context(Runtime& runtime, trace::Route route, std::uint64_t address,
                            std::uint64_t requested, std::uint64_t taken);
 
-// The key for memory that can outlive the name that the program has for it, and is freed with `holding`.
-trace::Key ends_with(Runtime& runtime, runtime::ChargedAllocation& holding);
+// For a block that the current context has got from a spill pool.
+Outcome spill_outcome(Runtime& runtime, CUdeviceptr address, std::uint64_t requested);
+
+// The key for memory that can outlive the name that the program has for it, and is freed with `charged`.
+trace::Key ends_with(Runtime& runtime, quota::ChargedAllocation& charged);
 
 inline trace::Key key_of(CUdeviceptr address) { return {trace::Key::Kind::kAddress, address}; }
 

@@ -2,29 +2,23 @@
 
 #include <algorithm>
 
-#include "shim/api/charged.h"
 #include "shim/api/free.h"
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
 #include "shim/driver/scopes.h"
+#include "shim/memory/window.h"
 
 namespace hbmshim::api {
 namespace {
 
-using runtime::Window;
+using memory::Window;
 
 // The driver needs a little for itself to make and map a handle.
 constexpr std::uint64_t kKeptForDriver = 8 * kMiB;
 
 CUresult find_window_owner(Runtime& runtime, Context*& context, std::uint64_t& granularity) {
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.contexts().find_current(context); }));
-  granularity = Window::granularity(context->device().ordinal());
-  return granularity > 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-}
-
-CUresult close_window(Runtime& runtime, Window& window) {
-  return release_holdings(runtime, runtime.holdings().take_mappings(window.base(), window.bytes()),
-                          [&] { return window.close(); });
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); }).code);
+  return Window::granularity(context->device(), granularity);
 }
 
 // A window is open to every peer without being asked, so any context on one may be using it.
@@ -32,7 +26,7 @@ CUresult wait_for_users(Runtime& runtime, const Window& window) {
   const driver::RelaxedCapture relaxed;
   const std::vector<CUdevice>& devices = window.devices();
   for (Context* context : runtime.contexts().all()) {
-    if (std::find(devices.begin(), devices.end(), context->device().ordinal()) == devices.end()) continue;
+    if (std::find(devices.begin(), devices.end(), context->device()) == devices.end()) continue;
     HBMSHIM_TRY(
         context->unless_ended([&] { return wait_as_free_does(runtime, *context, driver::cuMemFree_v2); }));
   }
@@ -46,65 +40,47 @@ CUresult allocate_window(Runtime& runtime, std::size_t bytes, CUdeviceptr& base)
   Context* context = nullptr;
   std::uint64_t granularity = 0;
   HBMSHIM_TRY(find_window_owner(runtime, context, granularity));
-  Device& device = context->device();
-  const std::uint64_t taken = bytes <= device.card_bytes() ? round_up(bytes, granularity) : bytes;
-  const auto window = std::make_shared<Window>(*context, taken, device.reached_by());
-
-  runtime::ChargedAllocation::Ref holding;
-  const CUresult result = retry_on_oom(runtime, {&device, taken}, [&] {
-    quota::Charge charge(device.account(), taken);
-    if (!charge || taken > device.card_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
-    HBMSHIM_TRY(window->open());
-    holding = std::make_shared<runtime::ChargedAllocation>(device.account(), charge, quota::Category::kFixed,
-                                                           taken);
-    return CUDA_SUCCESS;
+  DeviceMemory& device = runtime.device_of(*context);
+  const std::uint64_t taken = bytes <= device.card().bytes ? round_up(bytes, granularity) : bytes;
+  std::vector<CUdevice> devices;
+  HBMSHIM_TRY(device.card().reached_by(devices));
+  const auto window = std::make_shared<Window>(*context, taken, std::move(devices));
+  const Status result = retry_on_oom(runtime, {&device, taken}, [&] {
+    return taken <= device.card().bytes ? window->open(device.quota()) : Status(CUDA_ERROR_OUT_OF_MEMORY);
   });
   HBMSHIM_TRY(traced(runtime, result, [&](bool succeeded) {
     Outcome outcome =
         in_current_context(runtime, trace::Route::kWindow, succeeded ? window->base() : 0, bytes, taken);
-    if (succeeded) outcome.key = ends_with(runtime, *holding);
+    if (succeeded) outcome.key = ends_with(runtime, *window->charge());
     return outcome;
   }));
-  // As for the program's own mappings: the memory counts for as long as NCCL holds on to its handle.
-  runtime.holdings().add({runtime::ChargedAllocations::Kind::kMapping, window->base()},
-                         {std::move(holding), nullptr});
-  runtime.windows().add(window);
+  runtime.addresses().add(window);
   base = window->base();
   return CUDA_SUCCESS;
 }
 
 CUresult free_window(Runtime& runtime, CUdeviceptr base) {
-  const auto window = runtime.windows().find(base);
+  const auto window = runtime.addresses().starting_at<Window>(base);
   if (window == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (window->is_open()) HBMSHIM_TRY(wait_for_users(runtime, *window));
-  HBMSHIM_TRY(close_window(runtime, *window));
-  return runtime.windows().remove(window) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  HBMSHIM_TRY(window->close());
+  return runtime.addresses().remove(*window) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult largest_window(Runtime& runtime, std::size_t& bytes) {
   Context* context = nullptr;
   std::uint64_t granularity = 0;
   HBMSHIM_TRY(find_window_owner(runtime, context, granularity));
-  Device& device = context->device();
+  DeviceMemory& device = runtime.device_of(*context);
   device.reap();
-  if (device.meter() != nullptr) device.meter()->refresh();
-
-  const auto measure = [&](std::uint64_t idle) {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    HBMSHIM_TRY(driver::cuMemGetInfo_v2(&free, &total));
-    const auto allowance = device.allowance();
-    const std::uint64_t room = std::min<std::uint64_t>(free, allowance.room) + idle + allowance.others_idle;
-    bytes = saturating_sub(room, allowance.overdraft + kKeptForDriver) / granularity * granularity;
-    return CUDA_SUCCESS;
-  };
-  return device.pool() != nullptr ? device.pool()->with_idle_bytes(measure) : measure(0);
-}
-
-void close_windows_of(Runtime& runtime, const Context& ended) {
-  for (const auto& window : runtime.windows().all()) {
-    if (&window->owner() == &ended) close_window(runtime, *window);
-  }
+  device.quota().refresh();
+  if (device.pool() != nullptr) device.pool()->trimmed_idle_bytes();
+  pool::MemorySnapshot now;
+  HBMSHIM_TRY(device.snapshot(now));
+  const pool::Reach reach{
+      .idle = true, .members_idle = true, .card_margin = kKeptForDriver, .limit_margin = kKeptForDriver};
+  bytes = now.obtainable(reach) / granularity * granularity;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace hbmshim::api

@@ -10,6 +10,4 @@ CUresult free_window(Runtime& runtime, CUdeviceptr base);
 // The largest that the current context can have now. Gives nothing back to find that out.
 CUresult largest_window(Runtime& runtime, std::size_t& bytes);
 
-void close_windows_of(Runtime& runtime, const Context& ended);
-
 }  // namespace hbmshim::api

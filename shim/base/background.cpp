@@ -10,24 +10,18 @@
 #include <thread>
 
 #include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
 
 namespace hbmshim {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Bounded, since exit may be called with a lock held (the loader's) that a pass holder is waiting for.
-constexpr auto kExitTimeout = 2s;
-
-constinit std::atomic<bool> exiting = false;
-constinit std::atomic<int> passes = 0;
+constinit Turnstile<1> before_exit;
 constinit std::atomic<pid_t> threads_owner = 0;
 
 void park_for_exit() {
   if (threads_owner != getpid()) return;  // a forked child inherits the handler, but not the threads
-  exiting = true;
-  const auto deadline = Clock::now() + kExitTimeout;
-  while (passes > 0 && Clock::now() < deadline) sleep_for(100us);
+  before_exit.close();
+  before_exit.drain(timeouts::kPassAtExit);
 }
 
 }  // namespace
@@ -36,7 +30,7 @@ bool start_background_thread(const char* name, std::function<void()> body) {
   // Exit handlers run last in, first out, so ours runs before those that the driver has registered by now. It
   // is registered only once, so that the threads still serve the program's later ones.
   static const bool kParks = (threads_owner = getpid(), std::atexit(park_for_exit) == 0);
-  if (exiting || !kParks) return false;
+  if (process_is_exiting() || !kParks) return false;
 
   sigset_t all;
   sigset_t previous;
@@ -54,15 +48,8 @@ bool start_background_thread(const char* name, std::function<void()> body) {
   return true;
 }
 
-DriverPass::DriverPass() {
-  ++passes;  // before the check: exit either sees this pass, or this pass sees the exit
-  valid_ = !exiting;
-}
+Turnstile<1>::Pass enter_driver() { return Turnstile<1>::Pass(before_exit); }
 
-DriverPass::~DriverPass() { --passes; }
-
-bool process_is_exiting() { return exiting; }
-
-void sleep_for(Clock::duration duration) { std::this_thread::sleep_for(duration); }
+bool process_is_exiting() { return before_exit.is_closed(); }
 
 }  // namespace hbmshim

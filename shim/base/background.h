@@ -1,31 +1,19 @@
 // The library's own threads, and how they keep out of the driver while the process exits.
 #pragma once
 
-#include <chrono>
 #include <functional>
 
-namespace hbmshim {
+#include "shim/base/turnstile.h"
 
-using Clock = std::chrono::steady_clock;
+namespace hbmshim {
 
 // Starts a detached thread that takes no signals. False if the system refuses.
 bool start_background_thread(const char* name, std::function<void()> body);
 
 // The driver tears itself down in an exit handler and does not survive calls that are still in flight.
-// A background thread therefore holds a pass while it uses the driver. Exit waits a bounded time for the
+// A background thread therefore holds this pass while it uses the driver. Exit waits a bounded time for the
 // passes that are out, and later ones are invalid.
-class DriverPass {
- public:
-  DriverPass();
-  DriverPass(const DriverPass&) = delete;
-  DriverPass& operator=(const DriverPass&) = delete;
-  ~DriverPass();
-
-  explicit operator bool() const { return valid_; }
-
- private:
-  bool valid_;
-};
+Turnstile<1>::Pass enter_driver();
 
 bool process_is_exiting();
 
@@ -43,7 +31,5 @@ class InsideHook {
  private:
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int depth_ = 0;
 };
-
-void sleep_for(Clock::duration duration);
 
 }  // namespace hbmshim

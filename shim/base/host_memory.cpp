@@ -29,7 +29,8 @@ struct CgroupNames {
   std::array<std::string_view, 2> unwritten;
 };
 
-// Above memory.high a process is not killed, but throttled for good, as pinned pages are never reclaimed.
+// Above memory.high a process is not killed, but throttled for good, as page-locked pages are never
+// reclaimed.
 constexpr std::array<CgroupNames, 2> kCgroupVersions = {{
     {"",
      "cgroup2",
@@ -108,7 +109,7 @@ void narrow(HostRoom& room, std::uint64_t size, std::uint64_t left, const std::s
 }
 
 void narrow_by_cgroup(HostRoom& room, const CgroupNames& names, const std::string& folder,
-                      std::uint64_t pinned) {
+                      std::uint64_t page_locked) {
   const std::string stat = kernel_file(folder + "/memory.stat");
   // Version 1 also tells the limit of ancestors that a container cannot see.
   std::uint64_t limit = figure_in(stat, "hierarchical_memory_limit").value_or(UINT64_MAX);
@@ -119,13 +120,14 @@ void narrow_by_cgroup(HostRoom& room, const CgroupNames& names, const std::strin
   const std::uint64_t kernel =
       figure_in(stat, "kernel")
           .value_or(leading_number(kernel_file(folder + "/memory.kmem.usage_in_bytes")).value_or(0));
-  narrow(room, limit, saturating_sub(limit, saturating_sub(usage, clean) + saturating_sub(pinned, kernel)),
+  narrow(room, limit,
+         saturating_sub(limit, saturating_sub(usage, clean) + saturating_sub(page_locked, kernel)),
          "the cgroup " + config::printable(folder));
 }
 
 // `path` is the process's cgroup. A mount may show only a part of the hierarchy.
 void narrow_by_hierarchy(HostRoom& room, const CgroupNames& names, const std::string& path,
-                         std::uint64_t pinned, const std::string& root) {
+                         std::uint64_t page_locked, const std::string& root) {
   const std::string mounts = kernel_file(root + "/proc/self/mountinfo");
   for (const std::string_view line : split_at('\n', mounts)) {
     const auto words = split_at(' ', line);
@@ -137,14 +139,14 @@ void narrow_by_hierarchy(HostRoom& room, const CgroupNames& names, const std::st
     std::string below = (path + "/").starts_with(shown + "/") ? path.substr(shown.size()) : "";
     if (below == "/" || below.starts_with("/..")) below.clear();
     for (; below.starts_with('/'); below.erase(below.rfind('/')))
-      narrow_by_cgroup(room, names, top + below, pinned);
-    narrow_by_cgroup(room, names, top, pinned);
+      narrow_by_cgroup(room, names, top + below, page_locked);
+    narrow_by_cgroup(room, names, top, page_locked);
   }
 }
 
 }  // namespace
 
-HostRoom host_room(int node, std::uint64_t pinned, const std::string& root) {
+HostRoom host_room(int node, std::uint64_t page_locked, const std::string& root) {
   const std::string machine = kernel_file(root + "/proc/meminfo");
   const auto available = figure_in(machine, "MemAvailable:");
   if (!available) return {0, "/proc/meminfo, which cannot be read"};
@@ -167,7 +169,7 @@ HostRoom host_room(int node, std::uint64_t pinned, const std::string& root) {
     if (second == std::string_view::npos) continue;
     for (const CgroupNames& names : kCgroupVersions) {
       if (lists(line.substr(first + 1, second - first - 1), names.controller))
-        narrow_by_hierarchy(room, names, std::string(line.substr(second + 1)), pinned, root);
+        narrow_by_hierarchy(room, names, std::string(line.substr(second + 1)), page_locked, root);
     }
   }
   return room;

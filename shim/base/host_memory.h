@@ -1,4 +1,4 @@
-// How much host memory this process can pin without the kernel ending it, or anybody else, for that.
+// How much host memory this process can page-lock without the kernel ending it, or anybody else, for that.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +15,8 @@ struct HostRoom {
 // page cache counts as left, and swap does not. Each keeps a sixteenth of its size, up to 4 GiB, for the
 // program's own use. 0 if the machine's figure cannot be read. `root` is put in front of every path.
 //
-// `pinned` is what the GPU's driver holds for the process already. A driver need not charge that to the
+// `page_locked` is what the GPU's driver holds for the process already. A driver need not charge that to the
 // cgroup, and 580 does not, so what the cgroup's kernel memory cannot include is added to its use.
-HostRoom host_room(int node, std::uint64_t pinned, const std::string& root = "");
+HostRoom host_room(int node, std::uint64_t page_locked, const std::string& root = "");
 
 }  // namespace hbmshim

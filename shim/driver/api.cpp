@@ -27,10 +27,4 @@ int attribute(CUdevice device, CUdevice_attribute which) noexcept {
   return cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
 }
 
-unsigned long long buffer_id(CUdeviceptr address) noexcept {
-  unsigned long long id = 0;
-  // Asked twice before the answer is no: callers conclude from it that the allocation is gone.
-  return insist(cuPointerGetAttribute, &id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address) ? id : 0;
-}
-
 }  // namespace hbmshim::driver

@@ -13,6 +13,7 @@
   X(cuCtxPopCurrent_v2, true)             \
   X(cuCtxPushCurrent_v2, true)            \
   X(cuCtxRecordEvent, false)              \
+  X(cuCtxSetCurrent, true)                \
   X(cuCtxSynchronize, true)               \
   X(cuDeviceCanAccessPeer, true)          \
   X(cuDeviceGetAttribute, true)           \
@@ -85,20 +86,11 @@ const char* error_name(CUresult result) noexcept;
 // 0 for an attribute that the driver does not know.
 int attribute(CUdevice device, CUdevice_attribute which) noexcept;
 
-// 0 for an address that the driver does not know. No two allocations of a process ever have the same.
-unsigned long long buffer_id(CUdeviceptr address) noexcept;
-
-// Tries a call a second time. For those whose failure nobody could be told of, and would leak or mislead.
-template <typename Entry, typename... Args>
-bool insist(const Entry& entry, Args... args) {
-  return entry(args...) == CUDA_SUCCESS ||
-         entry(args...) == CUDA_SUCCESS;  // NOLINT(misc-redundant-expression)
-}
-
 }  // namespace hbmshim::driver
 
-// Returns the result of `call` from the enclosing function, unless it is CUDA_SUCCESS.
-#define HBMSHIM_TRY(call)                                                         \
-  do {                                                                            \
-    if (const CUresult failure = (call); failure != CUDA_SUCCESS) return failure; \
+// Returns the result of `call`, a CUresult or a Status, from the enclosing function, unless it is
+// CUDA_SUCCESS.
+#define HBMSHIM_TRY(call)                                                     \
+  do {                                                                        \
+    if (const auto failure = (call); failure != CUDA_SUCCESS) return failure; \
   } while (false)

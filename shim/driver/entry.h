@@ -6,6 +6,7 @@
 #include <atomic>
 #include <type_traits>
 
+#include "shim/base/lock_order.h"
 #include "shim/driver/cuda.h"
 
 namespace hbmshim::driver {
@@ -47,6 +48,7 @@ class Entry<Result(Args...)> : public Symbol {
   static constexpr Library kLibrary = std::is_same_v<Result, CUresult> ? Library::kCuda : Library::kNvml;
 
   Result operator()(Args... args) const {
+    assert_no_spin_lock();
     if (const auto function = reinterpret_cast<Result (*)(Args...)>(address())) return function(args...);
     if constexpr (kLibrary == Library::kCuda) {
       return CUDA_ERROR_NOT_SUPPORTED;

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <span>
 
-#include "shim/driver/api.h"
+#include "shim/driver/clean_up.h"
 
 namespace hbmshim::driver {
 
@@ -17,7 +17,7 @@ inline CUresult map(CUdeviceptr address, std::size_t bytes, CUmemGenericAllocati
                     std::span<const CUmemAccessDesc> access) {
   HBMSHIM_TRY(cuMemMap(address, bytes, 0, handle, 0));
   const CUresult result = cuMemSetAccess(address, bytes, access.data(), access.size());
-  if (result != CUDA_SUCCESS) insist(cuMemUnmap, address, bytes);
+  if (result != CUDA_SUCCESS) clean_up(cuMemUnmap, address, bytes);
   return result;
 }
 

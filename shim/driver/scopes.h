@@ -1,7 +1,7 @@
 // Changes to the calling thread's driver state that last for a scope.
 #pragma once
 
-#include "shim/driver/api.h"
+#include "shim/driver/clean_up.h"
 
 namespace hbmshim::driver {
 
@@ -19,12 +19,14 @@ class ScopedContext {
   ScopedContext& operator=(const ScopedContext&) = delete;
   ~ScopedContext() {
     CUcontext popped = nullptr;
-    if (pushed_) insist(cuCtxPopCurrent_v2, &popped);
+    // The program must not go on in a context that it did not choose. cuCtxSetCurrent(nullptr) pops too.
+    if (pushed_ && !logged(cuCtxPopCurrent_v2, &popped)) logged(cuCtxSetCurrent, nullptr);
   }
 
   CUresult status() const { return status_; }
 
  private:
+  
   CUresult status_;
   bool pushed_ = false;
 };
@@ -33,11 +35,11 @@ class ScopedContext {
 // wait for the whole context safe.
 class RelaxedCapture {
  public:
-  RelaxedCapture() : swapped_(insist(cuThreadExchangeStreamCaptureMode, &mode_)) {}
+  RelaxedCapture() : swapped_(logged(cuThreadExchangeStreamCaptureMode, &mode_)) {}
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() {
-    if (swapped_) insist(cuThreadExchangeStreamCaptureMode, &mode_);
+    if (swapped_) logged(cuThreadExchangeStreamCaptureMode, &mode_);
   }
 
  private:

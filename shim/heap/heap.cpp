@@ -23,7 +23,7 @@ Heap::Heap(const Geometry& geometry)
 }
 
 [[gnu::always_inline]] inline void Heap::hand_out(Span& span, std::uint64_t bytes, void* owner) {
-  span.exported = span.sync_memops = false;
+  span.pins = 0;
   span.bytes = bytes;
   span.id = ++usage_.last_id;
   ++usage_.allocations;
@@ -119,7 +119,7 @@ bool Heap::cache_block(const Block& block) {
 void Heap::take_back(const Block& block, Use use) {
   Span& span = span_at(block);
   span.use = Use::kRetired;
-  span.exported = span.sync_memops = false;
+  span.pins = 0;
   span.bytes = block.bytes;
   span.id = block.id;
   span.owner = block.owner;
@@ -135,14 +135,10 @@ void Heap::revive(const Block& block) {
   usage_.peak_live = std::max(usage_.peak_live, usage_.live);
 }
 
-std::optional<Block> Heap::mark_exported(std::uint64_t offset) {
+std::optional<Block> Heap::set_pin(std::uint64_t offset, Pin pin, bool on) {
   auto block = find(offset);
-  if (block) block->exported = span_of(*block)->exported = true;
+  if (block) block->pins = span_of(*block)->pins = on ? block->pins | pin : block->pins & ~pin;
   return block;
-}
-
-void Heap::set_sync_memops(std::uint64_t offset, bool on) {
-  if (const auto block = find(offset)) span_of(*block)->sync_memops = on;
 }
 
 void Heap::release_all_of(const void* owner) {
@@ -221,13 +217,8 @@ Span* Heap::span_of(const Block& block) {
 }
 
 Block Heap::describe(const Span& span, SpanId id, bool small) const {
-  return {small ? slabs_.offset_of(span) : span.start * kPage,
-          span.bytes,
-          span.id,
-          span.owner,
-          id,
-          span.exported,
-          span.sync_memops};
+  return {
+      small ? slabs_.offset_of(span) : span.start * kPage, span.bytes, span.id, span.owner, id, span.pins};
 }
 
 }  // namespace hbmshim::heap

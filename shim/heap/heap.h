@@ -19,8 +19,7 @@ struct Block {
   std::uint64_t id = 0;
   void* owner = nullptr;
   SpanId span = kNoSpan;
-  bool exported = false;
-  bool sync_memops = false;  // the pointer attribute
+  Pins pins = 0;
 };
 
 struct Usage {
@@ -57,8 +56,8 @@ class Heap {
   void release(const Block& block);
   void revive(const Block& block);
 
-  std::optional<Block> mark_exported(std::uint64_t offset);
-  void set_sync_memops(std::uint64_t offset, bool on);
+  // Changes the live block around `offset`, and returns it.
+  std::optional<Block> set_pin(std::uint64_t offset, Pin pin, bool on);
   void release_all_of(const void* owner);
 
   // For SharedHeap. cache_block() stands for release(), and is false where that would do nothing. The bytes

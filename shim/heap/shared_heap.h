@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "shim/base/lock_order.h"
 #include "shim/base/spin_lock.h"
 #include "shim/base/thread_slot.h"
 #include "shim/heap/heap.h"
@@ -78,7 +79,7 @@ class SharedHeap {
     Use use = Use::kFree;
   };
   struct alignas(kApart) ThreadCache {
-    SpinLock lock;
+    Ranked<Rank::kThreadCache, SpinLock> lock;
     std::uint64_t next_id = 0;
     std::uint64_t end_id = 0;
     std::uint64_t allocations = 0;
@@ -109,7 +110,7 @@ class SharedHeap {
   alignas(kApart) std::atomic<std::uint32_t> in_use_ = 0;  // a bit for each cache that may have blocks
   static_assert(kThreadSlots <= 32);
 
-  alignas(kApart) SpinLock lock_;
+  alignas(kApart) Ranked<Rank::kHeap, SpinLock> lock_;
   std::size_t last_slot_ = 0;
   std::uint64_t turns_ = 0;
   std::uint64_t last_released_ = 0;

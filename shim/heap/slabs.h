@@ -11,7 +11,7 @@
 namespace hbmshim::heap {
 
 // A slab is a page taken from `pages`. Slabs are taken a run at a time where one is free, so that
-// small blocks pin few chunks. Not thread-safe.
+// small blocks keep few chunks busy. Not thread-safe.
 class Slabs {
  public:
   Slabs(RangeAllocator& pages, std::uint32_t chunk_pages)

@@ -21,6 +21,15 @@ enum class Use : std::uint8_t {
   kSlab,     // a page that small blocks are cut from
 };
 
+// The ways in which somebody other than the process's own GPU work can reach a block's memory.
+enum Pin : std::uint8_t {
+  kIpcExport = 1,      // cuIpcGetMemHandle
+  kDmaBuf = 2,         // cuMemGetHandleForAddressRange
+  kSyncMemops = 4,     // CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, which RDMA users set
+  kSecondMapping = 8,  // a growable buffer maps the chunk at its own addresses too
+};
+using Pins = std::uint8_t;
+
 // A run of address units that is all free or all one block.
 struct Span {
   std::uint32_t start = 0;
@@ -31,8 +40,7 @@ struct Span {
   SpanId list_next = kNoSpan;
   SpanId chain = kNoSpan;  // in its hash bucket, or in the list of unused records
   Use use = Use::kFree;
-  bool exported = false;
-  bool sync_memops = false;
+  Pins pins = 0;
   std::uint64_t bytes = 0;  // as requested; for a slab, its number
   std::uint64_t id = 0;
   void* owner = nullptr;

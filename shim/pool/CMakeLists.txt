@@ -1,3 +1,3 @@
 hbmshim_layer(hbmshim_pool
-  SOURCES choice.cpp backing.cpp growable.cpp pool.cpp sizing.cpp spill_pool.cpp
+  SOURCES backing.cpp choice.cpp host_supply.cpp pool.cpp sizing.cpp snapshot.cpp
   USES hbmshim_quota hbmshim_driver hbmshim_heap)

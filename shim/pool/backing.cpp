@@ -10,11 +10,19 @@
 namespace hbmshim::pool {
 namespace {
 
+// For a table of ranges that do not overlap each other, by offset.
+template <typename Table, typename Visit>
+void for_each_overlapping(const Table& table, std::uint64_t offset, std::uint64_t bytes, const Visit& visit) {
+  auto next = table.upper_bound(offset);
+  if (next != table.begin() && std::prev(next)->first + std::prev(next)->second.bytes > offset) --next;
+  for (; next != table.end() && next->first < offset + bytes; ++next) visit(next->second);
+}
+
 // Whether such handles can be made, given the memory.
 CUresult try_out(const CUmemAllocationProp& properties, std::size_t bytes) {
   CUmemGenericAllocationHandle trial = 0;
   const CUresult result = driver::cuMemCreate(&trial, bytes, &properties, 0);
-  if (result == CUDA_SUCCESS) driver::insist(driver::cuMemRelease, trial);
+  if (result == CUDA_SUCCESS) driver::clean_up(driver::cuMemRelease, trial);
   return result == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : result;
 }
 
@@ -25,26 +33,25 @@ Backing::Backing(CUdevice device, const heap::Geometry& geometry)
       properties_{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                   .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
                   .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}},
-      access_{driver::read_write_from(device)},
-      handles_(geometry.slots) {}
+      access_{driver::read_write_from(device)} {}
 
-std::optional<Backing> Backing::reserve(CUdevice device, const heap::Geometry& geometry,
-                                        std::string& why_not) {
-  Backing chunks(device, geometry);
-  if (!chunks.reserve_addresses(why_not)) return std::nullopt;
-  chunks.choose_abilities();
-  return chunks;
+std::unique_ptr<Backing> Backing::reserve(CUdevice device, const heap::Geometry& geometry,
+                                          std::string& why_not) {
+  std::unique_ptr<Backing> backing(new Backing(device, geometry));
+  if (!backing->reserve_addresses(why_not)) return nullptr;
+  backing->choose_abilities();
+  return backing;
 }
 
-std::optional<Backing> Backing::reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
-                                                  std::string& why_not) {
-  Backing chunks(device, geometry);
-  if (const CUresult result = chunks.choose_host_properties(node); result != CUDA_SUCCESS) {
+std::unique_ptr<Backing> Backing::reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
+                                                    std::string& why_not) {
+  std::unique_ptr<Backing> backing(new Backing(device, geometry));
+  if (const CUresult result = backing->choose_host_properties(node); result != CUDA_SUCCESS) {
     why_not = std::string("its driver has no host-located virtual memory (") + driver::error_name(result) +
               "). That needs CUDA 12.2 or newer and, in Docker, --cap-add SYS_NICE";
-    return std::nullopt;
+    return nullptr;
   }
-  return chunks.reserve_addresses(why_not) ? std::optional(std::move(chunks)) : std::nullopt;
+  return backing->reserve_addresses(why_not) ? std::move(backing) : nullptr;
 }
 
 bool Backing::reserve_addresses(std::string& why_not) {
@@ -97,74 +104,117 @@ void Backing::choose_abilities() {
   }
 }
 
-CUresult Backing::create(heap::Slot slot) { return create_with(properties_, slot); }
-
-CUresult Backing::create_on_host(heap::Slot slot) { return create_with(host_properties_, slot); }
-
-CUresult Backing::create_with(const CUmemAllocationProp& properties, heap::Slot slot) {
-  Handle handle{.on_host = properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE};
-  HBMSHIM_TRY(driver::cuMemCreate(&handle.value, geometry_.chunk_bytes, &properties, 0));
-  HBMSHIM_TRY(place(handle, slot));
+CUresult Backing::create(heap::Slot slot, Place place) {
+  Extent extent{offset_of(slot), geometry_.chunk_bytes, place};
+  HBMSHIM_TRY(driver::cuMemCreate(&extent.handle, extent.bytes,
+                                  place == Place::kCard ? &properties_ : &host_properties_, 0));
+  HBMSHIM_TRY(map(extent));
   report(slot, true, false);
   return CUDA_SUCCESS;
 }
 
 CUresult Backing::move(heap::Slot from, heap::Slot to) {
-  HBMSHIM_TRY(driver::cuMemUnmap(address_of(from), geometry_.chunk_bytes));
-  const CUresult result = place(vacate(from), to);
+  HBMSHIM_TRY(driver::cuMemUnmap(base_ + offset_of(from), geometry_.chunk_bytes));
+  Extent extent = remove(offset_of(from));
+  extent.offset = offset_of(to);
+  const CUresult result = map(extent);
   report(from, false, result == CUDA_SUCCESS);
   if (result == CUDA_SUCCESS) report(to, true, true);
   return result;
 }
 
 CUresult Backing::destroy(heap::Slot slot) {
-  if (!driver::insist(driver::cuMemUnmap, address_of(slot), geometry_.chunk_bytes))
+  if (!driver::logged(driver::cuMemUnmap, base_ + offset_of(slot), geometry_.chunk_bytes))
     return CUDA_ERROR_UNMAP_FAILED;
-  driver::insist(driver::cuMemRelease, vacate(slot).value);
+  driver::clean_up(driver::cuMemRelease, remove(offset_of(slot)).handle);
   report(slot, false, false);
   return CUDA_SUCCESS;
+}
+
+// Takes over the handle: it is released if it cannot be mapped.
+CUresult Backing::map(const Extent& extent) {
+  const CUresult result = driver::map(base_ + extent.offset, extent.bytes, extent.handle, access_);
+  if (result != CUDA_SUCCESS) {
+    driver::clean_up(driver::cuMemRelease, extent.handle);
+    return result;
+  }
+  const std::lock_guard lock(mutex_);
+  extents_.emplace(extent.offset, extent);
+  bytes_[static_cast<int>(extent.place)] += extent.bytes;
+  return CUDA_SUCCESS;
+}
+
+Extent Backing::remove(std::uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  const Extent extent = extents_.extract(offset).mapped();
+  bytes_[static_cast<int>(extent.place)] -= extent.bytes;
+  return extent;
 }
 
 CUresult Backing::grant(CUdevice device) {
   if (std::ranges::any_of(access_, [&](const CUmemAccessDesc& known) { return known.location.id == device; }))
     return CUDA_SUCCESS;
   const CUmemAccessDesc access = driver::read_write_from(device);
-  for (heap::Slot first = 0, end = 0; first < geometry_.slots; first = end + 1) {
-    for (end = first; end < geometry_.slots && has(end);) ++end;
-    if (end == first) continue;
-    HBMSHIM_TRY(driver::cuMemSetAccess(address_of(first), (end - first) * geometry_.chunk_bytes, &access, 1));
+  for (auto next = extents_.begin(); next != extents_.end();) {
+    const std::uint64_t start = next->first;
+    std::uint64_t end = start;
+    for (; next != extents_.end() && next->first == end; ++next) end = next->second.end();
+    HBMSHIM_TRY(driver::cuMemSetAccess(base_ + start, end - start, &access, 1));
   }
   access_.push_back(access);
   return CUDA_SUCCESS;
 }
 
-Descriptor Backing::share(heap::Slot slot) const {
-  int fd = -1;
-  if (driver::cuMemExportToShareableHandle(&fd, handle(slot), CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0) !=
-      CUDA_SUCCESS) {
+std::vector<Extent> Backing::extents(std::uint64_t offset, std::uint64_t bytes) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Extent> found = extents_locked(offset, bytes);
+  for (Extent& extent : found) {
+    for_each_overlapping(pinned_, extent.offset, extent.bytes,
+                         [&](const heap::Block& block) { extent.pins |= block.pins; });
+  }
+  return found;
+}
+
+std::vector<Extent> Backing::extents_locked(std::uint64_t offset, std::uint64_t bytes) const {
+  std::vector<Extent> found;
+  for_each_overlapping(extents_, offset, bytes, [&](const Extent& extent) { found.push_back(extent); });
+  return found;
+}
+
+void Backing::set_pins(const heap::Block& block, heap::Pins pins, bool on) {
+  const std::lock_guard lock(mutex_);
+  heap::Block& entry = pinned_[block.offset];
+  const heap::Pins before = entry.id == block.id ? entry.pins : 0;
+  if (entry.id == block.id || on) {
+    entry = block;
+    entry.pins = on ? before | pins : before & ~pins;
+  }
+  if (entry.pins == 0) pinned_.erase(block.offset);
+}
+
+void Backing::unpin_all_of(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(pinned_, [&](const auto& entry) { return entry.second.owner == owner; });
+}
+
+// A free unpins its block before the chunks can go, so the lock keeps them.
+std::vector<Descriptor> Backing::share(const heap::Block& block, std::size_t first, std::size_t count) const {
+  const std::lock_guard lock(mutex_);
+  const auto live = pinned_.find(block.offset);
+  if (live == pinned_.end() || live->second.id != block.id || (live->second.pins & heap::kIpcExport) == 0)
     return {};
+  const std::vector<Extent> all = extents_locked(block.offset, block.bytes);
+  std::vector<Descriptor> descriptors;
+  for (std::size_t i = first; i < all.size() && descriptors.size() < count; ++i) {
+    int fd = -1;
+    // It fails near the limit of open files. The importer then asks again for the rest.
+    if (driver::cuMemExportToShareableHandle(&fd, all[i].handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                             0) != CUDA_SUCCESS)
+      break;
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    descriptors.emplace_back(fd);
   }
-  fcntl(fd, F_SETFD, FD_CLOEXEC);
-  return Descriptor(fd);
-}
-
-Backing::Handle Backing::vacate(heap::Slot slot) {
-  --count_;
-  if (is_on_host(slot)) --host_count_;
-  return *std::exchange(handles_[slot], std::nullopt);
-}
-
-// Takes over the handle: it is released if it cannot be mapped.
-CUresult Backing::place(Handle handle, heap::Slot slot) {
-  const CUresult result = driver::map(address_of(slot), geometry_.chunk_bytes, handle.value, access_);
-  if (result == CUDA_SUCCESS) {
-    handles_[slot] = handle;
-    ++count_;
-    if (handle.on_host) ++host_count_;
-  } else {
-    driver::insist(driver::cuMemRelease, handle.value);
-  }
-  return result;
+  return descriptors;
 }
 
 }  // namespace hbmshim::pool

@@ -1,84 +1,93 @@
-// The physical side of a pool: one address reservation, and the chunks mapped into it.
+// The physical side of a pool: one address reservation, and the extents mapped into it.
 #pragma once
 
+#include <atomic>
 #include <functional>
-#include <optional>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "shim/base/descriptor.h"
+#include "shim/base/lock_order.h"
 #include "shim/driver/cuda.h"
-#include "shim/heap/geometry.h"
+#include "shim/heap/heap.h"
 
 namespace hbmshim::pool {
 
-// What the chunks were created able to do.
+// What the card's handles were created able to do.
 struct Abilities {
   bool rdma = false;
   bool decompress = false;
 };
 
+enum class Place : std::uint8_t { kCard, kHost };
+
+// One handle from cuMemCreate, and where it is mapped.
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  Place place = Place::kCard;
+  CUmemGenericAllocationHandle handle = 0;
+  heap::Pins pins = 0;  // of all the blocks that touch it
+
+  std::uint64_t end() const { return offset + bytes; }
+};
+
 // The reservation lasts as long as the process, so that an address tells for good whose it is. No call needs
-// a current context. Not thread-safe, apart from the getters of what never changes.
+// a current context.
 class Backing {
  public:
-  // Nothing if the device cannot back a pool; `why_not` then says why.
-  static std::optional<Backing> reserve(CUdevice device, const heap::Geometry& geometry,
-                                        std::string& why_not);
-  // The same, for chunks without abilities that may also lie on a NUMA node of the host.
-  static std::optional<Backing> reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
-                                                  std::string& why_not);
+  // Null if the device cannot back a pool; `why_not` then says why.
+  static std::unique_ptr<Backing> reserve(CUdevice device, const heap::Geometry& geometry,
+                                          std::string& why_not);
+  // The same, for extents without abilities that may also lie on a NUMA node of the host.
+  static std::unique_ptr<Backing> reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
+                                                    std::string& why_not);
 
+  // Any thread may call these at any time. None waits for a thread that is mapping, which can take seconds.
   CUdeviceptr base() const { return base_; }
   const heap::Geometry& geometry() const { return geometry_; }
   const Abilities& abilities() const { return abilities_; }
+  std::uint64_t bytes(Place place) const { return bytes_[static_cast<int>(place)]; }
+  // Those that overlap the range, by offset.
+  std::vector<Extent> extents(std::uint64_t offset, std::uint64_t bytes) const;
+  void set_pins(const heap::Block& block, heap::Pins pins, bool on);
+  void unpin_all_of(const void* owner);
+  // Descriptors for up to `count` extents of a block with heap::kIpcExport, from its extent `first` on.
+  std::vector<Descriptor> share(const heap::Block& block, std::size_t first, std::size_t count) const;
 
-  // On the card.
-  std::uint64_t bytes() const { return (count_ - host_count_) * geometry_.chunk_bytes; }
-  std::uint64_t host_bytes() const { return host_count_ * geometry_.chunk_bytes; }
-  bool has(heap::Slot slot) const { return handles_[slot].has_value(); }
-  bool is_on_host(heap::Slot slot) const { return handles_[slot]->on_host; }
-  CUmemGenericAllocationHandle handle(heap::Slot slot) const { return handles_[slot]->value; }
-  const std::vector<CUmemAccessDesc>& access() const { return access_; }
+  // The rest is for one thread at a time.
 
   // Told of each slot that gains or loses its chunk, and whether that is part of a move.
   using Watcher = std::function<void(heap::Slot slot, bool is_mapped, bool moves)>;
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
-  // After a failure of these four, has() tells what is where.
-  CUresult create(heap::Slot slot);
-  CUresult create_on_host(heap::Slot slot);
+  bool has(heap::Slot slot) const { return extents_.contains(offset_of(slot)); }
+  // After a failure of these three, has() tells what is where.
+  CUresult create(heap::Slot slot, Place place);
   CUresult move(heap::Slot from, heap::Slot to);
   CUresult destroy(heap::Slot slot);
 
-  // Opens all chunks, present and future, to another device.
+  // Opens all extents, present and future, to another device.
   CUresult grant(CUdevice device);
-
-  // Invalid if the driver refuses.
-  Descriptor share(heap::Slot slot) const;
+  const std::vector<CUmemAccessDesc>& access() const { return access_; }
 
  private:
-  struct Handle {
-    CUmemGenericAllocationHandle value = 0;
-    bool on_host = false;
-  };
-
   Backing(CUdevice device, const heap::Geometry& geometry);
 
   bool reserve_addresses(std::string& why_not);
   CUresult choose_host_properties(int node);
-  CUresult create_with(const CUmemAllocationProp& properties, heap::Slot slot);
   void choose_abilities();
   void report(heap::Slot slot, bool is_mapped, bool moves) const {
     if (watcher_) watcher_(slot, is_mapped, moves);
   }
-  CUresult place(Handle handle, heap::Slot slot);
-  Handle vacate(heap::Slot slot);
-  CUdeviceptr address_of(heap::Slot slot) const { return base_ + slot * geometry_.chunk_bytes; }
+  CUresult map(const Extent& extent);
+  Extent remove(std::uint64_t offset);
+  std::vector<Extent> extents_locked(std::uint64_t offset, std::uint64_t bytes) const;
+  std::uint64_t offset_of(heap::Slot slot) const { return slot * geometry_.chunk_bytes; }
 
   CUdeviceptr base_ = 0;
-  std::uint64_t count_ = 0;
-  std::uint64_t host_count_ = 0;
   std::size_t granularity_ = 0;
   heap::Geometry geometry_;
   Abilities abilities_;
@@ -86,7 +95,12 @@ class Backing {
   CUmemAllocationProp properties_{};
   CUmemAllocationProp host_properties_{};
   std::vector<CUmemAccessDesc> access_;
-  std::vector<std::optional<Handle>> handles_;  // by slot
+  std::array<std::atomic<std::uint64_t>, 2> bytes_{};  // by Place
+
+  // The one thread that changes extents_ may read it without the lock.
+  mutable Ranked<Rank::kExtents> mutex_;
+  std::map<std::uint64_t, Extent> extents_;      // by offset, without their pins
+  std::map<std::uint64_t, heap::Block> pinned_;  // by offset
 };
 
 }  // namespace hbmshim::pool

@@ -1,7 +1,7 @@
 #include "shim/pool/choice.h"
 
 #include "shim/config/surroundings.h"
-#include "shim/driver/api.h"
+#include "shim/driver/clean_up.h"
 
 namespace hbmshim::pool {
 namespace {
@@ -11,7 +11,7 @@ CUdevice device_that_cannot_reach(CUdevice device, int device_count) {
   for (CUdevice other = 0; other < device_count; ++other) {
     int reachable = 0;
     if (other == device) continue;
-    if (!driver::insist(driver::cuDeviceCanAccessPeer, &reachable, other, device) || reachable == 0)
+    if (!driver::logged(driver::cuDeviceCanAccessPeer, &reachable, other, device) || reachable == 0)
       return other;
   }
   return -1;

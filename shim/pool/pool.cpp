@@ -4,32 +4,28 @@
 
 #include "shim/base/log.h"
 #include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
 #include "shim/heap/growth.h"
 
 namespace hbmshim::pool {
-namespace {
 
-using quota::Category;
 using quota::Charge;
 
-constexpr auto kHoldOff = std::chrono::seconds(5);
-
-}  // namespace
-
-Pool::Pool(Backing chunks, quota::Account* account, Role role, std::uint64_t card_bytes)
-    : base_(chunks.base()),
-      address_bytes_(chunks.geometry().address_bytes()),
-      role_(role),
-      card_bytes_(card_bytes),
-      account_(account),
-      shared_heap_(chunks.geometry()),
-      chunks_(std::move(chunks)) {}
+Pool::Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Options& options)
+    : base_(backing->base()),
+      address_bytes_(backing->geometry().address_bytes()),
+      options_(options),
+      backing_(std::move(backing)),
+      quota_(quota),
+      shared_heap_(geometry()) {}
 
 CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
+  quota_.refresh_if_stale();
   const std::lock_guard mapping(mapping_mutex_);
   // Asked first, so that a request that cannot fit does not map the whole card to find that out.
-  const std::uint64_t creatable = creatable_chunks();
+  const std::uint64_t creatable =
+      creatable_on_card(snapshot()) + (is_spill() ? options_.host->room() / geometry().chunk_bytes : 0);
 
   std::unique_lock lock(shared_heap_);
   std::optional<heap::Growth> growth;
@@ -44,88 +40,140 @@ CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
 
   const std::vector<heap::Slot>& donors = growth->donors();
   const auto moved = static_cast<heap::Slot>(donors.size());
-  CUresult result = create_chunks(growth->first_slot() + moved, growth->slot_count() - moved);
+  Status status = create_chunks(growth->first_slot() + moved, growth->slot_count() - moved);
   if (moved > 0) {
-    Charge charge(account_);
-    for (heap::Slot i = 0; i < moved && result == CUDA_SUCCESS; ++i)
-      result = chunks_.move(donors[i], growth->first_slot() + i);
-    book(charge);
+    Charge charge = quota_.charge(0);
+    for (heap::Slot i = 0; i < moved && status == CUDA_SUCCESS; ++i)
+      status = backing_->move(donors[i], growth->first_slot() + i);
+    update(charge);
   }
 
   lock.lock();
-  growth->finish(heap_, [&](heap::Slot slot) { return chunks_.has(slot); });
-  if (result != CUDA_SUCCESS) return 0;
+  growth->finish(heap_, [&](heap::Slot slot) { return backing_->has(slot); });
+  if (status != CUDA_SUCCESS) return 0;
   remapped_ += donors.size() * geometry().chunk_bytes;
   const auto offset = heap_.allocate(bytes, owner, true);
   return offset ? base_ + *offset : 0;
 }
 
-std::uint64_t Pool::room(std::uint64_t idle) const {
-  return room_in(standing().value_or(MemorySnapshot{}), idle);
+std::optional<MemorySnapshot> Pool::snapshot() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
+  return MemorySnapshot::of(usage(), free, quota_.allowance());
 }
 
-std::uint64_t Pool::room_in(const MemorySnapshot& standing, std::uint64_t idle) const {
-  const quota::Allowance& allowance = standing.allowance;
-  const std::uint64_t reserve = role_ == Role::kAlone ? 0 : spill_reserve(card_bytes_, allowance.limit);
-  return saturating_sub(std::min(standing.free, allowance.room) + idle, reserve + allowance.overdraft);
+std::uint64_t Pool::creatable_on_card(const std::optional<MemorySnapshot>& now) const {
+  if (!now) return 0;
+  const Reach reach =
+      options_.keeps_spill_margin ? spill_margin(options_.card_bytes, now->allowance.limit) : Reach{};
+  return now->obtainable(reach) / geometry().chunk_bytes;
 }
 
-std::uint64_t Pool::creatable_chunks() const { return room() / geometry().chunk_bytes; }
-
-CUresult Pool::create_chunks(heap::Slot first, heap::Slot count) {
-  Charge charge(account_, count * geometry().chunk_bytes);
-  CUresult result = charge ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-  for (heap::Slot i = 0; i < count && result == CUDA_SUCCESS; ++i) result = chunks_.create(first + i);
-  book(charge);
-  return result;
+Status Pool::create_chunks(heap::Slot first, heap::Slot count) {
+  const std::uint64_t on_card =
+      is_spill() ? std::min<std::uint64_t>(count, creatable_on_card(snapshot())) : count;
+  heap::Slot created = 0;
+  {
+    Charge charge = quota_.charge(on_card * geometry().chunk_bytes);
+    Status status = charge.status();
+    while (status == CUDA_SUCCESS && created < on_card) {
+      status = backing_->create(first + created, Place::kCard);
+      if (status == CUDA_SUCCESS) ++created;
+    }
+    update(charge);
+    if (!is_spill()) return status;
+  }
+  const ScopeExit settle([&] {
+    Charge charge = quota_.charge(0);
+    update(charge);
+  });
+  return options_.host->fill(*backing_, first + created, count - created);
 }
 
-void Pool::book(Charge& charge) { charge.set(Category::kChunks, chunks_.bytes()); }
+Status Pool::create_idle_chunks(std::uint64_t bytes) {
+  Charge charge = quota_.charge(bytes);
+  HBMSHIM_TRY(charge.status());
+  heap::Slot slot = 0;
+  for (std::uint64_t done = 0; done < bytes; done += geometry().chunk_bytes) {
+    {
+      const std::lock_guard lock(shared_heap_);
+      slot = heap_.next_slot(slot, false);
+    }
+    HBMSHIM_TRY(slot < geometry().slots ? backing_->create(slot, Place::kCard) : CUDA_ERROR_OUT_OF_MEMORY);
+    update(charge);
+    const std::lock_guard lock(shared_heap_);
+    heap_.add_chunk(slot);
+  }
+  return CUDA_SUCCESS;
+}
 
-CUresult Pool::lend(std::uint64_t count, void* owner, Loan& loan) {
+// A spill pool's chunks on the card count as fixed, since nothing of them is ever idle for long.
+void Pool::update(Charge& charge) {
+  const quota::Category category = is_spill() ? quota::Category::kFixed : quota::Category::kChunks;
+  const std::uint64_t before = std::exchange(charged_on_card_, backing_->bytes(Place::kCard));
+  charge.add(category, saturating_sub(charged_on_card_, before));
+  charge.remove(category, saturating_sub(before, charged_on_card_));
+  if (!is_spill()) return;
+  const std::uint64_t on_host = backing_->bytes(Place::kHost);
+  options_.host->put_back(saturating_sub(std::exchange(taken_from_host_, on_host), on_host));
+  quota_.publish_spilled(on_host);
+}
+
+Status Pool::take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& taken) {
+  quota_.refresh_if_stale();
   const std::lock_guard mapping(mapping_mutex_);
-  loan.access = chunks_.access();
-  loan.chunks.reserve(count);
+  taken.access = backing_->access();
+  taken.chunks.reserve(count);
   ScopeExit undo([&] {
-    for (const Loan::Chunk& chunk : std::exchange(loan.chunks, {})) release(chunk.block);
+    for (const WholeChunks::Chunk& chunk : std::exchange(taken.chunks, {})) return_whole_chunk(chunk.block);
   });
   const auto take_idle = [&] {
     const std::lock_guard lock(shared_heap_);
-    while (loan.chunks.size() < count) {
+    while (taken.chunks.size() < count) {
       const auto block = heap_.allocate_chunk(owner);
       if (!block) return;
-      loan.chunks.push_back({*block, chunks_.handle(static_cast<heap::Slot>(block->offset / block->bytes))});
+      taken.chunks.push_back({*block});
     }
   };
-  // Asked first, so that a loan that cannot be had does not show in the peak, or map the whole card.
-  const auto missing = [&] { return (count - loan.chunks.size()) * geometry().chunk_bytes; };
+  // Asked first, so that a request that cannot be met does not show in the peak, or map the whole card.
+  const auto missing = [&] { return (count - taken.chunks.size()) * geometry().chunk_bytes; };
   if (const std::uint64_t fresh = saturating_sub(missing(), trimmed_idle_bytes(missing())); fresh > 0) {
-    if (const auto now = standing(); now && fresh > now->free) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (const auto now = snapshot(); now && fresh > now->on_card({})) return CUDA_ERROR_OUT_OF_MEMORY;
     HBMSHIM_TRY(create_idle_chunks(fresh));
   }
   take_idle();
   // Other threads' blocks may have landed in the chunks meanwhile.
   for (; missing() > 0; take_idle()) HBMSHIM_TRY(create_idle_chunks(missing()));
+  for (WholeChunks::Chunk& chunk : taken.chunks) {
+    chunk.handle = backing_->extents(chunk.block.offset, 1).front().handle;
+    backing_->set_pins(chunk.block, heap::kSecondMapping, true);
+  }
   undo.cancel();
   return CUDA_SUCCESS;
 }
 
+void Pool::return_whole_chunk(const heap::Block& block) {
+  backing_->set_pins(block, heap::kSecondMapping, false);
+  release(block);
+}
+
 void Pool::revive(const heap::Block& block) {
+  backing_->set_pins(block, block.pins, true);
   const std::lock_guard lock(shared_heap_);
   heap_.revive(block);
 }
 
-std::optional<heap::Block> Pool::mark_exported(CUdeviceptr address) {
-  const std::lock_guard lock(shared_heap_);
-  return heap_.mark_exported(address - base_);
-}
-
-void Pool::set_sync_memops(CUdeviceptr address, bool on) {
-  const std::lock_guard lock(shared_heap_);
-  heap_.set_sync_memops(address - base_, on);
+std::optional<heap::Block> Pool::set_pin(CUdeviceptr address, heap::Pin pin, bool on) {
+  std::unique_lock lock(shared_heap_);
+  const auto block = heap_.set_pin(address - base_, pin, on);
+  lock.unlock();
+  if (block) backing_->set_pins(*block, pin, on);
+  return block;
 }
 
 void Pool::release_all_of(const void* owner) {
+  backing_->unpin_all_of(owner);
   const std::lock_guard lock(shared_heap_);
   heap_.release_all_of(owner);
 }
@@ -135,23 +183,28 @@ std::uint64_t Pool::give_back(std::uint64_t bytes) {
   return give_back_locked(bytes);
 }
 
+void Pool::give_back_unless_busy() {
+  if (const MappingLock mapping(mapping_mutex_, std::try_to_lock); mapping) give_back_locked(kEverything);
+}
+
 std::uint64_t Pool::give_back_locked(std::uint64_t bytes) {
   std::unique_lock lock(shared_heap_);
   if (heap_.usage().idle < bytes) heap_.trim();
   const std::vector<heap::Slot> slots = heap_.take_idle_chunks(divide_up(bytes, geometry().chunk_bytes));
   lock.unlock();
+  if (slots.empty()) return 0;
 
-  const std::uint64_t before = chunks_.bytes() + chunks_.host_bytes();
-  if (!slots.empty()) {
-    Charge charge(account_);
-    for (const heap::Slot slot : slots) chunks_.destroy(slot);
-    book(charge);
+  std::uint64_t given = 0;
+  {
+    Charge charge = quota_.charge(0);
+    for (const heap::Slot slot : slots) {
+      if (backing_->destroy(slot) == CUDA_SUCCESS) given += geometry().chunk_bytes;
+    }
+    update(charge);
   }
-  const std::uint64_t given = before - chunks_.bytes() - chunks_.host_bytes();
-
   lock.lock();
   for (const heap::Slot slot : slots) {
-    if (chunks_.has(slot)) heap_.add_chunk(slot);
+    if (backing_->has(slot)) heap_.add_chunk(slot);
   }
   given_back_ += given;
   return given;
@@ -171,81 +224,29 @@ std::uint64_t Pool::trimmed_idle_bytes(std::uint64_t wanted) {
 
 bool Pool::resize(FunctionRef<Resize(const MemorySnapshot&)> decide) {
   const std::lock_guard mapping(mapping_mutex_);
-  const auto now = standing();
+  const auto now = snapshot();
   if (!now) return false;
   const Resize change = decide(*now);
   if (change.hold_off) hold_off();
   if (change.give_back > 0) give_back_locked(change.give_back);
-  const std::uint64_t map = std::min({change.map, room_in(*now, 0), saturating_sub(most_idle_, now->idle)}) /
-                            geometry().chunk_bytes * geometry().chunk_bytes;
-  return map > 0 && Clock::now() >= hold_until_.load() && map_ahead_locked(map);
-}
 
-bool Pool::map_ahead_locked(std::uint64_t bytes) {
-  quota::last_refusal() = {};
-  const CUresult result = create_idle_chunks(bytes);
-  if (result != CUDA_SUCCESS && quota::last_refusal().account == nullptr) {
-    log::debug("the pool keeps what it has: mapping more failed with %s", driver::error_name(result));
+  const std::uint64_t chunk = geometry().chunk_bytes;
+  const std::uint64_t count =
+      std::min(creatable_on_card(now), std::min(change.map, saturating_sub(most_idle_, now->idle)) / chunk);
+  if (count == 0 || Clock::now() < hold_until_.load()) return false;
+  const Status status = create_idle_chunks(count * chunk);
+  if (status != CUDA_SUCCESS && !status.is_over_limit()) {
+    log::debug("the pool keeps what it has: mapping more failed with %s", driver::error_name(status.code));
     hold_off();
   }
-  return result == CUDA_SUCCESS;
+  return status == CUDA_SUCCESS;
 }
 
-CUresult Pool::create_idle_chunks(std::uint64_t bytes) {
-  Charge charge(account_, bytes);
-  if (!charge) return CUDA_ERROR_OUT_OF_MEMORY;
-  heap::Slot slot = 0;
-  for (std::uint64_t done = 0; done < bytes; done += geometry().chunk_bytes) {
-    while (slot < geometry().slots && chunks_.has(slot)) ++slot;
-    HBMSHIM_TRY(slot < geometry().slots ? chunks_.create(slot) : CUDA_ERROR_OUT_OF_MEMORY);
-    book(charge);
-    const std::lock_guard lock(shared_heap_);
-    heap_.add_chunk(slot);
-  }
-  return CUDA_SUCCESS;
-}
-
-void Pool::hold_off() { hold_until_ = Clock::now() + kHoldOff; }
-
-CUresult Pool::with_unused_bytes(FunctionRef<CUresult(std::uint64_t)> use) {
-  const std::lock_guard mapping(mapping_mutex_);
-  const heap::Usage now = usage();
-  return use(now.mapped - now.live);
-}
-
-CUresult Pool::with_idle_bytes(FunctionRef<CUresult(std::uint64_t)> use) {
-  const std::lock_guard mapping(mapping_mutex_);
-  return use(trimmed_idle_bytes());
-}
-
-std::optional<MemorySnapshot> Pool::standing() const {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  if (driver::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
-  const heap::Usage now = usage();
-  return MemorySnapshot{now.mapped, now.idle, free,
-                        account_ != nullptr ? account_->allowance() : quota::Allowance{}};
-}
+void Pool::hold_off() { hold_until_ = Clock::now() + timeouts::kHoldOff; }
 
 CUresult Pool::grant(CUdevice device) {
   const std::lock_guard mapping(mapping_mutex_);
-  return chunks_.grant(device);
-}
-
-std::vector<Descriptor> Pool::share(const heap::Block& block, std::uint64_t first, std::size_t count) {
-  const std::lock_guard mapping(mapping_mutex_);  // the chunks stay, even if the block is freed meanwhile
-  const auto live = find(address_of(block));
-  if (!live || live->id != block.id || !live->exported) return {};
-
-  const std::uint64_t begin = live->offset / geometry().chunk_bytes;
-  const std::uint64_t total = divide_up(live->offset + live->bytes, geometry().chunk_bytes) - begin;
-  std::vector<Descriptor> descriptors;
-  for (std::uint64_t i = first; i < total && descriptors.size() < count; ++i) {
-    Descriptor chunk = chunks_.share(static_cast<heap::Slot>(begin + i));
-    if (!chunk) break;  // near the limit of open files; the importer asks again for the rest
-    descriptors.push_back(std::move(chunk));
-  }
-  return descriptors;
+  return backing_->grant(device);
 }
 
 heap::Usage Pool::usage() const {

@@ -1,18 +1,15 @@
-// One device's pool: the heap and its chunks, kept in step, for any number of threads.
+// A heap and its backing, kept in step, for any number of threads.
 #pragma once
 
 #include <atomic>
 #include <limits>
-#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "shim/base/background.h"
-#include "shim/base/function_ref.h"
 #include "shim/heap/shared_heap.h"
-#include "shim/pool/backing.h"
+#include "shim/pool/host_supply.h"
 #include "shim/pool/sizing.h"
-#include "shim/quota/charge.h"
+#include "shim/quota/device_quota.h"
 
 namespace hbmshim::pool {
 
@@ -22,8 +19,8 @@ struct Totals {
   std::uint64_t given_back = 0;
 };
 
-// Whole chunks that are blocks of the pool, for mapping at a second address.
-struct Loan {
+// Blocks that are one chunk each, for mapping at a second address.
+struct WholeChunks {
   struct Chunk {
     heap::Block block;
     CUmemGenericAllocationHandle handle;
@@ -32,28 +29,31 @@ struct Loan {
   std::vector<CUmemAccessDesc> access;  // the devices that the pool is open to
 };
 
-// Two locks. The heap's is all that a hit, a free or a query takes, and is never held across a driver
-// call. `mapping_mutex_` comes first, and serialises whatever maps or unmaps; no wait for the GPU happens
-// under it.
+// The heap's spin lock is all that a hit, a free or a query takes. The mapping mutex serialises whatever maps
+// or unmaps; nothing under it waits for the GPU or calls NVML.
 //
 // The pool does not know when the GPU is done with a block. Callers retire it, find out, and release it.
 class Pool {
  public:
   static constexpr std::uint64_t kEverything = std::numeric_limits<std::uint64_t>::max();
+  using MappingLock = std::unique_lock<Ranked<Rank::kMapping>>;
 
-  // Any but kAlone leaves the spill_reserve of the card unmapped.
-  enum class Role : std::uint8_t { kAlone, kBeforeSpill, kSpill };
+  struct Options {
+    std::uint64_t card_bytes = 0;
+    bool keeps_spill_margin = false;
+    // Makes it a spill pool, whose chunks come from the card while that has room and then from the host.
+    HostSupply* host = nullptr;
+  };
+  Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Options& options);
 
-  // Chunks are charged to `account`, if there is one.
-  Pool(Backing chunks, quota::Account* account, Role role, std::uint64_t card_bytes);
-  virtual ~Pool() = default;
-
-  bool is_spill() const { return role_ == Role::kSpill; }
-
+  bool is_spill() const { return options_.host != nullptr; }
   bool contains(CUdeviceptr address) const { return address - base_ < address_bytes_; }
   CUdeviceptr address_of(const heap::Block& block) const { return base_ + block.offset; }
-  const heap::Geometry& geometry() const { return chunks_.geometry(); }
-  const Abilities& abilities() const { return chunks_.abilities(); }
+  const heap::Geometry& geometry() const { return backing_->geometry(); }
+  const Backing& backing() const { return *backing_; }
+  std::vector<Extent> extents(CUdeviceptr address, std::uint64_t bytes) const {
+    return backing_->extents(address - base_, bytes);
+  }
 
   // A block from what is mapped, or 0.
   CUdeviceptr allocate(std::uint64_t bytes, void* owner) {
@@ -64,82 +64,70 @@ class Pool {
   // A block for which chunks are moved or created as needed, or 0. A context of the device must be current.
   CUdeviceptr map_and_allocate(std::uint64_t bytes, void* owner);
 
-  // What the card and the limit would have for this pool's blocks if `idle` more bytes were free. These two
-  // also need such a context.
-  std::uint64_t room(std::uint64_t idle = 0) const;
-  // Takes `count` idle or new chunks, or none. They may come out of the reserve.
-  CUresult lend(std::uint64_t count, void* owner, Loan& loan);
+  // Takes `count` idle or new chunks, or none. They may come out of the spill margin. It needs such a
+  // context.
+  Status take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& taken);
+  void return_whole_chunk(const heap::Block& block);
 
-  // See heap::Heap. Addresses must be ones that the pool contains.
+  // See heap::Heap. Addresses must be ones that the pool contains. A retired block pins nothing.
   std::optional<heap::Block> find(CUdeviceptr address) const { return shared_heap_.find(address - base_); }
-  std::optional<heap::Block> retire(CUdeviceptr address) { return shared_heap_.retire(address - base_); }
+  std::optional<heap::Block> retire(CUdeviceptr address) {
+    const auto block = shared_heap_.retire(address - base_);
+    if (block && block->pins != 0) [[unlikely]]
+      backing_->set_pins(*block, block->pins, false);
+    return block;
+  }
   void release(const heap::Block& block) { shared_heap_.release(block); }
   void revive(const heap::Block& block);
-  std::optional<heap::Block> mark_exported(CUdeviceptr address);
-  void set_sync_memops(CUdeviceptr address, bool on);
+  std::optional<heap::Block> set_pin(CUdeviceptr address, heap::Pin pin, bool on);
   void release_all_of(const void* owner);
 
   // Returns idle chunks to the driver until `bytes` are reached or none is left, and says how much that was.
   std::uint64_t give_back(std::uint64_t bytes);
-
+  // Gives back all idle chunks, unless another thread is mapping: host memory can take seconds.
+  void give_back_unless_busy();
   // Gives back all but `keep` idle bytes, and from now on maps no more than that ahead.
   std::uint64_t trim(std::uint64_t keep);
+  // Lets go of empty slabs first, unless `wanted` bytes are idle without them.
+  std::uint64_t trimmed_idle_bytes(std::uint64_t wanted = kEverything);
 
-  // Tells `decide` how things stand and does what it says, with no mapping in between. A context of the
-  // device must be current. Returns whether chunks were mapped.
+  // Gives `decide` a snapshot and does what it says, with no mapping in between. A context of the device must
+  // be current. Returns whether chunks were mapped.
   bool resize(FunctionRef<Resize(const MemorySnapshot&)> decide);
-
   // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
   void hold_off();
-
-  // Passes the mapped bytes that no live block has to `use`, with no mapping until that returns.
-  CUresult with_unused_bytes(FunctionRef<CUresult(std::uint64_t)> use);
-  // The same for the bytes that could be given back.
-  CUresult with_idle_bytes(FunctionRef<CUresult(std::uint64_t)> use);
+  // For reading usage() and the card's free memory as of one moment.
+  MappingLock pause_mapping() { return MappingLock(mapping_mutex_); }
 
   CUresult grant(CUdevice device);
-
-  // Descriptors for up to `count` chunks of an exported block, from its chunk `first` on. Empty if `block` is
-  // not live and exported, or if the driver refuses.
-  std::vector<Descriptor> share(const heap::Block& block, std::uint64_t first, std::size_t count);
 
   heap::Usage usage() const;
   std::uint64_t take_peak_busy();
   Totals totals() const;
 
- protected:
-  // The mapping mutex is held for these four.
-  virtual std::uint64_t creatable_chunks() const;
-  virtual CUresult create_chunks(heap::Slot first, heap::Slot count);
-  // Brings the books up to date with the chunks.
-  virtual void book(quota::Charge& charge);
-  std::uint64_t give_back_locked(std::uint64_t bytes);
-
-  quota::Account* account() const { return account_; }
-  std::mutex& mapping_mutex() { return mapping_mutex_; }
-  Backing& chunks() { return chunks_; }
-
  private:
-  std::optional<MemorySnapshot> standing() const;
-  std::uint64_t room_in(const MemorySnapshot& standing, std::uint64_t idle) const;
-  bool map_ahead_locked(std::uint64_t bytes);
-  CUresult create_idle_chunks(std::uint64_t bytes);
-  // Lets go of empty slabs first, unless `wanted` bytes are idle without them.
-  std::uint64_t trimmed_idle_bytes(std::uint64_t wanted = kEverything);
+  // The mapping mutex is held for these.
+  std::optional<MemorySnapshot> snapshot() const;
+  std::uint64_t creatable_on_card(const std::optional<MemorySnapshot>& now) const;
+  Status create_chunks(heap::Slot first, heap::Slot count);
+  Status create_idle_chunks(std::uint64_t bytes);
+  std::uint64_t give_back_locked(std::uint64_t bytes);
+  void update(quota::Charge& charge);
 
   const CUdeviceptr base_;
   const std::uint64_t address_bytes_;
-  const Role role_;
-  const std::uint64_t card_bytes_;
-  quota::Account* const account_;
+  const Options options_;
+  const std::unique_ptr<Backing> backing_;
+  quota::DeviceQuota& quota_;
 
   mutable heap::SharedHeap shared_heap_;  // locking it guards the next three
   heap::Heap& heap_ = shared_heap_.while_locked();
   std::uint64_t remapped_ = 0;
   std::uint64_t given_back_ = 0;
 
-  std::mutex mapping_mutex_;
-  Backing chunks_;
+  Ranked<Rank::kMapping> mapping_mutex_;  // for the next three, and for changing the backing
+  std::uint64_t charged_on_card_ = 0;
+  std::uint64_t taken_from_host_ = 0;
   std::uint64_t most_idle_ = kEverything;
   std::atomic<Clock::time_point> hold_until_{};
 };

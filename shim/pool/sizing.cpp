@@ -37,26 +37,26 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
   return budget;
 }
 
-std::uint64_t Budget::surplus(const MemorySnapshot& standing, std::uint64_t managed) const {
+std::uint64_t Budget::surplus(const MemorySnapshot& now, std::uint64_t managed) const {
   const std::uint64_t above_target =
-      target > 0 ? saturating_sub(standing.mapped, saturating_sub(target, managed)) : 0;
-  return std::max(std::min(above_target, managed), saturating_sub(headroom + managed, standing.free));
+      target > 0 ? saturating_sub(now.mapped, saturating_sub(target, managed)) : 0;
+  return std::max(std::min(above_target, managed), saturating_sub(headroom + managed, now.free));
 }
 
-Resize Sizer::decide(const MemorySnapshot& standing, const Observation& seen) {
-  const std::uint64_t cold = std::min(standing.idle, saturating_sub(standing.mapped, recent_peak_busy(seen)));
+Resize Sizer::decide(const MemorySnapshot& now, const Observation& seen) {
+  const std::uint64_t cold = std::min(now.idle, saturating_sub(now.mapped, recent_peak_busy(seen)));
   const bool neighbour_arrived = std::exchange(was_alone_, seen.alone) && !seen.alone;
-  if (budget_.only_while_alone && neighbour_arrived) return {.give_back = standing.idle, .hold_off = true};
+  if (budget_.only_while_alone && neighbour_arrived) return {.give_back = now.idle, .hold_off = true};
 
   if (seen.asked) {
-    const std::uint64_t step = std::exchange(step_, std::min(2 * step_, standing.mapped + kFirstStep));
+    const std::uint64_t step = std::exchange(step_, std::min(2 * step_, now.mapped + kFirstStep));
     return {.give_back = step, .hold_off = true};
   }
   step_ = kFirstStep;
 
   // A little of the limit is not mapped ahead, for the modules that are loaded on first use.
-  const std::uint64_t spare = standing.allowance.limit / 50;
-  if (standing.allowance.overdraft > 0) return {.give_back = standing.allowance.overdraft + spare};
+  const std::uint64_t spare = now.allowance.limit / 50;
+  if (now.allowance.overdraft > 0) return {.give_back = now.allowance.overdraft + spare};
 
   // Beyond the least headroom, only cold chunks go back from here on. A program that works close to the limit
   // would otherwise map the same chunks again after every round.
@@ -64,17 +64,16 @@ Resize Sizer::decide(const MemorySnapshot& standing, const Observation& seen) {
   const std::uint64_t target =
       budget_.only_while_alone && !seen.alone ? 0 : saturating_sub(budget_.target, seen.managed);
   const std::uint64_t keep_free = budget_.headroom + seen.managed;
-  const std::uint64_t eaten = saturating_sub(keep_free, standing.free);
-  const std::uint64_t above_target = saturating_sub(standing.mapped, round_up(target, chunk));
+  const std::uint64_t eaten = saturating_sub(keep_free, now.free);
+  const std::uint64_t above_target = saturating_sub(now.mapped, round_up(target, chunk));
   if (eaten > chunk || above_target > 0) {
-    const std::uint64_t urgent = saturating_sub(std::min(budget_.headroom, kLeastHeadroom), standing.free);
+    const std::uint64_t urgent = saturating_sub(std::min(budget_.headroom, kLeastHeadroom), now.free);
     return {.give_back = std::max(urgent, std::min(cold, std::max(eaten, above_target))),
             .hold_off = eaten > chunk};
   }
 
-  const std::uint64_t room =
-      std::min({saturating_sub(target, standing.mapped), saturating_sub(standing.free, keep_free),
-                saturating_sub(standing.allowance.room, spare)});
+  const std::uint64_t room = std::min(saturating_sub(target, now.mapped),
+                                      now.obtainable({.card_margin = keep_free, .limit_margin = spare}));
   return {.map = std::min(room / chunk, kBatchChunks) * chunk};
 }
 

@@ -7,17 +7,9 @@
 
 #include "shim/config/settings.h"
 #include "shim/heap/geometry.h"
-#include "shim/quota/account.h"
+#include "shim/pool/snapshot.h"
 
 namespace hbmshim::pool {
-
-// Bytes, at one moment.
-struct MemorySnapshot {
-  std::uint64_t mapped = 0;
-  std::uint64_t idle = 0;
-  std::uint64_t free = 0;  // on the card, by the driver's own count
-  quota::Allowance allowance;
-};
 
 struct Resize {
   std::uint64_t map = 0;
@@ -27,12 +19,6 @@ struct Resize {
 
 heap::Geometry geometry_for(const config::PoolSetting& setting, std::uint64_t card_bytes,
                             std::uint64_t limit = ledger::kNoLimit);
-
-// What blocks leave unused of a card, or of a limit, when they could spill instead. It is for what cannot
-// spill: modules, kernel stacks, graphs, libraries' own handles.
-constexpr std::uint64_t spill_reserve(std::uint64_t card_bytes, std::uint64_t limit) {
-  return std::min(std::min(card_bytes, limit) / 16, 512 * kMiB);
-}
 
 // What a setting comes to on one card.
 struct Budget {
@@ -46,7 +32,7 @@ struct Budget {
 
   // What must go back so that `managed` bytes of managed memory find room. They look free until touched,
   // and nothing tells which have been, so all of them count.
-  std::uint64_t surplus(const MemorySnapshot& standing, std::uint64_t managed) const;
+  std::uint64_t surplus(const MemorySnapshot& now, std::uint64_t managed) const;
 };
 
 // What the keeper sees on one round.
@@ -72,7 +58,7 @@ class Sizer {
 
   explicit Sizer(const Budget& budget) : budget_(budget) {}
 
-  Resize decide(const MemorySnapshot& standing, const Observation& seen);
+  Resize decide(const MemorySnapshot& now, const Observation& seen);
 
  private:
   std::uint64_t recent_peak_busy(const Observation& seen);

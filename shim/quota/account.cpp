@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "shim/base/timeouts.h"
 #include "shim/base/units.h"
 
 namespace hbmshim::quota {
@@ -12,15 +13,7 @@ namespace {
 // A refresh costs some tens of microseconds, which a run of small allocations should not pay each time.
 constexpr auto kFreshFor = std::chrono::milliseconds(1);
 
-// The call of an open charge may wait for the GPU, and the GPU may be waiting for this very thread.
-constexpr auto kReadingTimeout = std::chrono::milliseconds(50);
-constexpr auto kRestAfterFailure = std::chrono::seconds(1);
-constexpr auto kReadingPoll = std::chrono::microseconds(20);
-
 }  // namespace
-
-Account::Account(ledger::Ledger& ledger, std::size_t card, std::function<void()> refresh)
-    : ledger_(ledger), card_(card), refresh_(std::move(refresh)) {}
 
 Allowance Account::allowance() {
   const std::lock_guard lock(mutex_);
@@ -30,19 +23,19 @@ Allowance Account::allowance() {
           balance.others, balance.others_unused};
 }
 
-std::uint64_t Account::held(Category book) const {
+std::uint64_t Account::held(Category category) const {
   const std::lock_guard lock(mutex_);
-  return books_[static_cast<std::size_t>(book)];
+  return held_[static_cast<std::size_t>(category)];
 }
 
-void Account::set(Category book, std::uint64_t bytes) {
+void Account::set(Category category, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(entry(book), bytes) == bytes) return;
+  if (std::exchange(entry(category), bytes) == bytes) return;
   ++generation_;
   write_charge();
 }
 
-void Account::doubt() {
+void Account::mark_stale() {
   const std::lock_guard lock(mutex_);
   refreshed_ = {};
 }
@@ -50,8 +43,8 @@ void Account::doubt() {
 std::optional<Account::StableReading> Account::stable_reading() const {
   const std::lock_guard lock(mutex_);
   if (open_charges_ > 0) return std::nullopt;
-  const auto book = [&](Category which) { return books_[static_cast<std::size_t>(which)]; };
-  return StableReading{generation_, book(Category::kChunks) + book(Category::kFixed), open_frees_ > 0};
+  const auto held = [&](Category which) { return held_[static_cast<std::size_t>(which)]; };
+  return StableReading{generation_, held(Category::kChunks) + held(Category::kFixed), open_frees_ > 0};
 }
 
 void Account::set_overhead(const StableReading& since, std::uint64_t bytes) {
@@ -67,7 +60,7 @@ void Account::publish(const PoolUse& pool) {
   const std::lock_guard lock(mutex_);
   const std::uint64_t chunks = entry(Category::kChunks);
   busy_chunks_ = saturating_sub(chunks, pool.idle);
-  figures_.peak = std::max(figures_.peak, booked() - chunks + std::max(pool.peak_busy, busy_chunks_));
+  figures_.peak = std::max(figures_.peak, total() - chunks + std::max(pool.peak_busy, busy_chunks_));
   figures_.live =
       pool.live + entry(Category::kFixed) + entry(Category::kManaged) + entry(Category::kDriverPools);
   figures_.idle = chunks - busy_chunks_;
@@ -97,34 +90,35 @@ ledger::Balance Account::balance() {
   return balance;
 }
 
-// Threads whose charges always overlap would never let the books stand still, and the overhead would go
-// unmeasured for as long as they last. So under a limit each holds its claim back until there is a reading.
-void Account::refresh_if_stale() {
+// Threads whose charges always overlap would never allow a StableReading, and the overhead would go
+// unmeasured for as long as they last. So under a limit each holds its claim back until there has been one.
+void Account::refresh_if_stale(FunctionRef<void()> refresh) {
   const auto start = Clock::now();
-  std::unique_lock lock(mutex_);
-  while (refreshed_ + kFreshFor <= start) {
-    const auto now = Clock::now();
-    if (now >= start + kReadingTimeout) no_holding_until_ = now + kRestAfterFailure;
+  const auto is_done = [&] {
+    std::unique_lock lock(mutex_);
+    if (refreshed_ + kFreshFor > start) return true;
     const bool holds_back =
-        balance().limit != ledger::kNoLimit && has_had_reading_ && now >= no_holding_until_;
-    const bool must_wait = holds_back && open_charges_ > 0;
+        balance().limit != ledger::kNoLimit && has_had_reading_ && start >= no_holding_until_;
+    if (holds_back && open_charges_ > 0) return false;
     const std::uint64_t generation = generation_;
     lock.unlock();
-    must_wait ? sleep_for(kReadingPoll) : refresh_();
+    refresh();
     lock.lock();
-    // If nothing was in its way, the gauge has no reading to give.
-    if (!holds_back || (!must_wait && generation_ == generation)) return;
-  }
+    // If no charge was in its way, the probe has no reading to give.
+    return !holds_back || generation_ == generation || refreshed_ + kFreshFor > start;
+  };
+  if (poll_until(timeouts::kOpenCharges, is_done)) return;
+  refresh();
+  const std::lock_guard lock(mutex_);
+  no_holding_until_ = Clock::now() + timeouts::kRestFromOpenCharges;
 }
 
-std::uint64_t Account::booked() const {
-  return std::accumulate(books_.begin(), books_.end(), std::uint64_t{0});
-}
+std::uint64_t Account::total() const { return std::accumulate(held_.begin(), held_.end(), std::uint64_t{0}); }
 
 void Account::write_charge() {
   const std::uint64_t chunks = entry(Category::kChunks);
-  figures_.peak = std::max(figures_.peak, booked() - chunks + std::min(busy_chunks_, chunks));
-  const std::uint64_t charge = booked() + claims_;
+  figures_.peak = std::max(figures_.peak, total() - chunks + std::min(busy_chunks_, chunks));
+  const std::uint64_t charge = total() + claims_;
   if (std::exchange(written_, charge) != charge) ledger_.set(card_, charge);
 }
 

@@ -4,11 +4,11 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <functional>
-#include <mutex>
+
 #include <optional>
 
-#include "shim/base/background.h"
+#include "shim/base/lock_order.h"
+#include "shim/base/poll.h"
 #include "shim/ledger/ledger.h"
 
 namespace hbmshim::quota {
@@ -31,23 +31,36 @@ struct Allowance {
   std::uint64_t others_idle = 0;
 };
 
-// Thread-safe. Its lock is the innermost, and is held across ledger calls but never across the driver's.
+// The part of a charge that is not the pool's, for the trace.
+struct Breakdown {
+  std::uint64_t fixed = 0;
+  std::uint64_t driver_pools = 0;
+  std::uint64_t overhead = 0;
+};
+
+struct PoolUse {
+  std::uint64_t live = 0;
+  std::uint64_t idle = 0;
+  std::uint64_t peak_busy = 0;  // since it was last published
+};
+
+// Thread-safe. Its lock is held across ledger calls, but never across the driver's.
 class Account {
  public:
-  // `refresh` brings the elastic and overhead books up to date. It runs before a claim, without the lock.
-  Account(ledger::Ledger& ledger, std::size_t card, std::function<void()> refresh);
+  Account(ledger::Ledger& ledger, std::size_t card) : ledger_(ledger), card_(card) {}
 
   Allowance allowance();
   // As last seen, which is some milliseconds ago at most. It takes no lock.
   bool has_limit() const { return has_limit_.load(std::memory_order_relaxed); }
-  std::uint64_t held(Category book) const;
+  std::uint64_t held(Category category) const;
 
   // For memory that the driver has already taken or let go of.
-  void set(Category book, std::uint64_t bytes);
-  // The next claim must not trust the books without a refresh.
-  void doubt();
+  void set(Category category, std::uint64_t bytes);
+  // `refresh` reads the driver's pools and the overhead again. It runs without the lock.
+  void refresh_if_stale(FunctionRef<void()> refresh);
+  void mark_stale();
 
-  // A reading of the driver's own figure says what the overhead is only if the books stood still meanwhile.
+  // NVML's figure says what the overhead is only if no Charge changed the account while it was read.
   struct StableReading {
     std::uint64_t generation;
     std::uint64_t explained;  // chunks and fixed allocations
@@ -59,11 +72,6 @@ class Account {
   std::optional<StableReading> stable_reading() const;
   void set_overhead(const StableReading& since, std::uint64_t bytes);
 
-  struct PoolUse {
-    std::uint64_t live = 0;
-    std::uint64_t idle = 0;
-    std::uint64_t peak_busy = 0;  // since the last call
-  };
   void publish(const PoolUse& pool);
 
   void publish_spilled(std::uint64_t bytes);
@@ -76,26 +84,25 @@ class Account {
   friend class Freeing;
 
   ledger::Balance balance();
-  void refresh_if_stale();
-  std::uint64_t& entry(Category book) { return books_[static_cast<std::size_t>(book)]; }
-  std::uint64_t booked() const;
+
+  std::uint64_t& entry(Category category) { return held_[static_cast<std::size_t>(category)]; }
+  std::uint64_t total() const;
   void write_charge();
 
   ledger::Ledger& ledger_;
   const std::size_t card_;
-  const std::function<void()> refresh_;
 
   std::atomic<bool> has_limit_ = false;
 
-  mutable std::mutex mutex_;
-  std::array<std::uint64_t, static_cast<std::size_t>(Category::kCount)> books_{};
+  mutable Ranked<Rank::kAccount> mutex_;
+  std::array<std::uint64_t, static_cast<std::size_t>(Category::kCount)> held_{};
   std::uint64_t claims_ = 0;
   std::uint64_t written_ = 0;  // the charge in the ledger
   int open_charges_ = 0;
   int open_frees_ = 0;
   std::uint64_t generation_ = 0;
   Clock::time_point refreshed_;
-  bool has_had_reading_ = false;  // a blind gauge never gives one
+  bool has_had_reading_ = false;  // an estimated overhead never has one
   Clock::time_point no_holding_until_;
   std::uint64_t busy_chunks_ = 0;  // when last published
   ledger::Figures figures_;

@@ -8,7 +8,7 @@ namespace hbmshim::quota {
 
 Charge::Charge(Account* account, std::uint64_t claim) : account_(account) {
   if (account == nullptr) return;
-  if (claim > 0) account->refresh_if_stale();
+
   const std::lock_guard lock(account->mutex_);
   ++account->open_charges_;
   ++account->generation_;
@@ -16,10 +16,13 @@ Charge::Charge(Account* account, std::uint64_t claim) : account_(account) {
 
   // The bound keeps absurd requests from wrapping a sum around.
   constexpr std::uint64_t kLargestClaim = std::uint64_t{1} << 50;
-  const std::uint64_t charge = account->booked() + account->claims_ + claim;
-  granted_ = claim <= kLargestClaim && account->ledger_.try_raise(account->card_, charge);
-  last_refusal() = granted_ ? Refusal{} : Refusal{account, claim};
-  if (!granted_) return;
+  const std::uint64_t charge = account->total() + account->claims_ + claim;
+  if (claim > kLargestClaim || !account->ledger_.try_raise(account->card_, charge)) {
+    status_ = account->balance().limit == ledger::kNoLimit
+                  ? CUDA_ERROR_OUT_OF_MEMORY
+                  : Status({Shortage::Of::kLimit, static_cast<CUdevice>(account->card_), claim});
+    return;
+  }
   claim_ = claim;
   account->claims_ += claim;
   account->written_ = charge;
@@ -33,30 +36,30 @@ Charge::~Charge() {
   account_->write_charge();
 }
 
-void Charge::add(Category book, std::uint64_t bytes) {
+void Charge::add(Category category, std::uint64_t bytes) {
   if (account_ == nullptr) return;
   const std::lock_guard lock(account_->mutex_);
-  change(book, account_->entry(book) + bytes);
+  change(category, account_->entry(category) + bytes);
 }
 
-void Charge::remove(Category book, std::uint64_t bytes) {
+void Charge::remove(Category category, std::uint64_t bytes) {
   if (account_ == nullptr) return;
   const std::lock_guard lock(account_->mutex_);
-  change(book, saturating_sub(account_->entry(book), bytes));
+  change(category, saturating_sub(account_->entry(category), bytes));
 }
 
-void Charge::set(Category book, std::uint64_t bytes) {
+void Charge::set(Category category, std::uint64_t bytes) {
   if (account_ == nullptr) return;
   const std::lock_guard lock(account_->mutex_);
-  change(book, bytes);
+  change(category, bytes);
 }
 
 // Growth is paid out of the claim first, so that it never counts twice.
-void Charge::change(Category book, std::uint64_t bytes) {
-  const std::uint64_t paid = std::min(claim_, saturating_sub(bytes, account_->entry(book)));
+void Charge::change(Category category, std::uint64_t bytes) {
+  const std::uint64_t paid = std::min(claim_, saturating_sub(bytes, account_->entry(category)));
   claim_ -= paid;
   account_->claims_ -= paid;
-  account_->entry(book) = bytes;
+  account_->entry(category) = bytes;
 }
 
 Freeing::Freeing(Account* account) : account_(account) {
@@ -70,11 +73,6 @@ Freeing::~Freeing() {
   if (account_ == nullptr) return;
   const std::lock_guard lock(account_->mutex_);
   --account_->open_frees_;
-}
-
-Refusal& last_refusal() {
-  static constinit thread_local Refusal refusal;
-  return refusal;
 }
 
 }  // namespace hbmshim::quota

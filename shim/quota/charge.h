@@ -1,11 +1,12 @@
-// The one way in which memory gets on and off the books.
+// The one way in which memory gets on and off the Account.
 #pragma once
 
+#include "shim/driver/status.h"
 #include "shim/quota/account.h"
 
 namespace hbmshim::quota {
 
-// Surrounds every driver call that takes or frees memory: claim, call, book. What was claimed and not booked
+// Surrounds every driver call that takes or frees memory: claim, call, add. What was claimed and not added
 // is given up at the end of the scope. Without an account it does nothing, and every claim succeeds.
 class Charge {
  public:
@@ -14,19 +15,20 @@ class Charge {
   Charge& operator=(const Charge&) = delete;
   ~Charge();
 
-  // False if the limit has no room for the claim.
-  explicit operator bool() const { return granted_; }
+  // Short if the limit has no room for the claim.
+  const Status& status() const { return status_; }
+  Account* account() const { return account_; }
 
-  void add(Category book, std::uint64_t bytes);
-  void remove(Category book, std::uint64_t bytes);
-  void set(Category book, std::uint64_t bytes);
+  void add(Category category, std::uint64_t bytes);
+  void remove(Category category, std::uint64_t bytes);
+  void set(Category category, std::uint64_t bytes);
 
  private:
-  void change(Category book, std::uint64_t bytes);
+  void change(Category category, std::uint64_t bytes);
 
   Account* account_;
   std::uint64_t claim_ = 0;
-  bool granted_ = true;
+  Status status_;
 };
 
 // Surrounds a free, which may wait for the GPU for a long time. Unlike a charge, it lets the overhead be
@@ -41,12 +43,5 @@ class Freeing {
  private:
   Account* account_;
 };
-
-// The calling thread's last claim, if that was refused. It tells a full limit from a full card.
-struct Refusal {
-  Account* account = nullptr;
-  std::uint64_t bytes = 0;
-};
-Refusal& last_refusal();
 
 }  // namespace hbmshim::quota

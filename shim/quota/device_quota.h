@@ -1,57 +1,122 @@
-// The quota's parts for one device. A device has a meter only if the process has a limit or a group.
+// All that the rest of the library knows of the quota.
 #pragma once
 
-#include "shim/base/units.h"
-#include "shim/quota/account.h"
-#include "shim/quota/charge.h"
-#include "shim/quota/driver_pools.h"
-#include "shim/quota/overhead_probe.h"
+#include <optional>
+#include <span>
+
+#include "shim/base/function_ref.h"
+#include "shim/driver/graph_memory.h"
+#include "shim/quota/charged_allocation.h"
 #include "shim/sharing/neighbours.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 
-struct DeviceQuota {
-  DeviceQuota(ledger::Ledger& ledger, CUdevice device, const CUuuid& uuid)
-      : account(ledger, device, [this] { refresh(); }),
-        elastic(device),
-        gauge(device, uuid, account, elastic),
-        group(ledger.lock_descriptor(), ledger.spare_locks(device)) {}
+// What the quota needs of a device's pool, when the cost of a call is known only afterwards.
+class IdleChunks {
+ public:
+  virtual std::uint64_t give_back(std::uint64_t bytes) = 0;
+  // What the limit would have room for without them.
+  virtual std::uint64_t room_after_giving_back() = 0;
 
-  // Brings up to date the books that the driver changes by itself.
-  void refresh() {
-    const std::lock_guard lock(refresh_mutex);  // or an older reading could overwrite a newer one
-    account.set(quota::Category::kDriverPools, elastic.reserved());
-    gauge.measure();
-  }
-
-  void book_elastic(quota::Charge& charge) {
-    const std::lock_guard lock(refresh_mutex);
-    charge.set(quota::Category::kDriverPools, elastic.reserved());
-  }
-
-  // Makes a call that may change the overhead, and books that.
-  CUresult measured(FunctionRef<CUresult()> call) {
-    const CUresult result = gauge.is_estimated() ? gauge.around(call) : call();
-    refresh();
-    return result;
-  }
-
-  // The holdings of the context are off the books already.
-  void context_ended(CUdevice device, bool was_last) {
-    const std::uint64_t rest =
-        saturating_sub(account.held(quota::Category::kOverhead), OverheadProbe::context_estimate(device));
-    // The keeper may have taken this context off already.
-    account.set(quota::Category::kOverhead,
-                was_last ? 0 : std::max(rest, OverheadProbe::context_estimate(device)));
-    refresh();
-  }
-
-  quota::Account account;
-  DriverPools elastic;
-  OverheadProbe gauge;
-  sharing::Neighbours group;  // the other members on this card
-  std::mutex refresh_mutex;
-  std::mutex primary_context_mutex;
+ protected:
+  ~IdleChunks() = default;
 };
 
-}  // namespace hbmshim::runtime
+// One device's quota. As it stands it is that of a process without a group: it has no limit, counts nothing,
+// and only makes the calls that it is given. GroupQuota overrides all of it.
+class DeviceQuota {
+ public:
+  using Call = FunctionRef<Status()>;
+  using Undo = FunctionRef<void()>;
+
+  virtual ~DeviceQuota() = default;
+
+  virtual Allowance allowance() { return {}; }
+  // Whether the overhead is estimated from changes in free memory, as NVML has no figure for this process.
+  virtual bool is_estimated() const { return false; }
+  virtual std::optional<Breakdown> breakdown() const { return std::nullopt; }
+  // The other members on this card.
+  virtual sharing::Neighbours* group() { return nullptr; }
+
+  // Reads again what the driver changes by itself: its pools, and the overhead. It may call NVML.
+  virtual void refresh() {}
+  // The same unless that has just been done. It can wait for other threads' charges.
+  virtual void refresh_if_stale() {}
+  // The keeper's round. `asked` says that another process is short of memory.
+  virtual void keep_up(bool /*asked*/) {}
+  // cuMemPoolTrimTo and cuDeviceGraphMemTrim, which the driver does by itself for a full card but not for a
+  // full limit. False if there was nothing to trim.
+  virtual bool trim_driver_pools() { return false; }
+
+  // For the other members and `hbmshim status`.
+  virtual void publish(const PoolUse& /*pool*/) {}
+  virtual void publish_spilled(std::uint64_t /*bytes*/) {}
+  // Counts a request that failed for the limit, and logs who holds what for the first one.
+  virtual void note_refusal(std::uint64_t /*bytes*/) {}
+
+  // Claims `bytes` on the account as it stands, for a caller that holds a lock.
+  virtual Charge charge(std::uint64_t /*bytes*/) { return Charge(nullptr); }
+  Charge claim(std::uint64_t bytes) {
+    if (bytes > 0) refresh_if_stale();
+    return charge(bytes);
+  }
+
+  // Each of the rest is one attempt at a driver call. It is refused, or made and undone, if the limit has no
+  // room for it. Finding room is left to the caller.
+
+  // cuMemAlloc or cuMemAllocManaged, of which `address` is the result.
+  virtual Status allocate(const CUdeviceptr* /*address*/, std::uint64_t /*bytes*/, Category /*category*/,
+                          Call call, ChargedAllocation::Ref& /*charged*/) {
+    return call();
+  }
+  // cuArrayCreate and its relatives, whose tiling adds to `bytes`. `keep` gets the charge before any undo.
+  virtual Status create_array(std::uint64_t /*bytes*/, Call call,
+                              FunctionRef<void(ChargedAllocation::Ref)> /*keep*/, Undo /*undo*/,
+                              IdleChunks& /*idle*/) {
+    return call();
+  }
+  // A call that changes the overhead, such as cuModuleLoad. It is never refused.
+  virtual Status measure_overhead(Call call, IdleChunks& /*idle*/) { return call(); }
+
+  struct NewContext {
+    const CUcontext* handle;  // the call's result
+    bool is_primary;
+    Call create;
+    Call register_it;
+    Undo undo;
+  };
+  virtual Status create_context(const NewContext& context, IdleChunks& /*idle*/) { return context.create(); }
+  // No lock may be held.
+  virtual void context_registered() {}
+  // Its ChargedAllocations are gone already.
+  virtual void context_ended(bool /*was_last*/) {}
+
+  struct AsyncAllocation {
+    const CUdeviceptr* address;  // the call's result
+    std::uint64_t bytes;
+    CUmemoryPool pool;  // a watched one
+    CUstream stream;
+    FunctionRef<Status(std::uint64_t)> may_grow_by;
+  };
+  // cuMemAllocAsync. What counts is what its pool has reserved.
+  virtual Status allocate_async(const AsyncAllocation& /*request*/, Call call, IdleChunks& /*idle*/) {
+    return call();
+  }
+  virtual void watch(CUmemoryPool /*pool*/) {}
+  virtual bool watches(CUmemoryPool /*pool*/) const { return false; }
+  virtual Status destroy_pool(CUmemoryPool /*pool*/, Call call) { return call(); }
+
+  // After cuGraphInstantiate, which takes the graph's memory if the program asks for an upload with it.
+  virtual Status admit_graph(CUgraphExec /*executable*/, std::span<const driver::MemoryNode> /*nodes*/,
+                             Undo /*undo*/, IdleChunks& /*idle*/) {
+    return CUDA_SUCCESS;
+  }
+  // cuGraphLaunch or cuGraphUpload.
+  virtual Status launch_graph(CUgraphExec /*executable*/, CUstream /*stream*/, Call call,
+                              IdleChunks& /*idle*/) {
+    return call();
+  }
+  virtual void forget_graph(CUgraphExec /*executable*/) {}
+};
+
+}  // namespace hbmshim::quota

@@ -3,20 +3,21 @@
 #include <algorithm>
 #include <chrono>
 
-#include "shim/base/units.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/scopes.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 namespace {
 
-// The thread whose turn it is may be waiting for the GPU, and the GPU for this one.
-constexpr auto kTurnTimeout = std::chrono::milliseconds(50);
-
 template <typename Entry, typename Subject, typename Attribute>
-std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
-  cuuint64_t value = 0;
-  driver::insist(entry, subject, attribute, &value);
-  return value;
+std::optional<DriverPools::Figures> read_figures(const Entry& entry, Subject subject,
+                                                 Attribute reserved_attribute, Attribute used_attribute) {
+  cuuint64_t reserved = 0;
+  cuuint64_t used = 0;
+  if (entry(subject, reserved_attribute, &reserved) != CUDA_SUCCESS ||
+      entry(subject, used_attribute, &used) != CUDA_SUCCESS)
+    return std::nullopt;
+  return DriverPools::Figures{reserved, saturating_sub(reserved, used)};
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ std::uint64_t figure(const Entry& entry, Subject subject, Attribute attribute) {
 DriverPools::Turn DriverPools::take_turn() {
   Turn turn(turn_, std::try_to_lock);
   // The system clock, as ThreadSanitizer does not know the call that waits by the steady one.
-  if (!turn) (void)turn.try_lock_until(std::chrono::system_clock::now() + kTurnTimeout);
+  if (!turn) (void)turn.try_lock_until(std::chrono::system_clock::now() + timeouts::kOpenCharges.timeout);
   return turn;
 }
 
@@ -33,9 +34,9 @@ void DriverPools::watch(CUmemoryPool pool) {
   if (std::find(pools_.begin(), pools_.end(), pool) == pools_.end()) pools_.push_back(pool);
 }
 
-bool DriverPools::forget(CUmemoryPool pool) {
+void DriverPools::forget(CUmemoryPool pool) {
   const std::lock_guard lock(mutex_);
-  return std::erase(pools_, pool) > 0;
+  std::erase(pools_, pool);
 }
 
 bool DriverPools::watches(CUmemoryPool pool) const {
@@ -43,30 +44,32 @@ bool DriverPools::watches(CUmemoryPool pool) const {
   return std::find(pools_.begin(), pools_.end(), pool) != pools_.end();
 }
 
-DriverPools::Reserve DriverPools::of_pool(CUmemoryPool pool) {
-  const std::uint64_t reserved =
-      figure(driver::cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-  return {reserved, saturating_sub(reserved, figure(driver::cuMemPoolGetAttribute, pool,
-                                                    CU_MEMPOOL_ATTR_USED_MEM_CURRENT))};
+std::optional<DriverPools::Figures> DriverPools::of_pool(CUmemoryPool pool) {
+  return read_figures(driver::cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+                      CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
 }
 
-DriverPools::Reserve DriverPools::of_graphs() const {
-  const auto& entry = driver::cuDeviceGetGraphMemAttribute;
-  const std::uint64_t reserved = figure(entry, device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
-  return {reserved, saturating_sub(reserved, figure(entry, device_, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT))};
+std::optional<DriverPools::Figures> DriverPools::of_graphs() const {
+  return read_figures(driver::cuDeviceGetGraphMemAttribute, device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+                      CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT);
 }
 
-std::uint64_t DriverPools::reserved() const {
+std::optional<std::uint64_t> DriverPools::reserved() const {
   const std::lock_guard lock(mutex_);
   if (pools_.empty() && !has_graphs_) return 0;
   const driver::RelaxedCapture relaxed;
-  std::uint64_t total = has_graphs_ ? of_graphs().reserved : 0;
-  for (CUmemoryPool pool : pools_) total += of_pool(pool).reserved;
-  return total;
+  std::uint64_t total = 0;
+  const auto add = [&](const std::optional<Figures>& figures) {
+    if (figures) total += figures->reserved;
+    return figures.has_value();
+  };
+  const bool is_known = (!has_graphs_ || add(of_graphs())) &&
+                        std::ranges::all_of(pools_, [&](CUmemoryPool pool) { return add(of_pool(pool)); });
+  return is_known ? std::optional(total) : std::nullopt;
 }
 
 bool DriverPools::trim() {
-  if (reserved() == 0) return false;
+  if (reserved() == 0U) return false;
   const driver::RelaxedCapture relaxed;
   const std::lock_guard lock(mutex_);
   for (CUmemoryPool pool : pools_) driver::cuMemPoolTrimTo(pool, 0);
@@ -75,4 +78,4 @@ bool DriverPools::trim() {
   return true;
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

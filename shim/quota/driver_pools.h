@@ -5,13 +5,15 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <vector>
 
+#include "shim/base/lock_order.h"
 #include "shim/base/units.h"
 #include "shim/driver/cuda.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 
 // The driver's own figures are read, since it also gives memory back in calls that have no hook.
 class DriverPools {
@@ -19,7 +21,7 @@ class DriverPools {
   // The driver grows both kinds in steps of this.
   static constexpr std::uint64_t kStep = std::uint64_t{32} << 20;
 
-  struct Reserve {
+  struct Figures {
     std::uint64_t reserved = 0;
     std::uint64_t spare = 0;
   };
@@ -27,16 +29,16 @@ class DriverPools {
   // A request that is on its way to the driver. Two of them must not count on the same spare bytes.
   class Request {
    public:
-    Request(DriverPools& elastic, std::uint64_t bytes)
-        : pending_(elastic.pending_),
+    Request(DriverPools& driver_pools, std::uint64_t bytes)
+        : pending_(driver_pools.pending_),
           bytes_(std::min(bytes, kLargestRequest)),
           earlier_(pending_.fetch_add(bytes_)) {}
     Request(const Request&) = delete;
     Request& operator=(const Request&) = delete;
     ~Request() { pending_ -= bytes_; }
 
-    // For a reserve that was read after this was made.
-    std::uint64_t spare_in(const Reserve& reserve) const { return saturating_sub(reserve.spare, earlier_); }
+    // For figures that were read after this was made.
+    std::uint64_t spare_in(const Figures& figures) const { return saturating_sub(figures.spare, earlier_); }
 
    private:
     static constexpr std::uint64_t kLargestRequest = std::uint64_t{1} << 44;  // keeps the sum from wrapping
@@ -53,22 +55,24 @@ class DriverPools {
   using Turn = std::unique_lock<std::timed_mutex>;
   Turn take_turn();
 
-  // What an undo frees looks spare until it is trimmed, and a request that takes it has claimed nothing. So
-  // every request is checked from an undo on, until the group has been seen within its limit.
+  // An allocation that went over the limit is undone with cuMemFreeAsync, and stays in its pool as spare
+  // bytes until cuMemPoolTrimTo. A request that gets those would claim nothing. So after an undo every
+  // request checks the overdraft, until the group has been seen within its limit.
   void note_undo() { ++undos_; }
   bool has_unsettled_undo() const { return settled_undos_ != undos_; }
   std::uint64_t undos() const { return undos_; }
   void settle(std::uint64_t undos) { settled_undos_ = undos; }
 
   void watch(CUmemoryPool pool);
-  // Before the pool is destroyed. False if it was not watched.
-  bool forget(CUmemoryPool pool);
+  // Before cuMemPoolDestroy.
+  void forget(CUmemoryPool pool);
   bool watches(CUmemoryPool pool) const;
   void watch_graphs() { has_graphs_ = true; }
 
-  static Reserve of_pool(CUmemoryPool pool);
-  Reserve of_graphs() const;
-  std::uint64_t reserved() const;
+  // Nothing if the driver does not answer.
+  static std::optional<Figures> of_pool(CUmemoryPool pool);
+  std::optional<Figures> of_graphs() const;
+  std::optional<std::uint64_t> reserved() const;
 
   // Returns to the driver what is reserved and not in use. False if there is nothing to trim.
   bool trim();
@@ -77,7 +81,8 @@ class DriverPools {
 
  private:
   const CUdevice device_;
-  mutable std::mutex mutex_;  // held while a watched pool is asked about, so that it cannot be destroyed
+  // Held while a watched pool is asked about, so that it cannot be destroyed.
+  mutable Ranked<Rank::kDriverPools> mutex_;
   std::vector<CUmemoryPool> pools_;
   std::atomic<std::uint64_t> pending_ = 0;
   std::timed_mutex turn_;
@@ -87,4 +92,4 @@ class DriverPools {
   std::shared_mutex graph_memory_;
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

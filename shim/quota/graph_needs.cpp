@@ -2,43 +2,39 @@
 
 #include <algorithm>
 
-#include "shim/driver/graph_memory.h"
 #include "shim/heap/geometry.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 
-void GraphNeeds::note(CUgraphExec executable, CUgraph graph) {
-  ByDevice needs;
-  for (const driver::MemoryNode& node : driver::memory_nodes(graph)) {
-    if (node.bytes == 0) continue;
-    Need& need = needs[node.device];
+GraphNeeds::Need GraphNeeds::note(CUgraphExec executable, std::span<const driver::MemoryNode> nodes,
+                                  CUdevice device) {
+  Need need;
+  for (const driver::MemoryNode& node : nodes) {
+    if (node.device != device) continue;
     need.total += heap::rounded_size(node.bytes);
     need.largest = std::max(need.largest, node.bytes);
   }
+  set(executable, need);
+  return need;
+}
+
+void GraphNeeds::set(CUgraphExec executable, const Need& need) {
   const std::lock_guard lock(mutex_);
   needs_.erase(executable);  // one that ended with its context may have had this handle
-  if (!needs.empty()) needs_.emplace(executable, std::move(needs));
+  if (need.total > 0) needs_.emplace(executable, need);
   any_ = !needs_.empty();
 }
 
-void GraphNeeds::forget(CUgraphExec executable) {
-  const std::lock_guard lock(mutex_);
-  needs_.erase(executable);
-  any_ = !needs_.empty();
-}
-
-GraphNeeds::ByDevice GraphNeeds::of(CUgraphExec executable) const {
+GraphNeeds::Need GraphNeeds::of(CUgraphExec executable) const {
   if (!any_) return {};
   const std::lock_guard lock(mutex_);
   const auto found = needs_.find(executable);
-  return found != needs_.end() ? found->second : ByDevice{};
+  return found != needs_.end() ? found->second : Need{};
 }
 
 void GraphNeeds::note_fitted(CUgraphExec executable) {
   const std::lock_guard lock(mutex_);
-  const auto found = needs_.find(executable);
-  if (found == needs_.end()) return;
-  for (auto& [device, need] : found->second) need.has_fitted = true;
+  if (const auto found = needs_.find(executable); found != needs_.end()) found->second.has_fitted = true;
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

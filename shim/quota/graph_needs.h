@@ -1,14 +1,14 @@
-// How much memory each executable graph allocates when it runs.
+// How much of one device's memory each CUgraphExec allocates when it runs.
 #pragma once
 
 #include <atomic>
-#include <map>
-#include <mutex>
+#include <span>
 #include <unordered_map>
 
-#include "shim/driver/cuda.h"
+#include "shim/base/lock_order.h"
+#include "shim/driver/graph_memory.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 
 class GraphNeeds {
  public:
@@ -17,20 +17,20 @@ class GraphNeeds {
     std::uint64_t largest = 0;  // a lower bound
     bool has_fitted = false;
   };
-  using ByDevice = std::map<CUdevice, Need>;
 
-  // Walks the graph that `executable` was made from.
-  void note(CUgraphExec executable, CUgraph graph);
-  void forget(CUgraphExec executable);
+  Need note(CUgraphExec executable, std::span<const driver::MemoryNode> nodes, CUdevice device);
+  void forget(CUgraphExec executable) { set(executable, {}); }
 
-  // Empty for a graph without allocations, which is found out without a lock while there is no other kind.
-  ByDevice of(CUgraphExec executable) const;
+  // All 0 for a graph without allocations, which takes no lock while there is no other kind.
+  Need of(CUgraphExec executable) const;
   void note_fitted(CUgraphExec executable);
 
  private:
+  void set(CUgraphExec executable, const Need& need);
+
   std::atomic<bool> any_ = false;
-  mutable std::mutex mutex_;
-  std::unordered_map<CUgraphExec, ByDevice> needs_;
+  mutable Ranked<Rank::kTable> mutex_;
+  std::unordered_map<CUgraphExec, Need> needs_;
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

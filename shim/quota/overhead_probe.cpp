@@ -6,22 +6,18 @@
 
 #include "shim/base/log.h"
 #include "shim/base/random.h"
-#include "shim/driver/api.h"
+#include "shim/base/timeouts.h"
+#include "shim/driver/clean_up.h"
 #include "shim/heap/geometry.h"
 #include "shim/quota/charge.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 namespace {
-
-using quota::Category;
 
 // While somebody outside the group is allocating, a change may as well be theirs. Charging it in full could
 // starve a job for good, so only this much is believed.
 constexpr std::uint64_t kBelievedInNoise = 32 * kMiB;
 constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
-
-constexpr auto kStandstillTimeout = std::chrono::milliseconds(50);
-constexpr auto kStandstillPoll = std::chrono::microseconds(20);
 
 using Processes = std::vector<driver::ProcessWatch::Process>;
 
@@ -63,12 +59,13 @@ std::int64_t OverheadProbe::find_own_pid() {
                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
   for (int attempt = 0; attempt < 3; ++attempt) {
     const std::uint64_t bytes = (1 + random_number().value_or(0) % 4) * heap::kPage;
-    const quota::Charge charge(&account_, bytes);
+    const Charge charge(&account_, bytes);
     const Processes before = watch.processes();
     CUmemGenericAllocationHandle marker = 0;
-    if (!charge || driver::cuMemCreate(&marker, bytes, &properties, 0) != CUDA_SUCCESS) break;
+    if (charge.status().is_short() || driver::cuMemCreate(&marker, bytes, &properties, 0) != CUDA_SUCCESS)
+      break;
     Processes marked = watch.processes();
-    driver::insist(driver::cuMemRelease, marker);
+    driver::clean_up(driver::cuMemRelease, marker);
     const Processes after = watch.processes();
     std::erase_if(marked, [&](const auto& process) {
       return !process.bytes || bytes_of(before, process.pid) != *process.bytes - bytes ||
@@ -79,10 +76,12 @@ std::int64_t OverheadProbe::find_own_pid() {
   return bytes_of(watch.processes(), getpid()) ? getpid() : kUnknown;
 }
 
-// The driver changes the elastic reserves without any charge, so their book is not trusted here.
-std::optional<quota::Account::StableReading> OverheadProbe::stable_reading() const {
+// The driver changes its pools without any Charge, so the account's figure for them is not trusted here.
+std::optional<Account::StableReading> OverheadProbe::stable_reading() const {
   auto still = account_.stable_reading();
-  if (still) still->explained += elastic_.reserved();
+  const auto reserved = still ? driver_pools_.reserved() : std::nullopt;
+  if (!reserved) return std::nullopt;
+  still->explained += *reserved;
   return still;
 }
 
@@ -95,8 +94,7 @@ bool OverheadProbe::measure() {
 }
 
 void OverheadProbe::measure_patiently() {
-  const auto deadline = Clock::now() + kStandstillTimeout;
-  while (!is_estimated() && !measure() && Clock::now() < deadline) sleep_for(kStandstillPoll);
+  poll_until(timeouts::kOpenCharges, [&] { return is_estimated() || measure(); });
 }
 
 std::optional<std::uint64_t> OverheadProbe::unexplained() {
@@ -109,20 +107,18 @@ std::optional<std::uint64_t> OverheadProbe::unexplained() {
 
 // Another thread may be charging something, the keeper most of all.
 std::optional<std::uint64_t> OverheadProbe::patiently_unexplained() {
-  for (const auto deadline = Clock::now() + kStandstillTimeout; Clock::now() < deadline;
-       sleep_for(kStandstillPoll)) {
-    if (const auto reading = unexplained()) return reading;
-  }
-  return std::nullopt;
+  std::optional<std::uint64_t> reading;
+  poll_until(timeouts::kOpenCharges, [&] { return (reading = unexplained()).has_value(); });
+  return reading;
 }
 
-CUresult OverheadProbe::around(FunctionRef<CUresult()> call) {
+Status OverheadProbe::around(FunctionRef<Status()> call) {
   survey();
   std::unique_lock lock(mutex_);
   const bool alone = ++measuring_calls_ == 1;  // else the outer measurement includes this one
   lock.unlock();
   const auto before = alone ? patiently_unexplained() : std::nullopt;
-  const CUresult result = call();
+  const Status result = call();
   const auto after = before ? patiently_unexplained() : std::nullopt;
 
   lock.lock();
@@ -175,4 +171,4 @@ std::optional<std::uint64_t> OverheadProbe::card_used() const {
   return driver::cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS ? std::optional(total - free) : std::nullopt;
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

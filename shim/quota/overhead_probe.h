@@ -7,17 +7,18 @@
 
 #include "shim/base/function_ref.h"
 #include "shim/driver/process_watch.h"
+#include "shim/driver/status.h"
 #include "shim/quota/account.h"
 #include "shim/quota/driver_pools.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::quota {
 
-// The overhead is NVML's figure for this process, less the other books. Where NVML has no such figure, the
-// gauge is blind, and goes by the change in the card's used memory around the calls that add overhead.
+// The overhead is NVML's figure for this process, less the account's other categories. Where NVML has no such
+// figure, it is estimated from the change in the card's used memory around the calls that add overhead.
 class OverheadProbe {
  public:
-  OverheadProbe(CUdevice device, const CUuuid& uuid, quota::Account& account, const DriverPools& elastic)
-      : device_(device), uuid_(uuid), account_(account), elastic_(elastic) {}
+  OverheadProbe(CUdevice device, const CUuuid& uuid, Account& account, const DriverPools& driver_pools)
+      : device_(device), uuid_(uuid), account_(account), driver_pools_(driver_pools) {}
 
   // A little less than a context takes: 1.9 KiB for each thread that the card can hold.
   static std::uint64_t context_estimate(CUdevice device);
@@ -28,43 +29,43 @@ class OverheadProbe {
   void calibrate();
   bool is_estimated() const { return pid_ == kUnknown; }
 
-  // EventRouter the overhead if the gauge can see, and no charge is open. Returns whether it did.
+  // Charges the overhead, unless it is estimated or a Charge is open. Returns whether it did.
   bool measure();
   // The same, but tries for a short while.
   void measure_patiently();
 
-  // For a blind gauge. All of them need a current context of the device, or else NVML.
-  // The card's used memory that no member of the group has booked as anything but overhead.
+  // For the estimate. All of them need a current context of the device, or else NVML.
+  // The card's used memory that no member of the group has charged as anything but overhead.
   std::optional<std::uint64_t> unexplained();
-  // Makes a call, and books the change as overhead.
-  CUresult around(FunctionRef<CUresult()> call);
+  // Makes a call, and charges the change as overhead.
+  Status around(FunctionRef<Status()> call);
   // Notes what neighbours are doing, and takes back overhead that the card cannot be holding.
   void survey();
 
  private:
   static constexpr std::int64_t kUnknown = -1;
 
-  std::optional<quota::Account::StableReading> stable_reading() const;
+  std::optional<Account::StableReading> stable_reading() const;
   std::int64_t find_own_pid();
   std::optional<std::uint64_t> patiently_unexplained();
   std::optional<std::uint64_t> card_used() const;
 
   const CUdevice device_;
   const CUuuid uuid_;
-  quota::Account& account_;
-  const DriverPools& elastic_;
+  Account& account_;
+  const DriverPools& driver_pools_;
 
   std::atomic<bool> opening_ = false;
   std::atomic<const driver::ProcessWatch*> watch_ = nullptr;
   std::atomic<bool> calibrated_ = false;
   std::atomic<std::int64_t> pid_ = kUnknown;  // in NVML's namespace
 
-  std::mutex mutex_;  // for the rest
+  Ranked<Rank::kProbe> mutex_;  // for the rest
   int measuring_calls_ = 0;
   std::optional<std::uint64_t> last_foreign_;
   std::uint64_t last_reading_ = 0;
-  std::uint64_t last_growth_ = 0;  // the last large one that around() booked
+  std::uint64_t last_growth_ = 0;  // the last large one that around() charged
   Clock::time_point noisy_until_;
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::quota

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+
 #include <unordered_map>
 #include <vector>
 
+#include "shim/base/lock_order.h"
 #include "shim/driver/graph_memory.h"
 #include "tracer/format/records.h"
 
@@ -55,7 +56,7 @@ class GraphSteps {
   // A graph can be instantiated again, but no hook sees its end. So only the latest are remembered.
   static constexpr std::size_t kMostInstantiated = 256;
 
-  mutable std::mutex mutex_;
+  mutable Ranked<Rank::kTable> mutex_;
   std::unordered_map<CUdeviceptr, trace::Origin> captured_;
   std::unordered_map<CUdeviceptr, trace::Origin> instantiated_;
   std::unordered_map<CUgraphExec, Steps> steps_;

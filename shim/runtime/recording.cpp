@@ -8,11 +8,13 @@
 #include <array>
 #include <cctype>
 
+#include "shim/base/descriptor.h"
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
 #include "shim/config/surroundings.h"
 #include "shim/config/values.h"
-#include "shim/runtime/device.h"
+#include "shim/driver/api.h"
+#include "shim/driver/process_watch.h"
 
 namespace hbmshim::runtime {
 namespace {
@@ -77,7 +79,7 @@ void warn_of_end(const trace::TraceFile& file) {
 }  // namespace
 
 std::unique_ptr<trace::Recorder> start_recording(const config::Settings& settings,
-                                                 const std::deque<Device>& devices) {
+                                                 std::span<const driver::Card> cards) {
   if (settings.trace.empty() && !settings.uvm) return nullptr;
   trace::Process process = describe_process();
   auto recorder = std::make_unique<trace::Recorder>(create_file(settings, process), warn_of_end);
@@ -85,11 +87,10 @@ std::unique_ptr<trace::Recorder> start_recording(const config::Settings& setting
   process.start_unix_ns = now.count() - recorder->journal().now_ns();
   recorder->write(process);
 
-  for (const Device& device : devices) {
+  for (const driver::Card& card : cards) {
     std::array<char, 256> name{};
-    driver::cuDeviceGetName(name.data(), name.size() - 1, device.ordinal());
-    recorder->write(
-        trace::Device{device.ordinal(), driver::uuid_text(device.uuid()), name.data(), device.card_bytes()});
+    driver::cuDeviceGetName(name.data(), name.size() - 1, card.ordinal);
+    recorder->write(trace::Device{card.ordinal, driver::uuid_text(card.uuid), name.data(), card.bytes});
   }
   return recorder;
 }

@@ -5,9 +5,11 @@
 #include <cinttypes>
 #include <cstdlib>
 
+#include "shim/base/background.h"
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
-#include "shim/runtime/membership.h"
+#include "shim/quota/group_quota.h"
+#include "shim/quota/membership.h"
 #include "shim/runtime/recording.h"
 
 namespace hbmshim::runtime {
@@ -31,19 +33,20 @@ std::optional<config::Settings> read_settings() {
   return std::move(loaded.settings);
 }
 
-bool has_context_events() {
-  int version = 0;
-  driver::insist(driver::cuDriverGetVersion, &version);
-  return version >= kFirstDriverWithContextEvents && driver::cuCtxRecordEvent.found();
-}
-
 }  // namespace
 
 CUresult Runtime::initialise(FunctionRef<CUresult()> call) {
   static const auto& settings = *new std::optional<config::Settings>(read_settings());
   if (!settings) return CUDA_ERROR_INVALID_VALUE;
   HBMSHIM_TRY(call());
-  static const CUresult kActivated = activate(*settings);
+  // Asked anew by each cuInit until one has activated the library, so that the program can try again.
+  std::vector<driver::Card> cards;
+  int driver_version = 0;
+  if (!settings->disable && active() == nullptr && driver::missing_function() == nullptr) {
+    HBMSHIM_TRY(driver::list_cards(cards));
+    HBMSHIM_TRY(driver::cuDriverGetVersion(&driver_version));
+  }
+  static const CUresult kActivated = activate(*settings, cards, driver_version);
   Runtime* runtime = active();
   if (runtime != nullptr && runtime->recorder_ != nullptr)
     open_libraries(*runtime->recorder_, runtime->settings_);
@@ -51,20 +54,33 @@ CUresult Runtime::initialise(FunctionRef<CUresult()> call) {
   return kActivated;
 }
 
-const sharing::IpcServer* Runtime::start_ipc_server(sharing::IpcServer::Lender lender) {
+const sharing::IpcServer* Runtime::start_ipc_server(sharing::IpcServer::Exporter exporter) {
   if (ipc_server_ != nullptr) return ipc_server_;
   const std::lock_guard lock(ipc_mutex_);
-  if (ipc_server_ == nullptr) ipc_server_ = sharing::IpcServer::start(std::move(lender));
+  if (ipc_server_ == nullptr) ipc_server_ = sharing::IpcServer::start(std::move(exporter));
   return ipc_server_;
 }
 
-Runtime::Runtime(config::Settings settings, int device_count)
-    : settings_(std::move(settings)), several_contexts_(device_count > 1) {
-  for (CUdevice ordinal = 0; ordinal < device_count; ++ordinal)
-    devices_.emplace_back(*this, ordinal, device_count);
+Runtime::Runtime(config::Settings settings, std::span<const driver::Card> cards,
+                 std::unique_ptr<ledger::Ledger> ledger)
+    : settings_(std::move(settings)),
+      ledger_(std::move(ledger)),
+      recorder_(start_recording(settings_, cards)),
+      addresses_(2 * cards.size()),
+      several_contexts_(cards.size() > 1) {
+  if (settings_.uvm)
+    uvm_ = std::make_unique<uvm::Monitor>(settings_, *recorder_, ledger_.get(), cards.size());
+  for (const driver::Card& card : cards) {
+    auto quota = has_group() ? std::make_unique<quota::GroupQuota>(*ledger_, card)
+                             : std::make_unique<quota::DeviceQuota>();
+    devices_.push_back(std::make_unique<memory::DeviceMemory>(
+        card, std::move(quota),
+        memory::DeviceMemory::Shared{settings_, contexts_, addresses_, spill_budget_, recorder_.get()}));
+  }
 }
 
-CUresult Runtime::activate(config::Settings settings) {
+CUresult Runtime::activate(config::Settings settings, std::span<const driver::Card> cards,
+                           int driver_version) {
   if (settings.disable) return CUDA_SUCCESS;
   // Without a limit the program can run as if the library were not there. With one, it must not.
   const CUresult if_inactive =
@@ -73,23 +89,16 @@ CUresult Runtime::activate(config::Settings settings) {
     log::warn("this driver is too old for hbmshim: it lacks %s", missing);
     return if_inactive;
   }
-  int device_count = 0;
-  if (!driver::insist(driver::cuDeviceGetCount, &device_count)) return if_inactive;
-  if (settings.free == config::FreeMode::kOrdered && !has_context_events()) {
+  const bool has_context_events =
+      driver_version >= kFirstDriverWithContextEvents && driver::cuCtxRecordEvent.found();
+  if (settings.free == config::FreeMode::kOrdered && !has_context_events) {
     log::warn("HBMSHIM_FREE=ordered needs a driver for CUDA 12.5 or newer; using sync");
     settings.free = config::FreeMode::kSync;
   }
 
-  static Runtime* const runtime = new Runtime(std::move(settings), device_count);
-  if (!join_group(runtime->settings_, runtime->devices_, runtime->ledger_)) return CUDA_ERROR_INVALID_VALUE;
-  if (runtime->is_metered()) {
-    for (Device& device : runtime->devices_) device.install_meter(*runtime->ledger_);
-  }
-  runtime->recorder_ = start_recording(runtime->settings_, runtime->devices_);
-  if (runtime->settings_.uvm) {
-    runtime->uvm_ = std::make_unique<uvm::Monitor>(runtime->settings_, *runtime->recorder_,
-                                                   runtime->ledger_.get(), device_count);
-  }
+  std::unique_ptr<ledger::Ledger> ledger;
+  if (!quota::join_group(settings, cards, ledger)) return CUDA_ERROR_INVALID_VALUE;
+  static Runtime* const runtime = new Runtime(std::move(settings), cards, std::move(ledger));
   if (pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; }) != 0 || std::atexit(at_exit) != 0)
     return if_inactive;
   active_.store(runtime, std::memory_order_release);
@@ -101,18 +110,18 @@ void Runtime::at_exit() {
   if (runtime == nullptr || InsideHook::holds()) return;
   if (runtime->settings_.log <= config::LogLevel::kInfo) runtime->log_totals();
   if (runtime->recorder_ == nullptr) return;
-  for (Device& device : runtime->devices_) device.record_sample();
+  for (const auto& device : runtime->devices_) device->record_sample();
   runtime->recorder_->journal().note_exit();
 }
 
 void Runtime::log_totals() const {
-  for (const Device& device : devices_) {
-    if (device.pool() == nullptr) continue;
-    const pool::Totals totals = device.pool()->totals();
+  for (const auto& device : devices_) {
+    if (device->pool() == nullptr) continue;
+    const pool::Totals totals = device->pool()->totals();
     log::info("device %d: served %" PRIu64
               " allocations from the pool; at most %.0f MiB were in use and %.0f MiB mapped; %.0f MiB were "
               "remapped and %.0f MiB given back",
-              device.ordinal(), totals.usage.allocations, in_mib(totals.usage.peak_live),
+              device->ordinal(), totals.usage.allocations, in_mib(totals.usage.peak_live),
               in_mib(totals.usage.peak_mapped), in_mib(totals.remapped), in_mib(totals.given_back));
   }
 }

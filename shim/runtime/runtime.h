@@ -1,29 +1,17 @@
-// All of the library's state, from a successful cuInit on.
+// Builds and holds the library's parts, from a successful cuInit on.
 #pragma once
 
-#include <atomic>
-#include <deque>
-#include <mutex>
-
-#include "shim/config/settings.h"
-#include "shim/pool/growable.h"
-#include "shim/quota/charged_allocations.h"
-#include "shim/quota/graph_needs.h"
-#include "shim/runtime/contexts.h"
-#include "shim/runtime/device.h"
+#include "shim/driver/api.h"
+#include "shim/memory/device_memory.h"
+#include "shim/memory/imports.h"
+#include "shim/quota/charged_handles.h"
 #include "shim/runtime/graph_steps.h"
-#include "shim/runtime/imports.h"
-#include "shim/runtime/managed.h"
-#include "shim/runtime/registry.h"
-#include "shim/runtime/window.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/uvm/monitor.h"
-#include "shim/work/captures.h"
-#include "tracer/record/recorder.h"
 
 namespace hbmshim::runtime {
 
-// Never destroyed: programs free GPU memory from their exit handlers.
+// Never destroyed: programs free GPU memory from their exit handlers. Only shim/api and the hooks know of it.
 class Runtime {
  public:
   // Null while every call belongs to the driver alone: before cuInit, when disabled, and in a forked child,
@@ -34,14 +22,11 @@ class Runtime {
   static CUresult initialise(FunctionRef<CUresult()> call);
 
   const config::Settings& settings() const { return settings_; }
-  std::deque<Device>& devices() { return devices_; }
-  Contexts& contexts() { return contexts_; }
-  Captures& captures() { return captures_; }
-  Managed& managed() { return managed_; }
-  Imports& imports() { return imports_; }
-  pool::SpillBudget& spill_budget() { return spill_budget_; }
-  Registry<pool::Growable>& growables() { return growables_; }
-  Registry<Window>& windows() { return windows_; }
+  work::Contexts& contexts() { return contexts_; }
+  work::Captures& captures() { return captures_; }
+  memory::AddressMap& addresses() { return addresses_; }
+  memory::Imports& imports() { return imports_; }
+  quota::ChargedHandles& handles() { return handles_; }
 
   // Null unless allocations or managed-memory counters are recorded.
   trace::Recorder* recorder() const { return recorder_.get(); }
@@ -49,78 +34,91 @@ class Runtime {
   uvm::Monitor* uvm() const { return uvm_.get(); }
   GraphSteps& graph_steps() { return graph_steps_; }
 
-  // Whether the process is in a group. Then every device has a meter.
-  bool is_metered() const { return ledger_ != nullptr; }
-  const ledger::Ledger& ledger() const { return *ledger_; }
-  bool keeps_holdings() const { return is_metered() || recorder_ != nullptr; }
-  ChargedAllocations& holdings() { return holdings_; }
-  GraphNeeds& graph_needs() { return graph_needs_; }
-  bool has_blind_gauge() const { return blind_gauge_.load(std::memory_order_relaxed); }
-  void note_blind_gauge() { blind_gauge_ = true; }
+  // Without a group no DeviceQuota does anything, so a call need not find out which device it is for.
+  bool has_group() const { return ledger_ != nullptr; }
+  bool has_group_or_trace() const { return has_group() || recorder_ != nullptr; }
+  // Whether DeviceQuota::is_estimated holds on any device.
+  bool estimates_overhead() const { return estimates_overhead_.load(std::memory_order_relaxed); }
 
-  Device* device(CUdevice ordinal) {
-    return ordinal >= 0 && static_cast<std::size_t>(ordinal) < devices_.size() ? &devices_[ordinal] : nullptr;
+  std::span<const std::unique_ptr<memory::DeviceMemory>> devices() const { return devices_; }
+  memory::DeviceMemory& device_of(const work::Context& context) const { return *devices_[context.device()]; }
+  // Null for a bad ordinal, and without a current context.
+  memory::DeviceMemory* device(CUdevice ordinal) const {
+    return static_cast<std::size_t>(ordinal) < devices_.size() ? devices_[ordinal].get() : nullptr;
   }
-
-  // Null without a current context.
-  Device* current_device() {
+  memory::DeviceMemory* current_device() const {
     CUdevice ordinal = 0;
     return driver::cuCtxGetDevice(&ordinal) == CUDA_SUCCESS ? device(ordinal) : nullptr;
   }
 
-  pool::Pool* pool_containing(CUdeviceptr address) const {
-    for (const Device& device : devices_) {
-      pool::Pool* pool = device.pool();
-      if (pool != nullptr && pool->contains(address)) return pool;
-    }
-    if (settings_.spill == 0) return nullptr;
-    for (const Device& device : devices_) {
-      pool::Pool* pool = device.spill_pool();
-      if (pool != nullptr && pool->contains(address)) return pool;
-    }
-    return nullptr;
+  // A context is registered when it is first used, since cudart has ways to make one that pass no hook. That
+  // takes a page of the card. These three leave `context` alone if they fail.
+  Status find_context(CUcontext handle, work::Context*& context) {
+    work::Context* known = contexts_.find(handle);
+    if (known == nullptr) [[unlikely]]
+      return register_context(handle, context);
+    context = known;
+    return CUDA_SUCCESS;
   }
+  Status find_current_context(work::Context*& context) {
+    CUcontext handle = nullptr;
+    HBMSHIM_TRY(driver::cuCtxGetCurrent(&handle));
+    return find_context(handle, context);
+  }
+  Status find_context_of(CUstream stream, work::Context*& context) {
+    CUcontext handle = nullptr;
+    HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &handle));
+    return find_context(handle, context);
+  }
+  // Null if the thread has none, or none that works.
+  work::Context* current_context() {
+    work::Context* context = nullptr;
+    find_current_context(context);
+    return context;
+  }
+  // Frees all that belonged to it. No work of it is left, so nothing needs waiting for.
+  void context_ended(const work::Context& ended);
 
   // False while all work runs in one context, so that no copy can cross from one to another.
   bool may_have_several_contexts() const { return several_contexts_.load(std::memory_order_relaxed); }
   void expect_several_contexts() { several_contexts_ = true; }
-  // False until SYNC_MEMOPS is set on a block of ours.
+  // False until CU_POINTER_ATTRIBUTE_SYNC_MEMOPS is set on a block of ours.
   bool may_have_sync_memops() const { return sync_memops_.load(std::memory_order_relaxed); }
   void expect_sync_memops() { sync_memops_ = true; }
 
-  // Null until the first export.
+  // Null until the first cuIpcGetMemHandle.
   const sharing::IpcServer* ipc_server() const { return ipc_server_; }
   // Null if it cannot be started.
-  const sharing::IpcServer* start_ipc_server(sharing::IpcServer::Lender lender);
+  const sharing::IpcServer* start_ipc_server(sharing::IpcServer::Exporter exporter);
 
  private:
-  Runtime(config::Settings settings, int device_count);
+  Runtime(config::Settings settings, std::span<const driver::Card> cards,
+          std::unique_ptr<ledger::Ledger> ledger);
 
-  static CUresult activate(config::Settings settings);
+  static CUresult activate(config::Settings settings, std::span<const driver::Card> cards,
+                           int driver_version);
   static void at_exit();
   void log_totals() const;
+  Status register_context(CUcontext handle, work::Context*& context);
 
   static inline constinit std::atomic<Runtime*> active_ = nullptr;
 
   const config::Settings settings_;
-  std::unique_ptr<ledger::Ledger> ledger_;
-  std::unique_ptr<trace::Recorder> recorder_;
+  const std::unique_ptr<ledger::Ledger> ledger_;
+  const std::unique_ptr<trace::Recorder> recorder_;
   std::unique_ptr<uvm::Monitor> uvm_;
-  std::deque<Device> devices_;
-  Contexts contexts_{devices_};
-  Captures captures_;
-  Managed managed_;
-  Imports imports_;
+  work::Contexts contexts_;
+  work::Captures captures_;
+  memory::AddressMap addresses_;
+  memory::Imports imports_{addresses_};
+  quota::ChargedHandles handles_;
   pool::SpillBudget spill_budget_{settings_.spill};
-  Registry<pool::Growable> growables_;
-  Registry<Window> windows_;
-  ChargedAllocations holdings_;
-  GraphNeeds graph_needs_;
+  std::vector<std::unique_ptr<memory::DeviceMemory>> devices_;
   GraphSteps graph_steps_;
-  std::atomic<bool> blind_gauge_ = false;
+  std::atomic<bool> estimates_overhead_ = false;
   std::atomic<bool> several_contexts_;
   std::atomic<bool> sync_memops_ = false;
-  std::mutex ipc_mutex_;
+  Ranked<Rank::kOpening> ipc_mutex_;
   std::atomic<const sharing::IpcServer*> ipc_server_ = nullptr;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shim/base/units.h"
+#include "shim/driver/clean_up.h"
 #include "shim/driver/mapping.h"
 #include "shim/sharing/ipc_client.h"
 
@@ -10,9 +11,9 @@ namespace hbmshim::sharing {
 
 ImportedBlock::~ImportedBlock() {
   for (std::uint64_t i = 0; i < mapped_count_; ++i) {
-    driver::insist(driver::cuMemUnmap, base_ + i * chunk_bytes_, chunk_bytes_);
+    driver::clean_up(driver::cuMemUnmap, base_ + i * chunk_bytes_, chunk_bytes_);
   }
-  if (base_ != 0) driver::insist(driver::cuMemAddressFree, base_, reserved_bytes());
+  if (base_ != 0) driver::clean_up(driver::cuMemAddressFree, base_, reserved_bytes());
 }
 
 CUresult ImportedBlock::open(const IpcHandle& handle, CUdevice device) {
@@ -55,7 +56,7 @@ CUresult ImportedBlock::map_next(const Descriptor& chunk, CUdevice device) {
   const CUmemAccessDesc access = driver::read_write_from(device);
   const CUresult result =
       driver::map(base_ + mapped_count_ * chunk_bytes_, chunk_bytes_, handle, {&access, 1});
-  driver::insist(driver::cuMemRelease, handle);
+  driver::clean_up(driver::cuMemRelease, handle);
   if (result == CUDA_SUCCESS) ++mapped_count_;
   return result == CUDA_ERROR_INVALID_DEVICE ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : result;
 }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "shim/base/lock_order.h"
 #include "shim/sharing/ipc_protocol.h"
 
 namespace hbmshim::sharing {
@@ -37,7 +38,7 @@ class ImportedBlock {
   std::uint64_t chunk_count_ = 0;
   std::uint64_t mapped_count_ = 0;
 
-  std::mutex devices_mutex_;
+  Ranked<Rank::kRegion> devices_mutex_;
   std::vector<CUdevice> devices_;
 };
 

@@ -4,15 +4,12 @@
 
 #include <cerrno>
 
-#include "shim/base/background.h"
 #include "shim/base/log.h"
+#include "shim/base/timeouts.h"
 
 namespace hbmshim::sharing {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kTimeout = 5s;
 constexpr int kPollMilliseconds = 100;
 
 CUresult give_up() {
@@ -24,20 +21,21 @@ CUresult give_up() {
 
 // Each batch has its own connection: mapping one can take longer than an exporter keeps a silent client.
 CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch& batch) {
-  const auto deadline = Clock::now() + kTimeout;
   const Descriptor socket(make_socket());
   if (!socket) return CUDA_ERROR_OPERATING_SYSTEM;
 
   const SocketAddress address(handle.server);
-  while (connect(socket.get(), address.get(), address.length) != 0) {
-    if (errno != EAGAIN && errno != EINTR) {
-      log::warn(
-          "cannot open an IPC handle: the process that exported it has ended, or is in another network "
-          "namespace");
-      return CUDA_ERROR_INVALID_VALUE;
-    }
-    if (Clock::now() > deadline) return give_up();
-    sleep_for(1ms);
+  int error = 0;
+  const auto is_settled = [&] {
+    error = connect(socket.get(), address.get(), address.length) == 0 ? 0 : errno;
+    return error != EAGAIN && error != EINTR;
+  };
+  if (!poll_until(timeouts::kIpcExporter, is_settled)) return give_up();
+  if (error != 0) {
+    log::warn(
+        "cannot open an IPC handle: the process that exported it has ended, or is in another network "
+        "namespace");
+    return CUDA_ERROR_INVALID_VALUE;
   }
   if (!peer_is_same_user(socket.get())) {
     log::warn("cannot open an IPC handle: it was exported by another user");
@@ -47,9 +45,9 @@ CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch&
   const Request request{handle, first_chunk};
   if (send(socket.get(), &request, sizeof request, MSG_NOSIGNAL) != sizeof request)
     return CUDA_ERROR_INVALID_VALUE;
-  for (pollfd reply{socket.get(), POLLIN, 0}; poll(&reply, 1, kPollMilliseconds) <= 0;) {
-    if (Clock::now() > deadline) return give_up();
-  }
+  pollfd reply{socket.get(), POLLIN, 0};
+  if (!poll_until(timeouts::kIpcExporter, [&] { return poll(&reply, 1, kPollMilliseconds) > 0; }))
+    return give_up();
   return receive_batch(socket.get(), batch) && !batch.chunks.empty() ? CUDA_SUCCESS
                                                                      : CUDA_ERROR_INVALID_VALUE;
 }

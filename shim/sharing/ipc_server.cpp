@@ -9,6 +9,7 @@
 #include "shim/base/background.h"
 #include "shim/base/log.h"
 #include "shim/base/random.h"
+#include "shim/base/timeouts.h"
 
 namespace hbmshim::sharing {
 namespace {
@@ -16,7 +17,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostClients = 64;  // further ones wait in the listener's queue
-constexpr auto kClientTimeout = 2s;       // a silent client loses its place after this long
 constexpr int kSweepMilliseconds = 500;
 
 struct Client {
@@ -42,7 +42,7 @@ bool randomise(std::uint64_t& value) {
 
 }  // namespace
 
-IpcServer* IpcServer::start(Lender lender) {
+IpcServer* IpcServer::start(Exporter exporter) {
   IpcHandle blank;
   bool random = randomise(blank.server);
   for (std::uint64_t& part : blank.secret) random = random && randomise(part);
@@ -51,7 +51,7 @@ IpcServer* IpcServer::start(Lender lender) {
     log::warn("cannot open a socket to share GPU memory: %s", log::error_text(-listener).c_str());
     return nullptr;
   }
-  std::unique_ptr<IpcServer> server(new IpcServer(std::move(lender), blank, listener));
+  std::unique_ptr<IpcServer> server(new IpcServer(std::move(exporter), blank, listener));
   if (!start_background_thread("hbmshim-ipc", [self = server.get()] { self->run(); })) {
     log::warn("cannot start a thread to share GPU memory");
     return nullptr;
@@ -59,8 +59,8 @@ IpcServer* IpcServer::start(Lender lender) {
   return server.release();
 }
 
-IpcServer::IpcServer(Lender lender, const IpcHandle& blank, int listener)
-    : lender_(std::move(lender)), blank_(blank), listener_(listener) {}
+IpcServer::IpcServer(Exporter exporter, const IpcHandle& blank, int listener)
+    : exporter_(std::move(exporter)), blank_(blank), listener_(listener) {}
 
 IpcHandle IpcServer::handle_for(std::uint64_t id, CUdeviceptr address, std::uint64_t bytes) const {
   IpcHandle handle = blank_;
@@ -89,7 +89,7 @@ void IpcServer::run() const {
     const auto now = Clock::now();
     for (std::size_t i = 0; i < kMostClients; ++i) {
       const bool spoke = watched[i].revents != 0;
-      if (spoke ? !serve(watched[i].fd) : now - clients[i].last_heard > kClientTimeout)
+      if (spoke ? !serve(watched[i].fd) : now - clients[i].last_heard > timeouts::kSilentIpcClient)
         clients[i].socket = {};
       if (spoke) clients[i].last_heard = Clock::now();
     }
@@ -105,8 +105,8 @@ void IpcServer::run() const {
 bool IpcServer::serve(int client) const try {
   Request request;
   if (recv(client, &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC) != sizeof request) return false;
-  const DriverPass pass;
-  return pass && send_batch(client, issued(request.handle) ? lender_(request) : Batch{});
+  const auto pass = enter_driver();
+  return pass && send_batch(client, issued(request.handle) ? exporter_(request) : Batch{});
 } catch (const std::exception&) {
   return false;
 }

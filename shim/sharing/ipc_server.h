@@ -11,10 +11,10 @@ namespace hbmshim::sharing {
 class IpcServer {
  public:
   // Gets only requests whose handle this server issued or could have issued.
-  using Lender = std::function<Batch(const Request&)>;
+  using Exporter = std::function<Batch(const Request&)>;
 
   // Null, after a warning, if the socket or the thread cannot be made.
-  static IpcServer* start(Lender lender);
+  static IpcServer* start(Exporter exporter);
 
   IpcHandle handle_for(std::uint64_t id, CUdeviceptr address, std::uint64_t bytes) const;
   bool issued(const IpcHandle& handle) const {
@@ -22,12 +22,12 @@ class IpcServer {
   }
 
  private:
-  IpcServer(Lender lender, const IpcHandle& blank, int listener);
+  IpcServer(Exporter exporter, const IpcHandle& blank, int listener);
 
   void run() const;
   bool serve(int client) const;
 
-  Lender lender_;
+  Exporter exporter_;
   IpcHandle blank_;
   int listener_;
 };

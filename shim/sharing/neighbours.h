@@ -3,10 +3,11 @@
 
 #include <sys/types.h>
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "shim/base/lock_order.h"
 
 namespace hbmshim::sharing {
 
@@ -56,7 +57,7 @@ class Neighbours {
 
   int fd_ = -1;
   off_t first_byte_ = 0;
-  std::mutex mutex_;  // for the next two
+  Ranked<Rank::kTable> mutex_;  // for the next two
   bool member_ = false;
   bool has_answered_ = false;
 };

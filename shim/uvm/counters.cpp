@@ -43,14 +43,11 @@ constinit std::atomic<pid_t> controller = 0;  // the thread that calls CUPTI
 // Waits only so long for its turn: a profiler may come with the loader's lock held, which CUPTI may need.
 class Turn {
  public:
-  Turn() {
-    const auto deadline = Clock::now() + std::chrono::seconds(2);
-    for (pid_t none = 0; !controller.compare_exchange_strong(none, gettid()); none = 0) {
-      if (Clock::now() > deadline) return;
-      sleep_for(std::chrono::microseconds(200));
-    }
-    has_come_ = true;
-  }
+  Turn()
+      : has_come_(poll_until({std::chrono::seconds(2), std::chrono::microseconds(200)}, [] {
+          pid_t none = 0;
+          return controller.compare_exchange_strong(none, gettid());
+        })) {}
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
@@ -59,7 +56,7 @@ class Turn {
   explicit operator bool() const { return has_come_; }
 
  private:
-  bool has_come_ = false;
+  bool has_come_;
 };
 
 // From malloc, as other clients' are, in case one that was not noticed is handed a buffer of ours.
@@ -162,7 +159,8 @@ trace::Counting start(const std::string& chosen) {
   const Turn turn;
   if (has_rival || !turn) return {.reason = kHeld};
   int driver_version = 0;
-  driver::insist(driver::cuDriverGetVersion, &driver_version);
+  if (driver::cuDriverGetVersion(&driver_version) != CUDA_SUCCESS)
+    return {.reason = "the driver does not tell its version"};
   std::string why_not;
   std::optional<cupti::Library> api = cupti::Library::open(chosen, driver_version, why_not);
   if (!api) return {.reason = why_not};

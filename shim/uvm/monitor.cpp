@@ -57,7 +57,7 @@ void Monitor::start() {
   state_ = counting.kinds != 0 ? State::kCounting : State::kOver;
 }
 
-void Monitor::context_met() {
+void Monitor::context_registered() {
   if (has_met_context_.exchange(true)) return;
   if (state_ != State::kOver && !(start_background_thread("hbmshim-cupti", [this] { keep_flushing(); }) &&
                                   start_background_thread("hbmshim-uvm", [this] { keep_collecting(); })))
@@ -81,7 +81,7 @@ void Monitor::keep_flushing() {
       continue;
     }
     last = Clock::now();
-    if (const DriverPass pass; !pass || !counters::flush()) return;
+    if (const auto pass = enter_driver(); !pass || !counters::flush()) return;
     sleep_for(last + kShortestFlush - Clock::now());
   }
 }
@@ -90,7 +90,7 @@ void Monitor::keep_collecting() {
   for (bool more = true; more;) {
     sleep_for(kCollectEvery);
     try {
-      const DriverPass pass;
+      const auto pass = enter_driver();
       more = pass && collect(kTimeoutNs);
     } catch (const std::exception& error) {
       log::warn("some migrations and faults are lost: %s", error.what());

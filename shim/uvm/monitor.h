@@ -21,7 +21,7 @@ class Monitor {
   // Only the first call does anything. CUPTI may call hooks, cuInit's too, so no lock may be held.
   void start();
   // The same. Exit handlers run last in, first out, and ours must run before those that come with a context.
-  void context_met();
+  void context_registered();
 
   EventRouter& router() { return router_; }
   void note(const trace::Allocation& allocation, const void* owner);

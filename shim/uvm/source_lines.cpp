@@ -93,15 +93,9 @@ bool run_command(std::string command, int input, int output) {
   posix_spawn_file_actions_destroy(&files);
   if (!started) return false;
 
-  const auto deadline = Clock::now() + kCommandTimeout;
   int status = -1;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    if (Clock::now() > deadline) {
-      kill(child, SIGKILL);
-      return false;
-    }
-    sleep_for(std::chrono::milliseconds(1));
-  }
+  const auto has_ended = [&] { return waitpid(child, &status, WNOHANG) != 0; };
+  if (!poll_until({kCommandTimeout, std::chrono::milliseconds(1)}, has_ended)) kill(child, SIGKILL);
   return status == 0;
 }
 

@@ -1,1 +1,3 @@
-hbmshim_layer(hbmshim_work SOURCES captures.cpp context.cpp deferred_frees.cpp event_stock.cpp fence_timeline.cpp USES hbmshim_pool)
+hbmshim_layer(hbmshim_work
+  SOURCES captures.cpp context.cpp contexts.cpp deferred_frees.cpp fence_timeline.cpp
+  USES hbmshim_pool)

@@ -2,22 +2,10 @@
 
 #include <algorithm>
 
-#include "shim/base/background.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
 
-namespace hbmshim::runtime {
-namespace {
-
-using namespace std::chrono_literals;
-
-// A wait that is already inside the driver does no harm to a capture that begins later, so an exclusion only
-// has to be outlasted until it gets there. Waiting for its end could deadlock with a kernel that spins until
-// this thread goes on.
-constexpr auto kExclusionTimeout = 1s;
-// One that waits for nothing lasts only while its thread gets no processor, or the driver is locked.
-constexpr auto kBriefExclusionTimeout = 30s;
-
-}  // namespace
+namespace hbmshim::work {
 
 bool Captures::includes(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -27,18 +15,16 @@ bool Captures::includes(CUstream stream) const {
 
 CUresult Captures::begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
   std::list<Capture> entry = {{stream, context, std::this_thread::get_id()}};
-  ++open_;
-  const auto start = Clock::now();
-  for (const Exclusions& exclusions : exclusions_) {
-    while (exclusions.brief > 0 && Clock::now() < start + kBriefExclusionTimeout) sleep_for(20us);
-    while (exclusions.waiting > 0 && Clock::now() < start + kExclusionTimeout) sleep_for(20us);
-  }
+  turnstile_.close();
+  turnstile_.drain(timeouts::kBriefPassBeforeCapture);
+  // A cuCtxSynchronize that is already inside the driver does no harm to a capture that begins later.
+  turnstile_.drain(timeouts::kWaitingPass, PassKind::kWaitsForGpu);
   const CUresult result = call();
   if (result == CUDA_SUCCESS) {
     const std::lock_guard lock(mutex_);
     captures_.splice(captures_.end(), entry);
   } else {
-    --open_;
+    turnstile_.open();
   }
   return result;
 }
@@ -49,7 +35,7 @@ CUresult Captures::end(CUstream stream, const Context* context, FunctionRef<CUre
   // cannot remove a capture that another thread has begun on the stream since.
   const std::lock_guard lock(mutex_);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  const bool known = driver::insist(driver::cuStreamIsCapturing, stream, &status);
+  const bool known = driver::cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS;
   if (known ? status != CU_STREAM_CAPTURE_STATUS_NONE : result == CUDA_ERROR_INVALID_HANDLE) return result;
   erase_if([&](const Capture& capture) {
     return capture.stream == stream &&
@@ -72,7 +58,7 @@ CUresult Captures::destroy_stream(CUstream stream, FunctionRef<CUresult()> call)
   const CUresult result = call();
   lock.lock();
   if (result != CUDA_SUCCESS) captures_.splice(captures_.end(), entries);
-  open_ -= static_cast<int>(entries.size());
+  turnstile_.open(static_cast<int>(entries.size()));
   return result;
 }
 
@@ -89,7 +75,7 @@ void Captures::thread_ended() {
 }
 
 void Captures::erase_if(FunctionRef<bool(const Capture&)> matches) {
-  open_ -= static_cast<int>(captures_.remove_if(matches));
+  turnstile_.open(static_cast<int>(captures_.remove_if(matches)));
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

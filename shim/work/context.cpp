@@ -2,43 +2,43 @@
 
 #include <algorithm>
 
-#include "shim/base/background.h"
 #include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/scopes.h"
 
-namespace hbmshim::runtime {
-namespace {
-
-constexpr auto kPoll = std::chrono::microseconds(50);
-constexpr auto kWaitingPinTimeout = std::chrono::seconds(1);
-
-}  // namespace
-
-Context::Context(CUcontext handle, Device& device, CUdeviceptr witness)
-    : handle_(handle), device_(device), witness_(witness), witness_id_(driver::buffer_id(witness)) {}
-
-Context::Pin::Pin(Context& context, Kind kind)
-    : count_(kind == Kind::kBrief ? context.pins_ : context.waiting_pins_) {
-  ++count_;  // before the check: a closer either sees this pin, or this pin sees the closer
-  valid_ = context.closing_ == 0;
-}
+namespace hbmshim::work {
 
 CUresult Context::unless_ended(FunctionRef<CUresult()> wait) {
-  for (; !ended_; sleep_for(kPoll)) {
-    if (const Pin pin(*this, Pin::Kind::kWaiting); pin) return wait();
-  }
-  return CUDA_SUCCESS;
+  CUresult result = CUDA_SUCCESS;
+  poll_until(timeouts::kBriefPassBeforeContextEnds, [&] {
+    const auto pass = keep_alive(PassKind::kWaitsForGpu);
+    if (pass) result = wait();
+    return pass || ended_;
+  });
+  return result;
 }
 
 void Context::begin_closing() {
-  ++closing_;
-  const auto deadline = Clock::now() + kWaitingPinTimeout;
-  while (pins_ > 0 || (waiting_pins_ > 0 && Clock::now() < deadline)) sleep_for(kPoll);
+  alive_.close();
+  alive_.drain(timeouts::kBriefPassBeforeContextEnds);
+  alive_.drain(timeouts::kWaitingPass, PassKind::kWaitsForGpu);
+}
+
+// No two allocations of a process ever have the same CU_POINTER_ATTRIBUTE_BUFFER_ID.
+bool Context::witness_lives() const {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  std::uint64_t id = 0;
+  void* value = &id;
+  // cuPointerGetAttribute fails for an address that is gone, but also for other reasons. The plural form
+  // answers 0 for such an address, and so tells the two apart.
+  return (driver::cuPointerGetAttribute(value, attribute, witness_) == CUDA_SUCCESS ||
+          driver::cuPointerGetAttributes(1, &attribute, &value, witness_) == CUDA_SUCCESS) &&
+         id == witness_id_;
 }
 
 bool Context::finish_closing() {
-  if (driver::buffer_id(witness_) == witness_id_) {
-    --closing_;
+  if (witness_lives()) {
+    alive_.open();
     return false;
   }
   ended_ = true;
@@ -46,27 +46,27 @@ bool Context::finish_closing() {
   return true;
 }
 
-void Context::add_peer_user(Context& visitor, Reach reach) {
+void Context::add_peer_user(Context& user, Reach reach) {
   const std::lock_guard lock(mutex_);
   for (PeerUser& known : peer_users_) {
-    if (known.context != &visitor) continue;
+    if (known.context != &user) continue;
     known.reach = std::max(known.reach, reach);
     return;
   }
-  peer_users_.push_back({&visitor, reach});
+  peer_users_.push_back({&user, reach});
   has_peer_users_ = true;
 }
 
-void Context::narrow_peer_user(const Context& visitor) {
+void Context::narrow_peer_user(const Context& user) {
   const std::lock_guard lock(mutex_);
   for (PeerUser& known : peer_users_) {
-    if (known.context == &visitor && known.reach == Reach::kAllWork) known.reach = Reach::kTransfers;
+    if (known.context == &user && known.reach == Reach::kAllWork) known.reach = Reach::kTransfers;
   }
 }
 
-void Context::remove_peer_user(const Context& visitor) {
+void Context::remove_peer_user(const Context& user) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(peer_users_, [&](const PeerUser& known) { return known.context == &visitor; });
+  std::erase_if(peer_users_, [&](const PeerUser& known) { return known.context == &user; });
   has_peer_users_ = !peer_users_.empty();
 }
 
@@ -92,9 +92,8 @@ CUresult Context::synchronize() {
 
 CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& block) {
   if (has_peer_users_) {
-    HBMSHIM_TRY(for_each_peer_user([&](Context& visitor, Reach reach) {
-      return make_wait(free_stream_, visitor.handle_,
-                       [&](CUevent event) { return visitor.record(reach, event); });
+    HBMSHIM_TRY(for_each_peer_user([&](Context& user, Reach reach) {
+      return make_wait(free_stream_, user.handle_, [&](CUevent event) { return user.record(reach, event); });
     }));
   }
   const driver::ScopedContext scope(handle_);
@@ -137,26 +136,30 @@ CUresult Context::clear(CUdeviceptr address, std::size_t bytes) {
   CUstream stream = nullptr;
   HBMSHIM_TRY(own_stream(clear_stream_, stream));
   HBMSHIM_TRY(driver::cuMemsetD8Async(address, 0, bytes, stream));
-  return driver::insist(driver::cuStreamSynchronize, stream) ? CUDA_SUCCESS
-                                                             : driver::cuStreamSynchronize(stream);
+  const CUresult result = driver::cuStreamSynchronize(stream);
+  // The caller frees the block after an error, and the memset must not reach its next owner.
+  if (result != CUDA_SUCCESS)
+    poll_until(timeouts::kUndoneStream,
+               [&] { return driver::cuStreamQuery(stream) != CUDA_ERROR_NOT_READY; });
+  return result;
 }
 
 CUresult Context::for_each_peer_user(FunctionRef<CUresult(Context&, Reach)> visit) {
-  for (const PeerUser& visitor : peer_users())
-    HBMSHIM_TRY(visitor.context->unless_ended([&] { return visit(*visitor.context, visitor.reach); }));
+  for (const PeerUser& user : peer_users())
+    HBMSHIM_TRY(user.context->unless_ended([&] { return visit(*user.context, user.reach); }));
   return CUDA_SUCCESS;
 }
 
 CUresult Context::wait_for_each_peer_user(Captures& captures) {
   const driver::RelaxedCapture relaxed;
-  return for_each_peer_user([&](Context& visitor, Reach reach) {
+  return for_each_peer_user([&](Context& user, Reach reach) {
     if (reach == Reach::kTransfers) {
       CUstream stream = nullptr;
-      HBMSHIM_TRY(visitor.own_stream(visitor.transfer_stream_, stream));
+      HBMSHIM_TRY(user.own_stream(user.transfer_stream_, stream));
       return driver::cuStreamSynchronize(stream);
     }
-    if (const Captures::Exclusion no_capture(captures); no_capture) return visitor.synchronize();
-    return visitor.free_dummy(driver::cuMemFree_v2);
+    if (const auto no_capture = captures.exclude(PassKind::kWaitsForGpu)) return user.synchronize();
+    return user.free_dummy(driver::cuMemFree_v2);
   });
 }
 
@@ -177,7 +180,7 @@ CUresult Context::make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUre
   HBMSHIM_TRY(scope.status());
   CUevent event = nullptr;
   HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  const ScopeExit destroy([&] { driver::insist(driver::cuEventDestroy_v2, event); });
+  const ScopeExit destroy([&] { driver::logged(driver::cuEventDestroy_v2, event); });
   HBMSHIM_TRY(record_event(event));
   return driver::cuStreamWaitEvent(waiter, event, 0);
 }
@@ -194,4 +197,4 @@ CUresult Context::own_stream(CUstream& slot, CUstream& stream) {
   return CUDA_SUCCESS;
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
+
 #include <vector>
 
 #include "shim/base/function_ref.h"
@@ -11,9 +11,7 @@
 #include "shim/work/deferred_frees.h"
 #include "shim/work/shared_wait.h"
 
-namespace hbmshim::runtime {
-
-class Device;
+namespace hbmshim::work {
 
 // The record is never freed, so pointers to it stay good after the context has ended. It holds no reference
 // that would keep the context alive. A green context has no record of its own: the driver files its memory
@@ -23,48 +21,31 @@ class Context {
   // The witness is a one-byte allocation from the driver, made in this context and freed only with it. The
   // driver's answers about the witness are the answers for the context's pool blocks, and when the witness
   // is gone, so is the context.
-  Context(CUcontext handle, Device& device, CUdeviceptr witness);
+  Context(CUcontext handle, CUdevice device, CUdeviceptr witness, std::uint64_t witness_id)
+      : handle_(handle), device_(device), witness_(witness), witness_id_(witness_id) {}
 
   CUcontext handle() const { return handle_; }
-  Device& device() const { return device_; }
+  CUdevice device() const { return device_; }
   CUdeviceptr witness() const { return witness_; }
   DeferredFrees& deferred_frees() { return deferred_frees_; }
 
-  // Keeps the context from ending, for threads that use it without the program's knowledge.
-  class Pin {
-   public:
-    // A pin that waits for the GPU holds a closer up for a bounded time only: the closer may be the thread
-    // that would end the kernel, and by then the wait is inside the driver, which looks after it.
-    enum class Kind { kBrief, kWaiting };
+  // For threads that use the context without the program's knowledge. Invalid if it has ended, or may be
+  // ending.
+  Turnstile<1>::Pass keep_alive(PassKind kind = PassKind::kBrief) { return Turnstile<1>::Pass(alive_, kind); }
 
-    explicit Pin(Context& context, Kind kind = Kind::kBrief);
-    Pin(const Pin&) = delete;
-    Pin& operator=(const Pin&) = delete;
-    ~Pin() { --count_; }
-
-    // False if the context has ended, or may be ending.
-    explicit operator bool() const { return valid_; }
-
-   private:
-    std::atomic<int>& count_;
-    bool valid_;
-  };
-
-  // Runs `wait` under a waiting pin. A context that is closing may well survive it, so the outcome is
-  // awaited.
+  // Runs `wait`, which waits for the GPU, with such a pass. cuDevicePrimaryCtxRelease often leaves a context
+  // alive, so the outcome of a call that may end it is awaited.
   CUresult unless_ended(FunctionRef<CUresult()> wait);
 
-  // Bracket a driver call that may end the context. begin waits for all pins; finish says whether it ended.
+  // Bracket a driver call that may end the context. begin drains the passes; finish says whether it ended.
   void begin_closing();
   bool finish_closing();
 
   // Otherwise allocations go to the driver, which knows the right answer.
-  bool can_use_pool() const {
-    return closing_.load(std::memory_order_relaxed) == 0 && !faulted_.load(std::memory_order_relaxed);
-  }
+  bool can_use_pool() const { return !alive_.is_closed() && !faulted_.load(std::memory_order_relaxed); }
   void set_faulted(bool faulted) { faulted_.store(faulted, std::memory_order_relaxed); }
 
-  // Visitors are other contexts whose work may touch this one's memory.
+  // Peer users are other contexts whose work may touch this one's memory.
   enum class Reach {
     kTransfers,  // only what was passed to their note_transfer
     kAllWork,
@@ -74,36 +55,38 @@ class Context {
     Context* context;
     Reach reach;
   };
-  // Never narrows the reach of a visitor that is known.
-  void add_peer_user(Context& visitor, Reach reach);
-  void narrow_peer_user(const Context& visitor);
-  void remove_peer_user(const Context& visitor);
+  // Never narrows the reach of a peer user that is known.
+  void add_peer_user(Context& user, Reach reach);
+  void narrow_peer_user(const Context& user);
+  void remove_peer_user(const Context& user);
   std::vector<PeerUser> peer_users() const;
 
   // The work now in `stream`, one of this context's, touches the memory of another context.
   CUresult note_transfer(CUstream stream);
 
-  // Waits for the work of the visitors, without harming any capture.
+  // Waits for the work of the peer users, without harming any capture.
   CUresult wait_for_peer_users(Captures& captures) {
     return has_peer_users_ ? wait_for_each_peer_user(captures) : CUDA_SUCCESS;
   }
 
-  // These two destroy any stream capture in the contexts concerned: see Captures::Exclusion.
+  // These two destroy any stream capture in the contexts concerned: see Captures::exclude.
   // Waits for the work of this context alone.
   CUresult synchronize();
-  // Holds a retired block back until the work of this context and its visitors, as it stands now, is done.
+  // Holds a retired block back until the work of this context and its peer users, as it stands now, is done.
   CUresult release_after_all_work(pool::Pool& pool, const heap::Block& block);
 
   // Holds a retired block back until the work now in `stream`, of any context, is done.
   CUresult release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream);
 
-  // Calls `free` with a fresh driver allocation of this context, in place of a pool block.
+  // Calls `free` with a fresh cuMemAlloc block of this context. That gets the waits and the errors of the
+  // driver's own free for a pool block.
   CUresult free_dummy(FunctionRef<CUresult(CUdeviceptr)> free);
 
   // Fills memory with zeros, waiting for that alone.
   CUresult clear(CUdeviceptr address, std::size_t bytes);
 
  private:
+  bool witness_lives() const;
   CUresult for_each_peer_user(FunctionRef<CUresult(Context&, Reach)> visit);
   CUresult wait_for_each_peer_user(Captures& captures);
   CUresult record(Reach reach, CUevent event);
@@ -111,18 +94,15 @@ class Context {
   CUresult own_stream(CUstream& slot, CUstream& stream);
 
   const CUcontext handle_;
-  Device& device_;
+  const CUdevice device_;
   const CUdeviceptr witness_;
   const unsigned long long witness_id_;
 
-  std::atomic<int> pins_ = 0;
-  std::atomic<int> waiting_pins_ = 0;
-  std::atomic<int> closing_ = 0;  // stays above 0 once the context has ended
   std::atomic<bool> ended_ = false;
   std::atomic<bool> faulted_ = false;
   std::atomic<bool> has_peer_users_ = false;
 
-  mutable std::mutex mutex_;  // for the next five
+  mutable Ranked<Rank::kTable> mutex_;  // for the next five
   std::vector<PeerUser> peer_users_;
   CUdeviceptr unused_dummy_ = 0;
   // Streams of our own in this context, made when first needed.
@@ -130,8 +110,12 @@ class Context {
   CUstream free_stream_ = nullptr;      // waits for the foreign work that freed blocks must outlast
   CUstream clear_stream_ = nullptr;
 
+  Turnstile<1> alive_;  // stays closed once the context has ended
   DeferredFrees deferred_frees_;
   SharedWait wait_;
 };
 
-}  // namespace hbmshim::runtime
+// The heap knows nothing of CUDA, and keeps a block's owner untyped.
+inline Context& owner_of(const heap::Block& block) { return *static_cast<Context*>(block.owner); }
+
+}  // namespace hbmshim::work

@@ -1,74 +1,61 @@
-// Freed blocks that wait for an event before their memory is used again.
+// Freed blocks that wait for a CUevent before their memory is used again.
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <deque>
 #include <optional>
 
-#include "shim/base/spin_lock.h"
-#include "shim/base/thread_slot.h"
-#include "shim/pool/pool.h"
-#include "shim/work/event_stock.h"
 #include "shim/work/fence_timeline.h"
+#include "shim/work/shared_wait.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::work {
 
-// Belongs to one context, which must stay alive during each call. Never waits for the GPU. Its locks come
-// before the pool's.
+// Belongs to one context, which must stay alive during each call. Never waits for the GPU.
 class DeferredFrees {
  public:
   // Each holds a retired block until an event from `record` has passed. The context must be current.
-  // An event on the whole context, which frees that overlap share: see FenceTimeline::set.
+  // With cuCtxRecordEvent, whose event frees that overlap share. The caller has a pass from
+  // Captures::exclude.
   CUresult hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record);
-  // An event on one stream. Those pass in any order.
+  // With cuEventRecord on one stream. Those events pass in any order.
   CUresult hold_for_stream(pool::Pool& pool, const heap::Block& block, RecordEvent record);
 
   // Releases the blocks whose events have passed.
   void reap();
 
-  // Parts the frees before now from those after. Whoever waited for the later ones too could be kept waiting
-  // for good by a busy thread.
-  enum class Moment : std::uint64_t {};
+  // A request waits only for the frees that came before it. If it waited for later ones too, a thread that
+  // keeps freeing could keep it waiting for good.
   static Moment now();
-  // The blocks that were freed before then, and can still be expected to come out.
+  // The blocks that were freed before then, and can still be expected to be released.
   std::size_t waiting(Moment before) const;
 
-  // The bytes held for the whole context's work. It is 0 from a call of note_stall until some of that is
-  // done.
+  // The bytes held by hold_for_context. It is 0 from a call of note_stall until one more event has passed.
   std::uint64_t backlog() const;
-  void note_stall() { stalled_before_ = milestones_.passed() + 1; }
+  void note_stall() { stalled_before_ = context_fences_.passed() + 1; }
 
   // The context has ended, and its events with it.
   void abandon();
 
  private:
-  struct Held {
-    pool::Pool* pool;
-    heap::Block block;
-    Moment since;
-    std::uint64_t milestone = 0;  // in by_thread_
-    CUevent event = nullptr;      // in by_stream_
+  struct Waiter {
+    HeldBlock held;
+    std::uint64_t fence;
   };
-  // A thread releases its own blocks, which so go back to its own lane of the heap.
+  // A thread releases its own blocks, which so go back to its own cache in the heap.
   struct alignas(kApart) Queue {
-    mutable SpinLock lock;
-    std::optional<std::deque<Held>> held;  // an empty deque takes memory, and contexts' records stay for good
+    mutable Ranked<Rank::kDeferredFrees, SpinLock> lock;
+    // An empty deque takes memory, and the record of a context stays for good.
+    std::optional<std::deque<Waiter>> waiters;
     std::uint64_t bytes = 0;
 
-    // The caller locks, for all but count_before.
-    void push(const Held& block);
-    void release_front(std::size_t most, FunctionRef<bool(const Held&)> has_passed);
-    std::size_t count_before(Moment moment) const;
-    void clear();
+    // The caller locks.
+    void release_front(std::size_t most, std::uint64_t passed);
   };
 
-  FenceTimeline milestones_;
+  SharedWait shared_record_;
+  FenceTimeline context_fences_;
   std::array<Queue, kThreadSlots> by_thread_;
   std::atomic<std::uint64_t> stalled_before_ = 0;
 
-  Queue by_stream_;
-  EventStock stream_events_;  // under that queue's lock
+  FenceTimeline stream_fences_;
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

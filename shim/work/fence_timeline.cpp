@@ -1,52 +1,115 @@
 #include "shim/work/fence_timeline.h"
 
-#include <mutex>
+#include <algorithm>
 
-#include "shim/driver/scopes.h"
+#include "shim/driver/clean_up.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::work {
 namespace {
 
 // More than one, so that a run of frees drains the queue; few, so that no single free pays for a backlog.
-constexpr std::size_t kQueriesPerRecord = 2;
+constexpr std::size_t kQueriesPerAdd = 2;
+constexpr std::size_t kQueriesAtOnce = 64;
+constexpr std::size_t kMostSpareEvents = 4096;
 
 }  // namespace
 
-CUresult FenceTimeline::set(RecordEvent record, std::uint64_t& number) {
-  HBMSHIM_TRY(shared_.wait([&] { return record_next(record); }));
-  number = recorded_.load(std::memory_order_acquire);
-  return CUDA_SUCCESS;
-}
-
-// No capture is open, so the capture mode does not matter.
-CUresult FenceTimeline::record_next(RecordEvent record) {
-  const std::lock_guard lock(lock_);
-  advance_by(kQueriesPerRecord);
+CUresult FenceTimeline::add(RecordEvent record, const HeldBlock& held) {
+  std::array<Query, kQueriesPerAdd> space{};
   CUevent event = nullptr;
-  HBMSHIM_TRY(stock_.lend(record, event));
-  pending_.push_back(event);
-  recorded_.store(passed() + pending_.size(), std::memory_order_release);
-  return CUDA_SUCCESS;
-}
-
-void FenceTimeline::advance() {
-  if (passed() == recorded_) return;
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(lock_);
-  advance_by(pending_.size());
-}
-
-void FenceTimeline::advance_by(std::size_t most) {
-  for (; most > 0 && !pending_.empty() && stock_.take_back_if_passed(pending_.front()); --most) {
-    pending_.pop_front();
-    passed_.store(passed() + 1, std::memory_order_release);
+  std::unique_lock lock(lock_);
+  const std::span<Query> queries = begin_queries(0, space);
+  if (!spare_.empty()) {
+    event = spare_.back();
+    spare_.pop_back();
   }
+  lock.unlock();
+
+  run(queries, Order::kInOrder);
+  CUresult result = event != nullptr ? CUDA_SUCCESS : driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  const bool has_event = result == CUDA_SUCCESS;
+  if (has_event) result = record(event);
+
+  lock.lock();
+  finish_queries(queries);
+  if (result == CUDA_SUCCESS) {
+    pending_.push_back({last() + 1, event, held});
+    last_.store(last() + 1, std::memory_order_release);
+  } else if (has_event) {
+    spare_.push_back(event);
+  }
+  return result;
+}
+
+void FenceTimeline::poll(Order order) {
+  std::array<Query, kQueriesAtOnce> space{};
+  // Not those that are added meanwhile, or a busy thread could keep this one here for good.
+  for (std::uint64_t after = 0, end = last(); after < end;) {
+    std::unique_lock lock(lock_);
+    const std::span<Query> queries = begin_queries(after, space);
+    lock.unlock();
+    const bool goes_on = run(queries, order) && !queries.empty();
+    lock.lock();
+    finish_queries(queries);
+    after = goes_on ? queries.back().number : end;
+  }
+  destroy_surplus_events();
+}
+
+std::span<FenceTimeline::Query> FenceTimeline::begin_queries(std::uint64_t after, std::span<Query> space) {
+  ++querying_threads_;
+  std::size_t count = 0;
+  auto fence = after == 0 ? pending_.begin() : std::ranges::upper_bound(pending_, after, {}, &Fence::number);
+  for (; fence != pending_.end() && count < space.size(); ++fence)
+    space[count++] = {fence->number, fence->event};
+  return space.first(count);
+}
+
+// Returns whether later fences are worth asking about.
+bool FenceTimeline::run(std::span<Query> queries, Order order) {
+  for (Query& query : queries) {
+    const CUresult result = driver::cuEventQuery(query.event);
+    failing_.store(result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY, std::memory_order_relaxed);
+    query.has_passed = result == CUDA_SUCCESS;
+    if (!query.has_passed && order == Order::kInOrder) return false;
+  }
+  return true;
+}
+
+void FenceTimeline::finish_queries(std::span<const Query> queries) {
+  --querying_threads_;
+  for (const Query& query : queries) {
+    if (!query.has_passed || pending_.empty()) continue;
+    const bool is_first = pending_.front().number == query.number;
+    const auto fence =
+        is_first ? pending_.begin() : std::ranges::lower_bound(pending_, query.number, {}, &Fence::number);
+    if (fence == pending_.end() || fence->number != query.number) continue;
+    spare_.push_back(fence->event);
+    if (fence->held.pool != nullptr) fence->held.pool->release(fence->held.block);
+    is_first ? pending_.pop_front() : (void)pending_.erase(fence);
+  }
+  passed_.store(pending_.empty() ? last() : pending_.front().number - 1, std::memory_order_release);
+}
+
+void FenceTimeline::destroy_surplus_events() {
+  std::unique_lock lock(lock_);
+  // Another thread's Query may name an event that is spare by now.
+  if (spare_.size() <= kMostSpareEvents || querying_threads_ > 0) return;
+  const std::vector<CUevent> surplus(spare_.begin() + kMostSpareEvents, spare_.end());
+  spare_.resize(kMostSpareEvents);
+  lock.unlock();
+  for (CUevent event : surplus) driver::logged(driver::cuEventDestroy_v2, event);
+}
+
+std::size_t FenceTimeline::blocks_held_before(Moment moment) const {
+  const std::lock_guard lock(lock_);
+  return std::ranges::count_if(pending_, [&](const Fence& fence) { return fence.held.since < moment; });
 }
 
 void FenceTimeline::abandon() {
   const std::lock_guard lock(lock_);
   pending_.clear();
-  stock_.abandon();
+  spare_ = std::vector<CUevent>();
 }
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

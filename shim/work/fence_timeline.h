@@ -1,43 +1,80 @@
-// Numbered events on all the work of one context, which pass in order.
+// Numbered CUevents of one context, each used again once it has passed.
 #pragma once
 
+#include <array>
 #include <atomic>
-#include <cstdint>
 #include <deque>
+#include <span>
+#include <vector>
 
 #include "shim/base/spin_lock.h"
-#include "shim/work/event_stock.h"
-#include "shim/work/shared_wait.h"
+#include "shim/pool/pool.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::work {
 
-// Never waits for the GPU. The context must stay alive during each call.
+// Orders frees against requests: see DeferredFrees::now.
+enum class Moment : std::uint64_t {};
+
+// A retired block that is released when a fence has passed.
+struct HeldBlock {
+  pool::Pool* pool = nullptr;  // null: none
+  heap::Block block;
+  Moment since{};
+};
+
+using RecordEvent = FunctionRef<CUresult(CUevent)>;
+
+// Thread-safe, and never waits for the GPU. cuEventRecord and cuEventQuery can block, so they are called
+// without the lock. The context must stay alive during each call, and the caller is in a
+// driver::RelaxedCapture if a capture may be open.
 class FenceTimeline {
  public:
-  // Gives the number of an event that was recorded during this call, here or by a thread that was doing the
-  // same. The context must be current, and the caller holds a Captures::Exclusion.
-  CUresult set(RecordEvent record, std::uint64_t& number);
+  // Has `record` record the next fence. The context must be current.
+  CUresult add(RecordEvent record, const HeldBlock& held = {});
 
-  // Asks the driver which have passed.
-  void advance();
-  // The last that is known to have passed. Numbers start at 1.
+  enum class Order : std::uint8_t { kInOrder, kAnyOrder };
+  // Asks the driver which have passed, and releases their blocks.
+  void poll(Order order);
+
+  // Numbers start at 1.
+  std::uint64_t last() const { return last_.load(std::memory_order_acquire); }
+  // All up to this one are known to have passed.
   std::uint64_t passed() const { return passed_.load(std::memory_order_acquire); }
+  std::size_t blocks_held_before(Moment moment) const;
+  // The last cuEventQuery gave an error: the context has faulted, and no event will pass.
+  bool is_failing() const { return failing_.load(std::memory_order_relaxed); }
 
-  bool is_failing() const { return stock_.is_failing(); }
+  // The context has ended, and its events with it.
   void abandon();
 
  private:
-  CUresult record_next(RecordEvent record);
-  void advance_by(std::size_t most);
+  struct Fence {
+    std::uint64_t number;
+    CUevent event;
+    HeldBlock held;
+  };
+  // A copy, with which an event is queried. If another thread has meanwhile found it passed and recorded it
+  // again, the answer is about the later record, but the number is then no longer pending.
+  struct Query {
+    std::uint64_t number;
+    CUevent event;
+    bool has_passed;
+  };
 
-  SharedWait shared_;
+  // The lock is held for the first and the last.
+  std::span<Query> begin_queries(std::uint64_t after, std::span<Query> space);
+  bool run(std::span<Query> queries, Order order);
+  void finish_queries(std::span<const Query> queries);
+  void destroy_surplus_events();
 
-  alignas(kApart) std::atomic<std::uint64_t> recorded_ = 0;
+  alignas(kApart) std::atomic<std::uint64_t> last_ = 0;
   std::atomic<std::uint64_t> passed_ = 0;
+  std::atomic<bool> failing_ = false;
 
-  alignas(kApart) SpinLock lock_;
-  std::deque<CUevent> pending_;
-  EventStock stock_;
+  alignas(kApart) mutable Ranked<Rank::kDeferredFrees, SpinLock> lock_;
+  std::deque<Fence> pending_;
+  std::vector<CUevent> spare_;
+  int querying_threads_ = 0;
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

@@ -10,13 +10,13 @@
 #include "shim/base/thread_slot.h"
 #include "shim/driver/cuda.h"
 
-namespace hbmshim::runtime {
+namespace hbmshim::work {
 
 class SharedWait {
  public:
   // Returns once a `call` that began after this one did has succeeded, on any thread, or else with the result
-  // of its own. The caller's earlier work must be visible to other threads: a Captures::Exclusion sees to
-  // that.
+  // of its own. The caller's earlier work must be visible to other threads: a pass from Captures::exclude
+  // sees to that.
   template <typename Call>
   CUresult wait(const Call& call) {
     const std::uint64_t arrival = state_;
@@ -47,4 +47,4 @@ class SharedWait {
   alignas(kApart) std::atomic<std::uint64_t> last_failure_ = 0;  // the state at its end
 };
 
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

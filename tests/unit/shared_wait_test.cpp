@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-namespace hbmshim::runtime {
+namespace hbmshim::work {
 namespace {
 
 // Work is a number, and a call finishes what was submitted before it began. Every seventh call fails.
@@ -46,4 +46,4 @@ TEST(SharedWait, DoesNotStayBehindACallThatLasts) {
 }
 
 }  // namespace
-}  // namespace hbmshim::runtime
+}  // namespace hbmshim::work

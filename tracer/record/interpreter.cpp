@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "tracer/record/finalize_gate.h"
+#include "tracer/record/frame_guard.h"
 #include "tracer/record/hash.h"
 
 namespace hbmshim::trace {
@@ -64,7 +64,7 @@ std::optional<Interpreter> Interpreter::find(void* library) {
     if (found->layout_ != nullptr && found->layout_->minor <= 12 &&
         dlsym(library, "_Py_ForgetReference") != nullptr)
       found->layout_ = nullptr;
-    FinalizeGate::prepare(library);
+    FrameGuard::prepare(library);
   }
   dlerror();  // NOLINT(concurrency-mt-unsafe): the program must not find our failures there
   return found;

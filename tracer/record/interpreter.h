@@ -25,7 +25,7 @@ class Interpreter {
   // If not, nothing else may be called.
   [[nodiscard]] bool is_understood() const { return layout_ != nullptr; }
 
-  // Null if the thread runs no Python code. A FinalizeGate must be held from here on.
+  // Null if the thread runs no Python code. A FrameGuard must be held from here on.
   [[nodiscard]] const char* innermost() const;
   // The first frame from `cursor` on that Python itself would show. Moves `cursor` past it.
   std::optional<Frame> next(const char*& cursor) const;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tracer/record/finalize_gate.h"
+#include "tracer/record/frame_guard.h"
 #include "tracer/record/hash.h"
 
 namespace hbmshim::trace {
@@ -30,11 +30,11 @@ PythonStacks::Captured PythonStacks::capture(const LoaderCounts& counts) {
 
   PythonGap gap = PythonGap::kUnknownInterpreter;
   if (interpreter->is_understood()) {
-    const FinalizeGate gate;
-    if (const char* innermost = gate ? interpreter->innermost() : nullptr) {
+    const FrameGuard guard;
+    if (const char* innermost = guard ? interpreter->innermost() : nullptr) {
       if (const Id id = walk(*interpreter, innermost)) return {id, true};
     }
-    gap = gate ? PythonGap::kNoPythonThread : PythonGap::kShuttingDown;
+    gap = guard ? PythonGap::kNoPythonThread : PythonGap::kShuttingDown;
   }
   return {stack_id({.gap = gap}, Journal::Lock(journal_))};
 }
@@ -73,7 +73,7 @@ Id PythonStacks::walk(const Interpreter& interpreter, const char* innermost) {
     }
     return depth;
   };
-  FinalizeGate::arm();
+  FrameGuard::arm();
   Hash identities;
   const std::size_t depth =
       each_frame([&](const auto& frame) { identities.add(interpreter.identity(frame)); });

@@ -1,5 +1,6 @@
 #include "tracer/record/recorder.h"
 
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -8,7 +9,8 @@
 #include <array>
 #include <map>
 
-#include "tracer/record/fork_gate.h"
+#include "shim/base/timeouts.h"
+#include "shim/base/turnstile.h"
 
 namespace hbmshim::trace {
 namespace {
@@ -17,6 +19,10 @@ namespace {
 // cost.
 constexpr std::size_t kNativeDepthUnderPython = 12;
 constexpr std::size_t kMostSpareNodes = 4096;
+// Keeps a fork from happening while a thread is in dl_iterate_phdr. glibc does not release that function's
+// lock in the child, which would then hang in its next dlopen.
+constinit Turnstile<> loader_walks;
+
 // Naming a stack can mean reading a symbol table.
 constexpr std::size_t kMostStacksNamed = 64;
 
@@ -25,7 +31,12 @@ constexpr std::size_t kMostStacksNamed = 64;
 Recorder::Recorder(std::unique_ptr<TraceFile> file, Journal::OnEnd on_end)
     : journal_(std::move(file), std::move(on_end)), native_(journal_), python_(journal_) {
   spare_nodes_.reserve(kMostSpareNodes);
-  ForkGate::install();
+  pthread_atfork(
+      [] {
+        loader_walks.close();
+        loader_walks.drain(timeouts::kPassAtFork);
+      },
+      [] { loader_walks.open(); }, [] { loader_walks.reset(); });
 }
 
 void Recorder::open_libraries() {
@@ -47,7 +58,8 @@ Id Recorder::thread() {
 }
 
 Origin Recorder::origin() {
-  const ForkGate gate;
+  Turnstile<>::Pass pass(loader_walks);
+  pass.wait(timeouts::kPassAtFork);
   const LoaderCounts counts = loader_counts();
   const PythonStacks::Captured python = python_.capture(counts);
   const Id native =

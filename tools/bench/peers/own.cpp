@@ -18,9 +18,10 @@ std::unique_ptr<pool::Pool> open_pool(Sizing sizing) {
   CHECK(driver::cuDeviceTotalMem_v2(&card_bytes, 0));
   const Setting setting{.kind = sizing == Sizing::kAhead ? Setting::Kind::kAuto : Setting::Kind::kGrow};
   std::string why_not;
-  auto chunks = pool::Backing::reserve(0, pool::geometry_for(setting, card_bytes), why_not);
-  if (!chunks) support::fail(why_not);
-  return std::make_unique<pool::Pool>(std::move(*chunks), nullptr, pool::Pool::Role::kAlone, card_bytes);
+  auto backing = pool::Backing::reserve(0, pool::geometry_for(setting, card_bytes), why_not);
+  if (backing == nullptr) support::fail(why_not);
+  static hbmshim::quota::DeviceQuota no_quota;
+  return std::make_unique<pool::Pool>(std::move(backing), no_quota, pool::Pool::Options{card_bytes});
 }
 
 class Own : public Peer {

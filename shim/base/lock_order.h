@@ -1,0 +1,73 @@
+// The order in which the library's locks are taken. Builds with assertions check it on every lock.
+#pragma once
+
+#include <cassert>
+#include <cstdint>
+#include <mutex>
+
+namespace hbmshim {
+
+// A thread may take only a lock that comes later in this list than all that it holds.
+//
+// Four locks need no rank. DriverPools::Turn is given up after a timeout, and DriverPools' lock of graph
+// memory is only ever tried by its writer. The locks of the ledger, the trace's journal and shim/uvm are
+// innermost: no code under them knows of a lock that is listed here.
+enum class Rank : std::uint8_t {
+  kCleanUpRound,    // driver::retry_clean_ups
+  kPrimaryContext,  // GroupQuota, around cuDevicePrimaryCtxRetain
+  kOpening,         // DeviceMemory, to open a pool or grant a peer; Runtime, to start the IPC server
+  kRegion,          // one growable buffer, window or import
+  kMapping,         // Pool, around whatever maps or unmaps
+  kExtents,         // Backing's table
+  kQuotaRefresh,    // GroupQuota
+  kDriverPools,
+  kProbe,  // OverheadProbe
+  kImports,
+  kTable,  // AddressMap, Contexts, Context, Captures and the other tables, never two at once
+  kAccount,
+  kCleanUpQueue,
+  // Spin locks. None is held across a driver call.
+  kDeferredFrees,
+  kHeap,
+  kThreadCache,
+};
+
+#ifdef NDEBUG
+inline void note_locking(Rank /*rank*/) {}
+inline void note_unlocking(Rank /*rank*/) {}
+inline void assert_no_spin_lock() {}
+#else
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::uint32_t held_ranks = 0;
+
+inline void note_locking(Rank rank) {
+  assert(held_ranks >> static_cast<int>(rank) == 0 && "a lock is taken out of order");
+  held_ranks |= 1U << static_cast<int>(rank);
+}
+inline void note_unlocking(Rank rank) { held_ranks &= ~(1U << static_cast<int>(rank)); }
+inline void assert_no_spin_lock() {
+  assert(held_ranks >> static_cast<int>(Rank::kDeferredFrees) == 0 && "a spin lock spans a driver call");
+}
+#endif
+
+template <Rank kRank, typename Lock = std::mutex>
+class Ranked {
+ public:
+  void lock() {
+    note_locking(kRank);
+    lock_.lock();
+  }
+  bool try_lock() {
+    const bool locked = lock_.try_lock();
+    if (locked) note_locking(kRank);
+    return locked;
+  }
+  void unlock() {
+    lock_.unlock();
+    note_unlocking(kRank);
+  }
+
+ private:
+  Lock lock_;
+};
+
+}  // namespace hbmshim

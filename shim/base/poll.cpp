@@ -1,0 +1,26 @@
+#include "shim/base/poll.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace hbmshim {
+
+void sleep_for(Clock::duration duration) { std::this_thread::sleep_for(duration); }
+
+const Timer& real_timer() {
+  struct RealTimer final : Timer {};
+  static constinit const RealTimer kTimer{};
+  return kTimer;
+}
+
+bool poll_until(const Wait& wait, FunctionRef<bool()> done, const Timer& timer) {
+  const Clock::time_point start = timer.now();
+  for (Clock::duration pause = wait.pause; !done(); pause = std::min(2 * pause, wait.longest_pause)) {
+    const Clock::duration left = wait.timeout - (timer.now() - start);
+    if (left <= Clock::duration::zero()) return false;
+    timer.sleep(std::min(pause, left));
+  }
+  return true;
+}
+
+}  // namespace hbmshim

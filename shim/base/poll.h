@@ -1,0 +1,39 @@
+// The one way to wait for something with a deadline.
+#pragma once
+
+#include <chrono>
+
+#include "shim/base/function_ref.h"
+
+namespace hbmshim {
+
+using Clock = std::chrono::steady_clock;
+
+void sleep_for(Clock::duration duration);
+
+// Where a wait gets the time from. Unit tests put a fake in its place.
+class Timer {
+ public:
+  virtual Clock::time_point now() const { return Clock::now(); }
+  virtual void sleep(Clock::duration duration) const { sleep_for(duration); }
+
+ protected:
+  ~Timer() = default;
+};
+
+const Timer& real_timer();
+
+// How long to wait, and how often to look. Each pause doubles, up to `longest_pause`.
+struct Wait {
+  static constexpr Clock::duration kForever = Clock::duration::max();
+
+  Clock::duration timeout;
+  Clock::duration pause;
+  Clock::duration longest_pause = pause;
+};
+
+// Returns whether `done` came true. It is asked at once, and for the last time at the deadline. What the
+// library waits for is in the driver or in another process, where nobody would wake a sleeper.
+bool poll_until(const Wait& wait, FunctionRef<bool()> done, const Timer& timer = real_timer());
+
+}  // namespace hbmshim

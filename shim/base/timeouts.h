@@ -1,0 +1,61 @@
+// The waits that depend on each other, and those that are the way out of a deadlock.
+#pragma once
+
+#include "shim/base/poll.h"
+
+namespace hbmshim::timeouts {
+
+using namespace std::chrono_literals;
+
+// Between processes.
+
+// A process without the shim cannot ask for memory. NVML lists it when it starts to make its context, about
+// 130 ms before it can allocate; the keeper must notice it and give back in between.
+inline constexpr Clock::duration kKeeperRound = 10ms;
+// The keeper answers in its next round, or in some more if it has much to give. A stopped one never does.
+inline constexpr Wait kNeighbours{2s, 5ms};
+// After neighbours had nothing to give, requests that can spill leave them alone for this many times as long
+// as the asking took. Such requests so spend under a tenth of their time on it.
+inline constexpr int kRestFromAsking = 10;
+// Memory that was given back is not mapped ahead again while the one who asked may still be taking it.
+inline constexpr Clock::duration kHoldOff = 5s;
+// Between two searches while HBMSHIM_WAIT lasts.
+inline constexpr Clock::duration kWaitPause = 20ms;
+// An importer waits for its turn at the exporter's socket, where each place may be held by a silent client.
+inline constexpr Clock::duration kSilentIpcClient = 2s;
+inline constexpr Wait kIpcExporter{5s, 1ms};
+
+static_assert(kNeighbours.pause < kKeeperRound && 100 * kKeeperRound <= kNeighbours.timeout);
+static_assert(kNeighbours.timeout < kHoldOff && kKeeperRound < kWaitPause);
+static_assert(2 * kSilentIpcClient < kIpcExporter.timeout);
+
+// For the GPU. A kernel may spin until the waiting thread goes on, so these end in another way forward.
+
+// Before the pool grows, for deferred frees that have piled up.
+inline constexpr Wait kBacklog{20ms, 20us};
+// For deferred frees, by a request that can spill instead, and by one that has no other way left.
+inline constexpr Wait kGpuBeforeSpill{200ms, 20us, 1ms};
+inline constexpr Wait kGpuBeforeRefusal{Wait::kForever, 20us, 1ms};
+// For the stream of an allocation that is being undone. The keeper trims later what cannot be trimmed then.
+inline constexpr Wait kUndoneStream{500ms, 100us};
+// For other threads' charges to end. The driver call inside one may be waiting for the GPU.
+inline constexpr Wait kOpenCharges{50ms, 20us};
+// After that wait has failed, claims do not repeat it for this long.
+inline constexpr Clock::duration kRestFromOpenCharges = 1s;
+
+static_assert(kBacklog.timeout < kGpuBeforeSpill.timeout && 10 * kOpenCharges.timeout < kRestFromOpenCharges);
+
+// For the passes of a Turnstile.
+
+// A thread that waits for the GPU is inside cuCtxSynchronize by then, where the driver looks after it.
+inline constexpr Wait kWaitingPass{1s, 20us};
+// A brief pass lasts only while its thread gets no processor, or the driver is locked.
+inline constexpr Wait kBriefPassBeforeCapture{30s, 20us};
+// Going ahead would destroy the context under the thread that uses it.
+inline constexpr Wait kBriefPassBeforeContextEnds{Wait::kForever, 50us};
+// exit(), fork() and Python's finalisation may hold a lock, the loader's or the GIL, that a pass holder
+// needs.
+inline constexpr Wait kPassAtExit{2s, 100us};
+inline constexpr Wait kPassAtFork{1s, 20us};
+
+}  // namespace hbmshim::timeouts

@@ -1,0 +1,88 @@
+// The one handshake between threads that use something often, and a thread that must have it to itself.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "shim/base/poll.h"
+#include "shim/base/thread_slot.h"
+
+namespace hbmshim {
+
+// What the holder of a pass does. A closer can give each kind a timeout of its own.
+enum class PassKind : std::uint8_t { kBrief, kWaitsForGpu };
+
+// Users take a pass, which is valid if the turnstile is open. A closer closes it, and drains the passes that
+// are out. With several `Slots`, a pass touches only its own thread's cache line.
+template <std::size_t Slots = kThreadSlots>
+class Turnstile {
+ public:
+  class Pass {
+   public:
+    explicit Pass(Turnstile& turnstile, PassKind kind = PassKind::kBrief)
+        : turnstile_(turnstile),
+          count_(turnstile.slots_[Slots > 1 ? thread_slot() % Slots : 0].passes[static_cast<int>(kind)]) {
+      enter();
+    }
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+    ~Pass() { --count_; }
+
+    explicit operator bool() const { return valid_; }
+
+    // Steps back while the turnstile is closed, so that the closer can drain it. Returns whether it is valid.
+    bool wait(const Wait& wait) {
+      if (valid_) return true;
+      --count_;
+      const bool came = poll_until(wait, [&] {
+        if (!enter()) --count_;
+        return valid_;
+      });
+      return came || enter();
+    }
+
+   private:
+    bool enter() {
+      ++count_;  // before the check: a closer either sees this pass, or this pass sees the closer
+      return valid_ = turnstile_.closers_ == 0;
+    }
+
+    Turnstile& turnstile_;
+    std::atomic<int>& count_;
+    bool valid_ = false;
+  };
+
+  // It stays closed until each close() has had its open().
+  void close() { ++closers_; }
+  void open(int closers = 1) { closers_ -= closers; }
+  // Only a hint to a thread without a pass.
+  bool is_closed() const { return closers_.load(std::memory_order_relaxed) > 0; }
+
+  // After close(). Returns whether all passes of that kind came back in time.
+  bool drain(const Wait& wait, PassKind kind = PassKind::kBrief) const {
+    const Slot* slot = slots_.data();
+    return poll_until(wait, [&] {
+      slot = std::find_if(slot, slots_.data() + Slots,
+                          [&](const Slot& one) { return one.passes[static_cast<int>(kind)] > 0; });
+      return slot == slots_.data() + Slots;
+    });
+  }
+
+  // For a forked child, which inherits the counts but not the threads.
+  void reset() {
+    closers_ = 0;
+    for (Slot& slot : slots_) slot.passes[0] = slot.passes[1] = 0;
+  }
+
+ private:
+  struct alignas(kApart) Slot {
+    std::array<std::atomic<int>, 2> passes{};  // by PassKind
+  };
+
+  std::atomic<int> closers_ = 0;
+  std::array<Slot, Slots> slots_{};
+};
+
+}  // namespace hbmshim

@@ -1,0 +1,243 @@
+#include "shim/memory/device_memory.h"
+
+#include "shim/base/background.h"
+#include "shim/base/log.h"
+#include "shim/driver/clean_up.h"
+#include "shim/memory/device_supply.h"
+#include "shim/memory/growable.h"
+#include "shim/memory/keeper.h"
+#include "shim/pool/choice.h"
+#include "shim/quota/overhead_probe.h"
+
+namespace hbmshim::memory {
+namespace {
+
+config::PoolSetting choose_pool(const config::PoolSetting& setting, const driver::Card& card) {
+  using Reason = pool::Choice::Reason;
+  const pool::Choice choice = pool::choose(setting, card.ordinal, card.device_count);
+  if (choice.reason == Reason::kNoPeerAccess) {
+    log::warn(
+        "device %d runs without a pool: device %d has no peer access to it. To get one, hide the devices "
+        "that this process does not use with CUDA_VISIBLE_DEVICES, or set HBMSHIM_POOL",
+        card.ordinal, choice.stranger);
+  } else if (choice.reason == Reason::kDebugger) {
+    log::info("device %d runs without a pool %s", card.ordinal, pool::explanation(choice.reason));
+  } else if (choice.reason != Reason::kAsSet) {
+    log::info("device %d: the pool grows on demand, %s", card.ordinal, pool::explanation(choice.reason));
+  }
+  return choice.setting;
+}
+
+}  // namespace
+
+DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::DeviceQuota> quota,
+                           const Shared& shared)
+    : card_(card),
+      quota_(std::move(quota)),
+      shared_(shared),
+      context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
+      trace_(shared.recorder, card.ordinal),
+      granted_(card.device_count) {}
+
+[[gnu::noinline]] Grant DeviceMemory::allocate_slowly(const Request& request, DriverAttempt driver) {
+  const bool can_spill =
+      request.owner != nullptr && open_spill_pool() != nullptr && request.owner->can_use_pool();
+  Need need{request.bytes, can_spill ? shared_.settings.spill : 0, shared_.settings.wait};
+  DeviceSupply supply(*this, request, driver);
+  if (request.order != Request::Order::kPoolFirst) {
+    need.failure = supply.attempt(can_spill ? Margin::kKeep : Margin::kUse);
+    if (!need.failure->is_short()) return supply.grant(*need.failure);
+  }
+  return supply.grant(reclaimer_.run(supply, need));
+}
+
+Status DeviceMemory::reclaim(const Need& need, FunctionRef<Status()> attempt) {
+  const auto driver = [&](Margin /*margin*/) { return attempt(); };
+  DeviceSupply supply(*this, {.bytes = need.bytes}, driver);
+  return reclaimer_.run(supply, need);
+}
+
+Status DeviceMemory::check_spill_margin(std::uint64_t bytes) {
+  pool::MemorySnapshot now;
+  if (snapshot(now) != CUDA_SUCCESS) return CUDA_SUCCESS;  // let the call say why
+  const pool::Reach reach = pool::spill_margin(card_.bytes, now.allowance.limit);
+  if (now.allowance.limit != ledger::kNoLimit && bytes > now.under_limit(reach))
+    return Status({Shortage::Of::kLimit, ordinal(), bytes});
+  return bytes > now.on_card(reach) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+void DeviceMemory::note_refusal(std::uint64_t bytes) {
+  publish_figures(0);
+  quota_->note_refusal(bytes);
+}
+
+CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(std::size_t&)> read_free) {
+  pool::Pool* const open = pool();
+  const auto paused = open != nullptr ? open->pause_mapping() : pool::Pool::MappingLock();
+  std::size_t free = 0;
+  HBMSHIM_TRY(read_free(free));
+  now = pool::MemorySnapshot::of(open != nullptr ? open->usage() : heap::Usage{}, free, quota_->allowance());
+  now.evictable = saturating_sub(card_.bytes, now.mapped + now.free + context_bytes_);
+  return CUDA_SUCCESS;
+}
+
+CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now) {
+  return snapshot(now, [](std::size_t& free) {
+    std::size_t total = 0;
+    return driver::cuMemGetInfo_v2(&free, &total);
+  });
+}
+
+std::uint64_t DeviceMemory::room_after_giving_back() {
+  const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
+  return pool::MemorySnapshot::of(usage, 0, quota_->allowance()).under_limit({.idle = true});
+}
+
+void DeviceMemory::give_back_surplus() {
+  if (pool() == nullptr || pool()->usage().idle == 0) return;
+  shared_.contexts.in_any(ordinal(), [&] {
+    pool()->resize([&](const pool::MemorySnapshot& now) {
+      return pool::Resize{.give_back = budget_.surplus(now, shared_.addresses.managed_bytes())};
+    });
+  });
+}
+
+void DeviceMemory::reap() {
+  if (pool() == nullptr && spill_pool() == nullptr) return;
+  shared_.contexts.reap(ordinal());
+  if (spill_pool() != nullptr) spill_pool()->give_back_unless_busy();
+}
+
+pool::Pool* DeviceMemory::open_pool_once() {
+  const bool keeps_spill_margin = open_spill_pool() != nullptr;
+  quota_->refresh_if_stale();
+  std::unique_lock lock(opening_mutex_);
+  if (pool_is_settled_) return pool();
+  pool::MemorySnapshot now;
+  if (snapshot(now) != CUDA_SUCCESS) return nullptr;  // the context's fault; try later
+
+  const config::PoolSetting setting = choose_pool(shared_.settings.pool, card_);
+  std::unique_ptr<pool::Backing> backing;
+  if (setting.kind != config::PoolSetting::Kind::kOff) {
+    std::string why_not;
+    // Backing::reserve tries out a handle. Without room for it, the request goes to the driver this time.
+    const quota::Charge trial = quota_->charge(heap::kPage);
+    if (trial.status().is_short()) return nullptr;
+    backing = pool::Backing::reserve(ordinal(), pool::geometry_for(setting, card_.bytes, now.allowance.limit),
+                                     why_not);
+    if (backing == nullptr) log::warn("device %d runs without a pool: %s", ordinal(), why_not.c_str());
+  }
+  if (backing == nullptr) {
+    pool_is_settled_ = true;
+    return nullptr;
+  }
+
+  trace_.pool_opened(*backing);
+  budget_ = pool::Budget::of(setting, backing->geometry(), now.free, now.allowance.room);
+  neighbours();  // a warning about the runtime folder comes with the first allocation
+  pool_ = make_pool(std::move(backing), {card_.bytes, keeps_spill_margin});
+  pool_is_settled_ = true;
+  lock.unlock();  // starting a thread takes a lock of the loader's
+
+  log::info(
+      "device %d: opened a pool with chunks of %.0f MiB; %.0f MiB of the card are free, and up to %.0f MiB "
+      "will be mapped ahead",
+      ordinal(), in_mib(budget_.chunk_bytes), in_mib(now.free),
+      in_mib(std::min(budget_.target, now.obtainable({.card_margin = budget_.headroom}))));
+  ensure_keeper();
+  return pool();
+}
+
+// It is kept apart from the pool so that no hit can land in host memory, and so that its chunks can be small.
+pool::Pool* DeviceMemory::open_spill_pool() {
+  if (shared_.settings.spill == 0 || spill_is_settled_) return spill_pool();
+  std::unique_lock lock(opening_mutex_);
+  if (spill_is_settled_) return spill_pool();
+  host_.emplace(ordinal(), shared_.spill_budget);
+  std::string why_not;
+  if (auto backing =
+          pool::Backing::reserve_with_host(ordinal(), host_->node(), host_->geometry(card_.bytes), why_not)) {
+    spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, &*host_});
+  } else {
+    log::warn("HBMSHIM_SPILL has no effect on device %d: %s", ordinal(), why_not.c_str());
+  }
+  spill_is_settled_ = true;
+  lock.unlock();
+  if (spill_pool() != nullptr) ensure_keeper();
+  return spill_pool();
+}
+
+pool::Pool* DeviceMemory::make_pool(std::unique_ptr<pool::Backing> backing,
+                                    const pool::Pool::Options& options) {
+  for (CUdevice peer = 0; peer < card_.device_count; ++peer) {
+    if (granted_[peer]) backing->grant(peer);  // nothing is mapped, so it cannot fail
+  }
+  auto* made = new pool::Pool(std::move(backing), *quota_, options);
+  shared_.addresses.add(*made);
+  return made;
+}
+
+sharing::Neighbours& DeviceMemory::neighbours() {
+  std::call_once(neighbours_once_, [&] {
+    neighbours_ =
+        std::make_unique<sharing::Neighbours>(shared_.settings.runtime_dir, driver::uuid_text(card_.uuid));
+  });
+  return *neighbours_;
+}
+
+void DeviceMemory::ensure_keeper() {
+  if (!has_keeper_.exchange(true)) keeper_runs_ = start_keeper(*this, shared_.contexts, shared_.addresses);
+  if (!keeper_runs_) return;
+  // Not left to the keeper's next round: until then, nobody would wait for this process's idle memory.
+  if (quota_->group() != nullptr) quota_->group()->set_member(true);
+  if (pool() != nullptr) neighbours().set_member(true);
+}
+
+CUresult DeviceMemory::grant(CUdevice peer) {
+  if (peer == ordinal() || granted_[peer]) return CUDA_SUCCESS;
+  int reachable = 0;
+  HBMSHIM_TRY(driver::cuDeviceCanAccessPeer(&reachable, peer, ordinal()));
+  if (reachable == 0) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+
+  const std::lock_guard lock(opening_mutex_);
+  if (pool() != nullptr) HBMSHIM_TRY(pool()->grant(peer));
+  if (spill_pool() != nullptr) HBMSHIM_TRY(spill_pool()->grant(peer));
+  for (const auto& buffer : shared_.addresses.all<Growable>()) {
+    if (buffer->owner()->device() == ordinal()) HBMSHIM_TRY(buffer->grant(peer));
+  }
+  granted_[peer] = true;
+  return CUDA_SUCCESS;
+}
+
+void DeviceMemory::context_registered() {
+  quota_->context_registered();
+  if (quota_->group() != nullptr) ensure_keeper();
+  publish_figures(0);
+}
+
+void DeviceMemory::context_ended(const work::Context& ended) {
+  const bool was_last = shared_.contexts.on(ordinal()).empty();
+  for (pool::Pool* open : {pool(), spill_pool()}) {
+    if (open == nullptr) continue;
+    open->release_all_of(&ended);
+    if (process_is_exiting() || (!was_last && !open->is_spill())) continue;
+    open->give_back(pool::Pool::kEverything);
+    // Without a context the keeper leaves the pool alone, also the chunks for which cuMemUnmap has failed.
+    if (open->usage().idle > 0) driver::retry_later([open] { open->give_back(pool::Pool::kEverything); });
+  }
+  driver::retry_clean_ups();  // or what they would release is measured as overhead
+  quota_->context_ended(was_last);
+}
+
+void DeviceMemory::publish_figures(std::uint64_t peak_busy) {
+  const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
+  quota_->publish({usage.live, usage.idle, peak_busy});
+  trace_.note_limit(*quota_);
+  record_sample();
+}
+
+void DeviceMemory::record_sample() {
+  if (has_keeper_) trace_.sample(*quota_);  // a device that the process never uses stays out of the trace
+}
+
+}  // namespace hbmshim::memory

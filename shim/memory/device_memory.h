@@ -1,0 +1,110 @@
+// The one owner of a device's memory: its pool, its spill pool, its quota and its keeper.
+#pragma once
+
+#include "shim/config/settings.h"
+#include "shim/driver/card.h"
+#include "shim/memory/address_map.h"
+#include "shim/memory/device_trace.h"
+#include "shim/memory/request.h"
+#include "shim/work/contexts.h"
+
+namespace hbmshim::memory {
+
+class DeviceMemory final : public quota::IdleChunks {
+ public:
+  // What all devices of the process have in common.
+  struct Shared {
+    const config::Settings& settings;
+    const work::Contexts& contexts;
+    AddressMap& addresses;
+    pool::SpillBudget& spill_budget;
+    trace::Recorder* recorder;
+  };
+  DeviceMemory(const driver::Card& card, std::unique_ptr<quota::DeviceQuota> quota, const Shared& shared);
+
+  const driver::Card& card() const { return card_; }
+  CUdevice ordinal() const { return card_.ordinal; }
+  quota::DeviceQuota& quota() const { return *quota_; }
+  sharing::Neighbours& neighbours();
+
+  // Null until it is open, and for good if the device runs without one.
+  pool::Pool* pool() const { return pool_.load(std::memory_order_acquire); }
+  pool::Pool* spill_pool() const { return spill_pool_.load(std::memory_order_acquire); }
+  // The same, after opening it if that has not been tried. A context of the device must be current.
+  pool::Pool* open_pool() {
+    return pool_is_settled_.load(std::memory_order_acquire) ? pool() : open_pool_once();
+  }
+  bool runs_without_pool() const { return pool_is_settled_ && pool() == nullptr; }
+  // Only with an open pool.
+  const pool::Budget& budget() const { return budget_; }
+
+  // For any order but kDriverOnly, the pool must be open.
+  Grant allocate(const Request& request, DriverAttempt driver) {
+    const CUdeviceptr hit =
+        request.order == Request::Order::kPoolFirst ? pool()->allocate(request.bytes, request.owner) : 0;
+    return hit != 0 ? Grant{CUDA_SUCCESS, Grant::Source::kPool, hit} : allocate_slowly(request, driver);
+  }
+  // Finds room for any other call, whose `attempt` has just failed.
+  Status reclaim(const Need& need, FunctionRef<Status()> attempt);
+  // Short if `bytes` from the driver would eat into the spill margin.
+  Status check_spill_margin(std::uint64_t bytes);
+  void note_refusal(std::uint64_t bytes);
+
+  // `read_free` is the cuMemGetInfo by which to go. A context of the device must be current.
+  CUresult snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(std::size_t& free)> read_free);
+  CUresult snapshot(pool::MemorySnapshot& now);
+
+  std::uint64_t give_back(std::uint64_t bytes) override {
+    return pool() != nullptr ? pool()->give_back(bytes) : 0;
+  }
+  std::uint64_t room_after_giving_back() override;
+  // Shrinks the pool by what the live managed memory and the headroom need.
+  void give_back_surplus();
+  // Releases the deferred frees that the GPU is done with, and gives back what spill no longer needs.
+  void reap();
+
+  // Lets another device reach the pools and the growable buffers, whether they are there yet or not.
+  CUresult grant(CUdevice peer);
+
+  // No lock may be held.
+  void context_registered();
+  // No work of it is left, and it is no longer among the Contexts.
+  void context_ended(const work::Context& ended);
+
+  // Tells the ledger, and then the trace, how the charge is made up.
+  void publish_figures(std::uint64_t peak_busy);
+  void record_sample();
+
+ private:
+  friend class DeviceSupply;
+
+  Grant allocate_slowly(const Request& request, DriverAttempt driver);
+  pool::Pool* open_pool_once();
+  pool::Pool* open_spill_pool();
+  pool::Pool* make_pool(std::unique_ptr<pool::Backing> backing, const pool::Pool::Options& options);
+  void ensure_keeper();
+
+  const driver::Card card_;
+  const std::unique_ptr<quota::DeviceQuota> quota_;
+  const Shared shared_;
+  const std::uint64_t context_bytes_;
+  DeviceTrace trace_;
+  Reclaimer reclaimer_;
+
+  std::atomic<bool> has_keeper_ = false;
+  std::atomic<bool> keeper_runs_ = false;
+
+  Ranked<Rank::kOpening> opening_mutex_;  // for writing the next seven
+  std::atomic<bool> pool_is_settled_ = false;
+  std::atomic<pool::Pool*> pool_ = nullptr;
+  pool::Budget budget_;
+  std::atomic<bool> spill_is_settled_ = false;
+  std::atomic<pool::Pool*> spill_pool_ = nullptr;
+  std::optional<pool::HostSupply> host_;
+  std::vector<std::atomic<bool>> granted_;  // by ordinal
+
+  std::once_flag neighbours_once_;
+  std::unique_ptr<sharing::Neighbours> neighbours_;
+};
+
+}  // namespace hbmshim::memory

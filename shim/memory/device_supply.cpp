@@ -1,0 +1,113 @@
+#include "shim/memory/device_supply.h"
+
+#include "shim/base/log.h"
+
+namespace hbmshim::memory {
+
+Status DeviceSupply::attempt(Margin margin) {
+  const auto grows = [&](Request::Order order) {
+    return request_.order == order &&
+           took(Grant::Source::kPool, device_.pool()->map_and_allocate(request_.bytes, request_.owner));
+  };
+  if (grows(Request::Order::kPoolFirst)) return CUDA_SUCCESS;
+  const Status status = driver_(margin);
+  return status.is_short() && grows(Request::Order::kDriverFirst) ? CUDA_SUCCESS : status;
+}
+
+bool DeviceSupply::take_mapped() {
+  return took(Grant::Source::kPool, device_.pool()->allocate(request_.bytes, request_.owner));
+}
+
+bool DeviceSupply::take_mapped_spill() {
+  pool::Pool& spill_pool = *device_.spill_pool();
+  return request_.bytes <= spill_pool.geometry().card_bytes &&
+         took(Grant::Source::kSpill, spill_pool.allocate(request_.bytes, request_.owner));
+}
+
+// The front of the block gets what the card still has, and the host has the rest.
+bool DeviceSupply::spill() {
+  if (take_mapped_spill()) return true;
+  pool::Pool& spill_pool = *device_.spill_pool();
+  // Asked first, so that a request that cannot fit does not cost the pool its idle chunks.
+  std::string shortage = spill_shortage();
+  if (shortage.empty() && request_.bytes <= spill_pool.geometry().card_bytes) {
+    give_back(pool::Pool::kEverything);
+    if (took(Grant::Source::kSpill, spill_pool.map_and_allocate(request_.bytes, request_.owner))) {
+      static constinit std::atomic<bool> announced = false;
+      if (spill_pool.backing().bytes(pool::Place::kHost) == 0 || announced.exchange(true)) return true;
+      log::warn(
+          "device %d: spilling to host memory, as there is no room for an allocation of %.0f MiB. Work on "
+          "spilled memory is many times slower. HBMSHIM_SPILL allows %.0f MiB; hbmshim status shows how much "
+          "is used",
+          device_.ordinal(), in_mib(request_.bytes), in_mib(device_.shared_.settings.spill));
+      return true;
+    }
+    shortage = spill_shortage();
+  }
+  static constinit log::Sparingly message;
+  if (message.is_due()) {
+    log::warn("device %d: cannot spill an allocation of %.0f MiB: %s", device_.ordinal(),
+              in_mib(request_.bytes),
+              shortage.empty() ? "the driver has no more host memory to give" : shortage.c_str());
+  }
+  return false;
+}
+
+// Why the host cannot take the part of the request that the card has no room for; empty if it can.
+std::string DeviceSupply::spill_shortage() {
+  pool::Pool& spill_pool = *device_.spill_pool();
+  spill_pool.give_back(pool::Pool::kEverything);
+  const pool::MemorySnapshot now = snapshot().value_or(pool::MemorySnapshot{});
+  pool::Reach reach = pool::spill_margin(device_.card().bytes, now.allowance.limit);
+  reach.idle = true;
+  const std::uint64_t on_host =
+      saturating_sub(std::min(request_.bytes, pool::Pool::kEverything / 2), now.obtainable(reach));
+  return device_.host_->shortage(round_up(on_host, spill_pool.geometry().chunk_bytes));
+}
+
+bool DeviceSupply::took(Grant::Source source, CUdeviceptr address) {
+  if (address == 0) return false;
+  source_ = source;
+  address_ = address;
+  return true;
+}
+
+std::uint64_t DeviceSupply::capacity() {
+  return std::min(device_.card().bytes, device_.quota().allowance().limit);
+}
+
+std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
+  std::optional<pool::MemorySnapshot> taken;
+  device_.shared_.contexts.in_any(device_.ordinal(), [&] {
+    if (device_.snapshot(taken.emplace()) != CUDA_SUCCESS) taken.reset();
+  });
+  return taken;
+}
+
+std::uint64_t DeviceSupply::give_back(std::uint64_t bytes) {
+  if (device_.pool() != nullptr) device_.pool()->hold_off();
+  return device_.give_back(bytes);
+}
+
+void DeviceSupply::ask_neighbours(Shortage::Of of) {
+  const sharing::Neighbours* asked =
+      of == Shortage::Of::kLimit ? device_.quota().group() : &device_.neighbours();
+  if (asked != nullptr) question_.emplace(*asked);
+}
+
+std::size_t DeviceSupply::count_deferred_frees() {
+  counted_at_ = work::DeferredFrees::now();
+  return deferred_frees_left();
+}
+
+std::size_t DeviceSupply::deferred_frees_left() {
+  return device_.shared_.contexts.waiting_blocks(device_.ordinal(), counted_at_);
+}
+
+// What stays queued must keep the GPU busy while this thread wakes up and launches more.
+bool DeviceSupply::has_backlog() {
+  const std::uint64_t backlog = request_.owner->deferred_frees().backlog();
+  return backlog > std::max(256 * kMiB, 2 * request_.bytes) && backlog > device_.pool()->usage().live / 8;
+}
+
+}  // namespace hbmshim::memory

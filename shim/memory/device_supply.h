@@ -1,0 +1,51 @@
+// The Supply of a real device.
+#pragma once
+
+#include "shim/memory/device_memory.h"
+
+namespace hbmshim::memory {
+
+// Lasts for one request.
+class DeviceSupply final : public Supply {
+ public:
+  DeviceSupply(DeviceMemory& device, const Request& request, DriverAttempt driver)
+      : device_(device), request_(request), driver_(driver) {}
+
+  Grant grant(const Status& status) const { return {status, source_, address_}; }
+
+  Status attempt(Margin margin) override;
+  bool take_mapped() override;
+  bool take_mapped_spill() override;
+  bool spill() override;
+
+  std::uint64_t capacity() override;
+  std::optional<pool::MemorySnapshot> snapshot() override;
+  void refresh_quota() override { device_.quota().refresh(); }
+  std::uint64_t give_back(std::uint64_t bytes) override;
+  bool trim_driver_pools() override { return device_.quota().trim_driver_pools(); }
+
+  void ask_neighbours(Shortage::Of of) override;
+  bool have_all_answered() override { return !question_ || question_->is_answered(); }
+  void stop_asking() override { question_.reset(); }
+
+  void reap() override { device_.reap(); }
+  std::size_t count_deferred_frees() override;
+  std::size_t deferred_frees_left() override;
+  bool has_backlog() override;
+  void note_stall() override { request_.owner->deferred_frees().note_stall(); }
+
+ private:
+  bool took(Grant::Source source, CUdeviceptr address);
+  std::string spill_shortage();
+
+  DeviceMemory& device_;
+  const Request request_;
+  const DriverAttempt driver_;
+
+  Grant::Source source_ = Grant::Source::kDriver;
+  CUdeviceptr address_ = 0;
+  std::optional<sharing::Neighbours::Request> question_;
+  work::Moment counted_at_{};
+};
+
+}  // namespace hbmshim::memory

@@ -1,0 +1,35 @@
+#include "shim/memory/device_trace.h"
+
+namespace hbmshim::memory {
+
+void DeviceTrace::pool_opened(pool::Backing& backing) const {
+  if (recorder_ == nullptr) return;
+  recorder_->write(trace::PoolOpened{device_, backing.base(), backing.geometry().chunk_bytes});
+  backing.watch([this](heap::Slot slot, bool is_mapped, bool moves) {
+    using enum trace::ChunkChange;
+    recorder_->write(trace::Chunk{
+        device_, slot, is_mapped ? (moves ? kMovedIn : kCreated) : (moves ? kMovedOut : kGivenBack)});
+  });
+}
+
+void DeviceTrace::sample(const quota::DeviceQuota& quota) {
+  if (recorder_ == nullptr) return;
+  const std::lock_guard lock(mutex_);
+  const auto held = quota.breakdown();
+  if (!held) return;
+  const trace::Sample now{.device = device_,
+                          .fixed = held->fixed,
+                          .reserves = held->driver_pools,
+                          .overhead = held->overhead,
+                          .estimated = quota.is_estimated(),
+                          .limit = limit_};
+  if (std::exchange(last_, now) != now) recorder_->write(now);
+}
+
+void DeviceTrace::note_limit(quota::DeviceQuota& quota) {
+  if (recorder_ == nullptr) return;
+  const std::uint64_t limit = quota.allowance().limit;
+  limit_ = limit != ledger::kNoLimit ? limit : 0;
+}
+
+}  // namespace hbmshim::memory

@@ -1,0 +1,182 @@
+// Everything that happens after a pool miss, or after the driver or the limit has said "out of memory".
+#include "shim/memory/reclaimer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shim/base/timeouts.h"
+#include "shim/pool/sizing.h"
+
+namespace hbmshim::memory {
+
+class Reclaimer::Search {
+ public:
+  Search(Reclaimer& reclaimer, Supply& supply, const Need& need)
+      : reclaimer_(reclaimer), timer_(reclaimer.timer_), supply_(supply), need_(need) {}
+
+  enum When : unsigned { kMissed = 1, kFits = 2, kWaits = 4, kSpills = 8 };
+
+  // Tries the remedies in order, and stops at the first that ends the shortage. One is skipped unless all of
+  // its conditions hold. If none helps, the caller refuses the request.
+  bool run(unsigned conditions) {
+    static constexpr std::pair<bool (Search::*)(), unsigned> kRemedies[] = {
+        {&Search::wait_for_backlog, kMissed},
+        {&Search::grow, kMissed},
+        {&Search::refresh, kFits},
+        {&Search::give_back_idle_chunks, kFits},
+        {&Search::trim_driver_pools, kFits},
+        {&Search::take_mapped_spill, kFits | kSpills},
+        {&Search::ask_neighbours, kFits},
+        {&Search::wait_for_deferred_frees, kFits},
+        {&Search::wait_for_room, kFits | kWaits},
+        {&Search::spill, kSpills},
+        {&Search::use_spill_margin, kFits | kSpills},
+    };
+    return std::ranges::any_of(kRemedies, [&](const auto& remedy) {
+      return (remedy.second & ~conditions) == 0 && (this->*remedy.first)();
+    });
+  }
+
+  Status status() const { return status_; }
+
+ private:
+  // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
+  bool wait_for_backlog() {
+    if (!supply_.has_backlog()) return false;
+    bool served = false;
+    const auto is_over = [&] {
+      supply_.reap();
+      served = supply_.take_mapped();
+      return served || !supply_.has_backlog();
+    };
+    if (!poll_until(timeouts::kBacklog, is_over, timer_)) supply_.note_stall();
+    return succeeded(served);
+  }
+
+  // Maps chunks, or else leaves the request to cuMemAlloc, which can use the last bytes of a card.
+  bool grow() {
+    supply_.reap();
+    return try_again();
+  }
+
+  // Nothing is refused on stale figures.
+  bool refresh() {
+    deferred_frees_ = supply_.count_deferred_frees();
+    supply_.reap();
+    supply_.refresh_quota();
+    return need_.bytes > 0 && try_again();
+  }
+
+  // In doubling steps, as the driver does not say how much it lacks.
+  bool give_back_idle_chunks() {
+    // Frameworks probe with requests that cannot fit. Those should not cost them the pool.
+    if (!could_fit({.idle = true, .evictable = true})) return false;
+    for (std::uint64_t step = pool::Sizer::kFirstStep;; step *= 2) {
+      // Also tried when nothing was left to give: another thread may have given it since the last attempt.
+      const bool was_last = supply_.give_back(step) < step || step > supply_.capacity();
+      if (try_again()) return true;
+      if (was_last) return false;
+    }
+  }
+
+  bool trim_driver_pools() { return supply_.trim_driver_pools() && use_own_memory(); }
+
+  // Free space in spill chunks that are mapped already costs nobody anything.
+  bool take_mapped_spill() { return succeeded(supply_.take_mapped_spill()); }
+
+  // Only the group can help against its limit, and only then is it known whether the card is short as well.
+  bool ask_neighbours() {
+    const Clock::time_point start = timer_.now();
+    const bool can_do_without = margin_ == Margin::kKeep && need_.wait == Clock::duration::zero();
+    if (can_do_without && start < reclaimer_.no_asking_until_.load()) return false;
+    if (status_.is_over_limit() && ask(Shortage::Of::kLimit)) return true;
+    if (!status_.is_over_limit() && ask(Shortage::Of::kCard)) return true;
+    reclaimer_.no_asking_until_ = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
+    return false;
+  }
+
+  bool ask(Shortage::Of of) {
+    supply_.ask_neighbours(of);
+    const bool has_any = !supply_.have_all_answered();
+    bool served = false;
+    const auto is_over = [&] { return (served = try_again()) || supply_.have_all_answered(); };
+    if (has_any) poll_until(timeouts::kNeighbours, is_over, timer_);
+    served = served || (has_any && use_own_memory());
+    supply_.stop_asking();
+    return served;
+  }
+
+  // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
+  bool wait_for_deferred_frees() {
+    constexpr pool::Reach kAll{.idle = true, .holes = true, .members_idle = true, .evictable = true};
+    if (deferred_frees_ == 0 || !could_fit(kAll, need_.spillable)) return false;
+    const bool spill_has_failed = need_.spillable > 0 && margin_ == Margin::kUse;
+    bool served = false;
+    const auto is_over = [&] {
+      supply_.reap();
+      const std::size_t before = std::exchange(deferred_frees_, supply_.deferred_frees_left());
+      served = deferred_frees_ < before && (use_own_memory() || (spill_has_failed && spill()));
+      return served || deferred_frees_ == 0;
+    };
+    poll_until(margin_ == Margin::kKeep ? timeouts::kGpuBeforeSpill : timeouts::kGpuBeforeRefusal, is_over,
+               timer_);
+    return served;
+  }
+
+  // Repeats the remedies on the card for as long as HBMSHIM_WAIT says.
+  bool wait_for_room() {
+    bool served = false;
+    bool has_paused = false;
+    const auto is_over = [&] {
+      served = std::exchange(has_paused, true) && run(kFits);
+      return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
+    };
+    poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
+    return served;
+  }
+
+  bool spill() { return succeeded(supply_.spill()); }
+
+  // Spill must never refuse what would fit without it, so the request is tried once more as one that cannot.
+  bool use_spill_margin() {
+    margin_ = Margin::kUse;
+    return run(kFits);
+  }
+
+  bool use_own_memory() { return (need_.bytes > 0 && try_again()) || give_back_idle_chunks(); }
+
+  bool try_again() {
+    status_ = supply_.attempt(margin_);
+    return !status_.is_short();
+  }
+
+  bool succeeded(bool served) {
+    if (served) status_ = CUDA_SUCCESS;
+    return served;
+  }
+
+  bool could_fit(const pool::Reach& reach, std::uint64_t elsewhere = 0) {
+    const auto now = need_.bytes > elsewhere ? supply_.snapshot() : std::nullopt;
+    return !now || need_.bytes - elsewhere <= now->obtainable(reach);
+  }
+
+  Reclaimer& reclaimer_;
+  const Timer& timer_;
+  Supply& supply_;
+  const Need& need_;
+  const Clock::time_point start_ = timer_.now();
+  Status status_ = need_.failure.value_or(CUDA_ERROR_OUT_OF_MEMORY);
+  Margin margin_ = need_.spillable > 0 ? Margin::kKeep : Margin::kUse;
+  std::size_t deferred_frees_ = 0;
+};
+
+Status Reclaimer::run(Supply& supply, const Need& need) {
+  const bool fits = saturating_sub(need.bytes, need.spillable) <= supply.capacity();
+  Search search(*this, supply, need);
+  search.run((need.failure ? 0U : Search::kMissed) | (fits ? Search::kFits : 0U) |
+             (need.wait > Clock::duration::zero() ? Search::kWaits : 0U) |
+             (need.spillable > 0 ? Search::kSpills : 0U));
+  return search.status();
+}
+
+}  // namespace hbmshim::memory

@@ -1,0 +1,76 @@
+// Finds memory for a request that is short of it. The list of remedies is in reclaimer.cpp.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "shim/base/poll.h"
+#include "shim/driver/status.h"
+#include "shim/pool/snapshot.h"
+
+namespace hbmshim::memory {
+
+// Whether an attempt must leave pool::spill_margin alone.
+enum class Margin : std::uint8_t { kKeep, kUse };
+
+// What the remedies act on: one request, and the device that it is for. None of these calls waits.
+class Supply {
+ public:
+  // Tries the request on the card, by whatever route it has. A failure has no other effect.
+  virtual Status attempt(Margin margin) = 0;
+  // Each of these returns whether it has served the request.
+  virtual bool take_mapped() = 0;
+  virtual bool take_mapped_spill() = 0;
+  virtual bool spill() = 0;
+
+  // The smaller of the card and the limit.
+  virtual std::uint64_t capacity() = 0;
+  // Nothing if the device has no context that can tell.
+  virtual std::optional<pool::MemorySnapshot> snapshot() = 0;
+  virtual void refresh_quota() = 0;
+  // Idle chunks, which are then not mapped ahead again for a while. Returns how much that was.
+  virtual std::uint64_t give_back(std::uint64_t bytes) = 0;
+  virtual bool trim_driver_pools() = 0;
+
+  // Asks the group, for a limit, or else all on the card, until stop_asking.
+  virtual void ask_neighbours(Shortage::Of of) = 0;
+  virtual bool have_all_answered() = 0;
+  virtual void stop_asking() = 0;
+
+  // Releases the deferred frees that the GPU is done with.
+  virtual void reap() = 0;
+  // Counts those that wait now, and then how many of these are left.
+  virtual std::size_t count_deferred_frees() = 0;
+  virtual std::size_t deferred_frees_left() = 0;
+  // Whether more of them wait than is needed to keep the GPU busy. After note_stall, not until one is done.
+  virtual bool has_backlog() = 0;
+  virtual void note_stall() = 0;
+
+ protected:
+  ~Supply() = default;
+};
+
+struct Need {
+  std::uint64_t bytes = 0;      // 0: unknown
+  std::uint64_t spillable = 0;  // HBMSHIM_SPILL, for a request that can spill
+  Clock::duration wait{};       // HBMSHIM_WAIT
+  // How the first attempt failed. Nothing after a pool miss, where there has been none.
+  std::optional<Status> failure;
+};
+
+// One for each device. Thread-safe.
+class Reclaimer {
+ public:
+  explicit Reclaimer(const Timer& timer = real_timer()) : timer_(timer) {}
+
+  // Success, an error that is not about memory, or what was short in the end.
+  Status run(Supply& supply, const Need& need);
+
+ private:
+  class Search;
+
+  const Timer& timer_;
+  std::atomic<Clock::time_point> no_asking_until_{};
+};
+
+}  // namespace hbmshim::memory

@@ -1,0 +1,34 @@
+// A request for one block, and what became of it.
+#pragma once
+
+#include "shim/memory/reclaimer.h"
+#include "shim/work/context.h"
+
+namespace hbmshim::memory {
+
+struct Request {
+  enum class Order : std::uint8_t {
+    kPoolFirst,
+    // During a stream capture only cuMemAlloc knows whether the thread may allocate, and it must invalidate
+    // the capture if not. If all that it lacks is memory, the pool may still have a hole that fits.
+    kDriverFirst,
+    kDriverOnly,
+  };
+
+  Order order = Order::kDriverOnly;
+  std::uint64_t bytes = 0;         // 0: unknown
+  work::Context* owner = nullptr;  // the current context; null if neither pool may serve the request
+};
+
+// The program's own call, charged to the quota. It stores its result where the program wants it.
+using DriverAttempt = FunctionRef<Status(Margin)>;
+
+struct Grant {
+  enum class Source : std::uint8_t { kDriver, kPool, kSpill };
+
+  Status status;
+  Source source = Source::kDriver;
+  CUdeviceptr address = 0;  // for the two pools
+};
+
+}  // namespace hbmshim::memory

@@ -1,0 +1,65 @@
+#include "shim/pool/host_supply.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "shim/base/host_memory.h"
+#include "shim/base/scope_exit.h"
+#include "shim/driver/api.h"
+
+namespace hbmshim::pool {
+namespace {
+
+// Other processes may be taking host memory at the same time, as the ranks of a job do.
+constexpr std::uint64_t kBytesBetweenChecks = 64 * kMiB;
+
+std::string mib_text(std::uint64_t bytes) { return std::to_string(bytes / kMiB) + " MiB"; }
+
+}  // namespace
+
+bool SpillBudget::take(std::uint64_t bytes) {
+  for (std::uint64_t used = used_; bytes <= bytes_ - used;) {
+    if (used_.compare_exchange_weak(used, used + bytes)) return true;
+  }
+  return false;
+}
+
+// On a machine without NUMA the attribute is -1, and cuMemCreate takes 0.
+HostSupply::HostSupply(CUdevice device, SpillBudget& budget)
+    : node_(std::max(driver::attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID), 0)), budget_(budget) {}
+
+heap::Geometry HostSupply::geometry(std::uint64_t card_bytes) const {
+  const auto machine = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  const std::uint64_t host = std::min(budget_.bytes(), machine);
+  const std::uint64_t chunk = std::clamp(std::bit_floor(host / 1024), heap::kPage, 32 * kMiB);
+  return {card_bytes + host, chunk, static_cast<heap::Slot>(4 * divide_up(card_bytes + host, chunk))};
+}
+
+std::uint64_t HostSupply::room() const {
+  return std::min(budget_.left(), host_room(node_, budget_.used()).bytes);
+}
+
+std::string HostSupply::shortage(std::uint64_t bytes) const {
+  if (const std::uint64_t left = budget_.left(); bytes > left)
+    return "HBMSHIM_SPILL has " + mib_text(left) + " of " + mib_text(budget_.bytes()) + " left";
+  if (const HostRoom host = host_room(node_, budget_.used()); bytes > host.bytes)
+    return "the host can spare " + mib_text(host.bytes) + ", going by " + host.bound;
+  return {};
+}
+
+CUresult HostSupply::fill(Backing& backing, heap::Slot first, heap::Slot count) {
+  const std::uint64_t chunk = backing.geometry().chunk_bytes;
+  std::uint64_t missing = count * chunk;
+  if (!budget_.take(missing)) return CUDA_ERROR_OUT_OF_MEMORY;
+  const ScopeExit settle([&] { budget_.put_back(missing); });
+  for (heap::Slot i = 0; i < count; ++i, missing -= chunk) {
+    if (i * chunk % kBytesBetweenChecks == 0 && host_room(node_, budget_.used() - missing).bytes < missing)
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    HBMSHIM_TRY(backing.create(first + i, Place::kHost));
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::pool
