@@ -15,6 +15,7 @@ if(HBMSHIM_CUDA_PROGRAMS)
   include(cmake/CudaPrograms.cmake)
 endif()
 
+add_subdirectory(text)
 add_subdirectory(tracer)
 add_subdirectory(shim)
 add_subdirectory(hooks)

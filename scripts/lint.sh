@@ -12,7 +12,7 @@ with_files() {
     shift
   done
   shift
-  mapfile -d '' files < <(find dev .ci examples hooks packaging scripts shim tests tools tracer -type f \( "${tests[@]}" \) -print0 | sort -z)
+  mapfile -d '' files < <(find dev .ci examples hooks packaging scripts shim tests text tools tracer -type f \( "${tests[@]}" \) -print0 | sort -z)
   ((${#files[@]} == 0)) || "$@" "${files[@]}"
 }
 

@@ -1,0 +1,1 @@
+hbmshim_layer(hbmshim_text SOURCES size.cpp table.cpp)
