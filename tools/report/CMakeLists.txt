@@ -12,7 +12,7 @@ hbmshim_layer(hbmshim_report
     site_json.cpp
     site_table.cpp
     wording.cpp
-  USES hbmshim_trace_read)
+  USES hbmshim_text hbmshim_trace_read)
 target_link_libraries(hbmshim_report PRIVATE nlohmann_json::nlohmann_json)
 # This layer only words a summary, and optimising nlohmann-json would triple the time to compile it.
 target_compile_options(hbmshim_report PRIVATE -O0 -fno-lto)

@@ -1,5 +1,6 @@
 #include "tracer/paging/advice.h"
 
+#include "text/size.h"
 #include "tracer/paging/words.h"
 
 namespace hbmshim::paging {

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "text/size.h"
+#include "text/table.h"
 #include "tracer/paging/words.h"
 
 namespace hbmshim::paging {
 namespace {
 
 using enum trace::PageEventKind;
-using Cells = std::vector<std::string>;
 
 constexpr std::size_t kLineWidth = 100;
 
@@ -48,21 +49,6 @@ std::string wrapped(std::string_view text, std::string_view indent) {
   return lines;
 }
 
-// The last cell of a row is not aligned.
-std::string aligned(const std::vector<Cells>& table) {
-  std::vector<std::size_t> widths(table.front().size() - 1);
-  for (const Cells& cells : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
-  }
-  std::string text;
-  for (const Cells& cells : table) {
-    for (std::size_t i = 0; i < widths.size(); ++i)
-      text.append(2 + widths[i] - cells[i].size(), ' ').append(cells[i]);
-    text.append("  ").append(cells.back()).append("\n");
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string totals_text(const Figures& totals, const Coverage& coverage) {
@@ -84,10 +70,11 @@ std::string table_text(std::span<const Row> rows, const Coverage& coverage, std:
                        std::string_view count_title) {
   const bool has_peers =
       std::ranges::any_of(rows, [](const Row& row) { return row.tally.figures[kBetweenDevices].amount > 0; });
-  std::vector<Cells> table(1 + std::min(most, rows.size()));
+  Table::Row titles;
+  std::vector<Table::Row> cells(std::min(most, rows.size()));
   const auto add_column = [&](std::string_view title, const auto& cell) {
-    table[0].emplace_back(title);
-    for (std::size_t i = 1; i < table.size(); ++i) table[i].push_back(cell(rows[i - 1]));
+    titles.emplace_back(title);
+    for (std::size_t i = 0; i < cells.size(); ++i) cells[i].push_back(cell(rows[i]));
   };
   const auto add_counted = [&](std::string_view title, trace::PageEventKind kind, const auto& cell) {
     add_column(title,
@@ -110,8 +97,9 @@ std::string table_text(std::span<const Row> rows, const Coverage& coverage, std:
   if (!count_title.empty())
     add_column(count_title, [](const Row& row) { return std::to_string(row.tally.regions); });
   add_column("FROM", [](const Row& row) { return row.place; });
-  return aligned(table) +
-         (rows.size() > most ? "  and " + std::to_string(rows.size() - most) + " more\n" : "");
+  Table table(std::move(titles));
+  for (Table::Row& row : cells) table.add(std::move(row));
+  return table.text() + (rows.size() > most ? "  and " + std::to_string(rows.size() - most) + " more\n" : "");
 }
 
 std::string advice_text(std::span<const Row> rows, std::size_t most) {

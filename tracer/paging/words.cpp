@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "text/size.h"
+
 namespace hbmshim::paging {
 namespace {
 
@@ -71,12 +73,6 @@ std::string region_text(const trace::Region& region) {
 
 std::string amount_text(trace::PageEventKind kind, std::uint64_t amount) {
   return is_transfer(kind) ? size_text(amount) : std::to_string(amount);
-}
-
-std::string size_text(std::uint64_t bytes) {
-  if (bytes >> 30 != 0) return in_units(bytes, std::uint64_t{1} << 30, "GiB");
-  if (bytes >> 20 != 0) return in_units(bytes, std::uint64_t{1} << 20, "MiB");
-  return bytes >> 10 != 0 ? in_units(bytes, 1024, "KiB") : std::to_string(bytes) + " B";
 }
 
 std::string time_text(std::uint64_t ns) {

@@ -22,7 +22,6 @@ std::string region_text(const trace::Region& region);
 
 // A size for a transfer, else a number.
 std::string amount_text(trace::PageEventKind kind, std::uint64_t amount);
-std::string size_text(std::uint64_t bytes);
 std::string time_text(std::uint64_t ns);
 // "1 fault", "2 faults".
 std::string counted(std::uint64_t count, std::string_view noun);
