@@ -15,4 +15,5 @@ hbmshim_layer(hbmshim_config
     text_file.cpp
     utf16.cpp
     values.cpp
-    visible_devices.cpp)
+    visible_devices.cpp
+  USES hbmshim_text)

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "shim/config/utf16.h"
+#include "text/size.h"
 
 namespace hbmshim::config {
 namespace {
@@ -54,7 +55,7 @@ TextFile read_bytes(const std::string& path) {
     if (count < 0 && errno != EINTR) return failure(errno);
     if (count > 0) size += static_cast<std::size_t>(count);
   }
-  return {.error = "larger than the limit of " + std::to_string(kLargestTextFile >> 10) + " KiB"};
+  return {.error = "larger than the limit of " + size_text(kLargestTextFile)};
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ hbmshim_layer(hbmshim_doctor
     self_test_check.cpp
     setup_checks.cpp
     text.cpp
-  USES hbmshim_base hbmshim_cupti hbmshim_pool)
+  USES hbmshim_base hbmshim_cupti hbmshim_pool hbmshim_text)
 target_link_libraries(hbmshim_doctor PRIVATE nlohmann_json::nlohmann_json)
 # It only waits for the driver. Optimising it would take three times as long to compile.
 target_compile_options(hbmshim_doctor PRIVATE -O0 -fno-lto)

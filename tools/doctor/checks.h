@@ -39,6 +39,4 @@ std::string offline_memory_remedy(const Host& host);
 Finding check_by_self_test(const Plan& plan, const DeviceFacts& facts, CUdevice device,
                            const std::optional<std::string>& runtime_dir);
 
-std::string size_text(std::uint64_t bytes);
-
 }  // namespace hbmshim::doctor

@@ -3,6 +3,7 @@
 // driver's version, and a container may hide the driver's parameters.
 #include "shim/base/units.h"
 #include "shim/config/surroundings.h"
+#include "text/size.h"
 #include "tools/doctor/checks.h"
 
 namespace hbmshim::doctor {

@@ -1,5 +1,6 @@
 // What one device can do, and what follows for the pool.
 #include "shim/heap/geometry.h"
+#include "text/size.h"
 #include "tools/doctor/checks.h"
 
 namespace hbmshim::doctor {

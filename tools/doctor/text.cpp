@@ -1,6 +1,6 @@
 // The findings for a terminal.
-#include "shim/base/units.h"
 #include "shim/config/printable.h"
+#include "text/size.h"
 #include "tools/doctor/checks.h"
 
 namespace hbmshim::doctor {
@@ -48,10 +48,6 @@ std::string counted(int count, const char* noun) {
 const char* status_name(Status status) {
   constexpr std::array kNames = {"ok", "info", "warning", "problem"};
   return kNames.at(static_cast<std::size_t>(status));
-}
-
-std::string size_text(std::uint64_t bytes) {
-  return bytes < kMiB ? std::to_string(bytes >> 10) + " KiB" : std::to_string(bytes / kMiB) + " MiB";
 }
 
 std::string checkup_text(const Checkup& checkup) {

@@ -291,7 +291,7 @@ class Coherence(DoctorCase):
     def test_page_cache_in_hbm(self):
         machine = {**GRACE_NUMA, machines.NODE_MEMORY: machines.node_memory(4 << 20)}
         checks = self.look(machine=machine, CUDASIM_ATTRIBUTES=NUMA_NODE)
-        self.expect(checks["coherent_memory"], "warning", "4096 MiB", "drop_caches", page_cache_bytes=4 << 30)
+        self.expect(checks["coherent_memory"], "warning", "4.0 GiB", "drop_caches", page_cache_bytes=4 << 30)
 
     def test_cdmm_however_it_was_chosen(self):
         by_default = {**OPEN, machines.PARAMS: params("", 0)}

@@ -27,7 +27,7 @@ std::string as_bytes(std::u16string_view text, bool little_endian) {
 TEST_F(TextFileTest, ReadsUpToTheLimit) {
   EXPECT_EQ(read_back("").error, "");
   EXPECT_EQ(read_back(std::string(65'536, '#')).text, std::string(65'536, '#'));
-  EXPECT_EQ(read_back(std::string(65'537, '#')).error, "larger than the limit of 64 KiB");
+  EXPECT_EQ(read_back(std::string(65'537, '#')).error, "larger than the limit of 64.0 KiB");
 }
 
 TEST_F(TextFileTest, ReadsMarkedUtf16InBothByteOrders) {
