@@ -19,7 +19,7 @@ class LimitCommand : public MonitoringTest {
 
 TEST_F(LimitCommand, TakesEveryFormAndLeavesUnnamedDevicesAlone) {
   EXPECT_EQ(monitor({"limit", "train", "0=6G"}),
-            printed("The limit on " + first_ + " was 4096 MiB and is now 6144 MiB."));
+            printed("The limit on " + first_ + " was 4.0 GiB and is now 6.0 GiB."));
   EXPECT_TRUE(member_.try_raise(0, 6 * kGiB));
   EXPECT_EQ(limits(), std::pair(6 * kGiB, ledger::kNoLimit));
   monitor({"limit", "train", "50%"});
@@ -33,8 +33,8 @@ TEST_F(LimitCommand, TakesEveryFormAndLeavesUnnamedDevicesAlone) {
 TEST_F(LimitCommand, SaysWhenTheGroupHoldsMore) {
   const Outcome lowered = monitor({"limit", "train", "0=512M"});
   EXPECT_EQ(lowered.status, 0);
-  EXPECT_TRUE(has(lowered.output, "The group holds 1024 MiB there. Nothing is killed"));
-  EXPECT_TRUE(has(monitor({"status"}).output, "1024 MiB of 512 MiB, over the limit"));
+  EXPECT_TRUE(has(lowered.output, "The group holds 1.0 GiB there. Nothing is killed"));
+  EXPECT_TRUE(has(monitor({"status"}).output, "1.0 GiB of 512.0 MiB, over the limit"));
 }
 
 TEST_F(LimitCommand, AMistakeChangesNothing) {
@@ -62,8 +62,8 @@ TEST_F(LimitCommand, StaysUnderTheCeiling) {
   };
   EXPECT_EQ(objection("4G,1=8G"), "");
   for (const char* wanted : {"4097M", "26%", "none"}) {
-    EXPECT_EQ(objection(wanted),
-              "/etc/hbmshim.conf allows at most 4096 MiB on " + first_ + "; nothing was changed");
+    EXPECT_EQ(objection(wanted), "/etc/hbmshim.conf allows at most 4.0 GiB (4294967296 bytes) on " + first_ +
+                                     "; nothing was changed");
   }
 }
 

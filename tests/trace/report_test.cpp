@@ -155,7 +155,7 @@ TEST_F(Reporting, ShowsProgressOnlyForLargeTraces) {
   TraceBuilder trace = holding(1);
   for (int mark = 0; mark < 9; ++mark) trace.add(trace::Module{.path = std::string(kMiB, 'x')});
   const Run run = hbmshim({"report", "--json", save(trace)});
-  EXPECT_THAT(run.errors, HasSubstr("hbmshim: reading 9 MiB of traces: 55%\n"));
+  EXPECT_THAT(run.errors, HasSubstr("hbmshim: reading 9.0 MiB of traces: 55%\n"));
   EXPECT_EQ(run.json()["allocations"], 1);
 }
 

@@ -29,7 +29,7 @@ hbmshim_layer(hbmshim_subcommands
     top.cpp
     trace_input.cpp
     trace_report.cpp
-  USES hbmshim_config hbmshim_doctor hbmshim_html hbmshim_ledger hbmshim_report)
+  USES hbmshim_config hbmshim_doctor hbmshim_html hbmshim_ledger hbmshim_report hbmshim_text)
 target_link_libraries(hbmshim_subcommands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(hbmshim_subcommands PRIVATE HBMSHIM_LIBRARY_FOLDER="${library_folder}")

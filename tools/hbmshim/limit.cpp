@@ -5,6 +5,7 @@
 #include "shim/config/printable.h"
 #include "shim/config/table.h"
 #include "shim/config/text.h"
+#include "text/size.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/output.h"
 #include "tools/hbmshim/quantities.h"
@@ -39,12 +40,14 @@ void require_device(const ledger::GroupReport& group, const config::Limit::Entry
                 named + devices);
 }
 
+std::string limit_text(std::uint64_t limit) { return limit == ledger::kNoLimit ? "none" : size_text(limit); }
+
 std::string describe_change(const LimitChange& change) {
   std::string text = "The limit on " + device_name(change.card) + " was " + limit_text(change.card.limit) +
                      " and is now " + limit_text(change.limit) + ".\n";
   if (const std::uint64_t charge = kCharge.total(change.card); charge > change.limit) {
-    text += "The group holds " + mib_number(charge) +
-            " MiB there. Nothing is killed: idle memory goes back, and the group gets no more until it is "
+    text += "The group holds " + size_text(charge) +
+            " there. Nothing is killed: idle memory goes back, and the group gets no more until it is "
             "under the limit.\n";
   }
   return text;
@@ -60,8 +63,9 @@ std::vector<LimitChange> plan_limit(const ledger::GroupReport& group, const conf
     const std::optional<std::uint64_t> bytes = wanted.empty() ? ledger::kNoLimit : bytes_on(wanted, card);
     if (!bytes) continue;
     if (const std::uint64_t most = bytes_on(ceiling, card).value_or(ledger::kNoLimit); *bytes > most) {
-      throw Failure("/etc/hbmshim.conf allows at most " + limit_text(most) + " on " + device_name(card) +
-                    "; nothing was changed");
+      // The rounded size may be above the ceiling, and would then be refused as well.
+      throw Failure("/etc/hbmshim.conf allows at most " + size_text(most) + " (" + std::to_string(most) +
+                    " bytes) on " + device_name(card) + "; nothing was changed");
     }
     changes.push_back({card, *bytes});
   }

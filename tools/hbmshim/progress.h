@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "shim/base/units.h"
+#include "text/size.h"
 
 namespace hbmshim::command {
 
@@ -26,8 +27,8 @@ class Progress {
     if (percent < next_percent_) return;
     const unsigned step = terminal_ ? 1 : 25;
     next_percent_ = percent / step * step + step;
-    std::fprintf(stderr, "%shbmshim: reading %.0f MiB of traces: %u%%%s", terminal_ ? "\r" : "",
-                 in_mib(total), percent, terminal_ ? "" : "\n");
+    std::fprintf(stderr, "%shbmshim: reading %s of traces: %u%%%s", terminal_ ? "\r" : "",
+                 size_text(total).c_str(), percent, terminal_ ? "" : "\n");
   }
 
  private:

@@ -4,10 +4,8 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
-#include "shim/base/units.h"
 #include "shim/ledger/report.h"
 
 namespace hbmshim::command {
@@ -77,15 +75,5 @@ inline constexpr std::array<PagingQuantity, 4> kPagingQuantities = {{
     {"DROPPED", "dropped_records", Quantity::Kind::kCount, &ledger::Paging::dropped,
      "Records of migrations and faults that were lost."},
 }};
-
-// To the nearest whole MiB.
-inline std::string mib_number(std::uint64_t bytes) {
-  return std::to_string(bytes / kMiB + (bytes % kMiB >= kMiB / 2 ? 1 : 0));
-}
-
-inline std::string limit_text(std::uint64_t limit) {
-  if (limit == ledger::kNoLimit) return "none";
-  return limit < kMiB ? std::to_string(limit) + " bytes" : mib_number(limit) + " MiB";
-}
 
 }  // namespace hbmshim::command

@@ -1,8 +1,12 @@
 #include "tools/hbmshim/status_table.h"
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 
 #include "shim/config/printable.h"
+#include "text/size.h"
+#include "text/table.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/quantities.h"
 
@@ -10,87 +14,84 @@ namespace hbmshim::command {
 namespace {
 
 constexpr std::size_t kPidWidth = 7;
-constexpr std::size_t kNarrowestFigure = 6;
-constexpr std::size_t kShortestCommand = 12;
+constexpr std::size_t kSizeWidth = std::string_view("999.9 MiB").size();
+constexpr std::size_t kShortestCommand = 10;
 constexpr std::size_t kPagingWidth = 12;
 
+// A column has room for its usual figures, so that it stays in place while `top` redraws it.
 std::size_t column_width(const Quantity& quantity) {
-  return 1 + std::max(quantity.column.size(), kNarrowestFigure);
+  return std::max(quantity.column.size(), quantity.kind == Quantity::Kind::kCount ? 0 : kSizeWidth);
 }
 
-std::size_t columns_within(std::size_t width) {
-  std::size_t used = kPidWidth + kShortestCommand;
+std::span<const Quantity> columns_within(std::size_t width) {
+  std::size_t used = Table::kGap + kPidWidth + Table::kGap + kShortestCommand;
   std::size_t count = 0;
   for (const Quantity& quantity : kQuantities) {
-    used += column_width(quantity);
+    used += Table::kGap + column_width(quantity);
     if (count > 0 && used > width) break;
     ++count;
   }
-  return count;
-}
-
-std::string right_aligned(const std::string& text, std::size_t width) {
-  return std::string(saturating_sub(width, text.size()), ' ') + text;
+  return std::span(kQuantities).first(count);
 }
 
 std::string figure_text(const auto& quantity, std::uint64_t value) {
-  return quantity.kind == Quantity::Kind::kCount ? std::to_string(value) : mib_number(value);
+  return quantity.kind == Quantity::Kind::kCount ? std::to_string(value) : size_text(value);
 }
 
-template <typename Cell>
-std::string table_row(const std::string& first, std::size_t columns, const Cell& cell,
-                      const std::string& last) {
-  std::string row = right_aligned(first, kPidWidth);
-  for (std::size_t index = 0; index < columns; ++index) {
-    row.append(" ").append(right_aligned(cell(kQuantities[index]), column_width(kQuantities[index]) - 1));
-  }
-  return last.empty() ? row : row + "  " + last;
+Table::Row table_row(std::string first, const auto& columns, const auto& cell, std::string last = "") {
+  Table::Row row = {std::move(first)};
+  for (const auto& quantity : columns) row.push_back(cell(quantity));
+  row.push_back(std::move(last));
+  return row;
+}
+
+Table process_table(const auto& columns, const auto& width_of, std::string last_title = "") {
+  std::vector<std::size_t> widths = {kPidWidth};
+  for (const auto& quantity : columns) widths.push_back(width_of(quantity));
+  const auto title = [](const auto& quantity) { return std::string(quantity.column); };
+  return Table(table_row("PID", columns, title, std::move(last_title)), std::move(widths));
 }
 
 std::string card_heading(const ledger::CardReport& card) {
   const std::uint64_t charge = kCharge.total(card);
-  std::string text = "Device " + std::to_string(card.ordinal) + ": " + mib_number(charge);
+  std::string text = "Device " + std::to_string(card.ordinal) + ": " + size_text(charge);
   if (card.limit == ledger::kNoLimit) {
-    text += " MiB, no limit";
+    text += ", no limit";
   } else {
-    text += " MiB of " + limit_text(card.limit) + (charge > card.limit ? ", over the limit" : "");
+    text += " of " + size_text(card.limit) + (charge > card.limit ? ", over the limit" : "");
   }
   return text + " (" + config::printable(card.uuid) + ")";
 }
 
 void add_paging(const ledger::CardReport& card, std::vector<std::string>& lines) {
   if (std::ranges::none_of(card.members, &ledger::MemberReport::wants_paging)) return;
-  const auto add_row = [&](const std::string& first, const auto& cell) {
-    std::string& row = lines.emplace_back(right_aligned(first, kPidWidth));
-    for (const PagingQuantity& quantity : kPagingQuantities)
-      row.append(" ").append(right_aligned(cell(quantity), kPagingWidth));
-  };
-  add_row("PID", [](const PagingQuantity& quantity) { return std::string(quantity.column); });
+  Table table = process_table(kPagingQuantities, [](const PagingQuantity&) { return kPagingWidth; });
   for (const ledger::MemberReport& member : card.members) {
     if (!member.wants_paging) continue;
-    add_row(std::to_string(member.pid), [&](const PagingQuantity& quantity) {
+    const auto figure = [&](const PagingQuantity& quantity) {
       return member.paging ? figure_text(quantity, *member.paging.*quantity.figure) : "unavailable";
-    });
+    };
+    table.add(table_row(std::to_string(member.pid), kPagingQuantities, figure));
   }
+  std::ranges::move(table.lines(), std::back_inserter(lines));
 }
 
-void add_card(ledger::CardReport card, std::size_t columns, std::vector<std::string>& lines) {
+void add_card(ledger::CardReport card, std::span<const Quantity> columns, std::vector<std::string>& lines) {
   lines.push_back(card_heading(card));
   if (card.members.empty()) return;
   std::stable_sort(card.members.begin(), card.members.end(),
                    [](const auto& left, const auto& right) { return left.charge > right.charge; });
 
-  const auto title = [](const Quantity& quantity) { return std::string(quantity.column); };
-  lines.push_back(table_row("PID", columns, title, "COMMAND"));
+  Table table = process_table(columns, column_width, "COMMAND");
   for (const ledger::MemberReport& member : card.members) {
     const auto figure = [&](const Quantity& quantity) { return figure_text(quantity, quantity.of(member)); };
-    lines.push_back(
-        table_row(std::to_string(member.pid), columns, figure, config::printable(member.command)));
+    table.add(table_row(std::to_string(member.pid), columns, figure, config::printable(member.command)));
   }
   const auto total = [&](const Quantity& quantity) {
     return quantity.adds_up() ? figure_text(quantity, quantity.total(card)) : "-";
   };
-  lines.push_back(table_row("total", columns, total, ""));
+  table.add(table_row("total", columns, total));
+  std::ranges::move(table.lines(), std::back_inserter(lines));
   add_paging(card, lines);
 }
 
@@ -101,7 +102,7 @@ std::vector<std::string> status_lines(const std::vector<ledger::GroupReport>& gr
   std::vector<std::string> lines;
   for (const ledger::GroupReport& group : groups) {
     if (!lines.empty()) lines.emplace_back();
-    lines.push_back("Group " + shown_name(group.name) + " (sizes in MiB)");
+    lines.push_back("Group " + shown_name(group.name));
     for (const ledger::CardReport& card : group.cards) add_card(card, columns_within(width), lines);
   }
   return lines;
