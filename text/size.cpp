@@ -17,4 +17,6 @@ std::string size_text(std::uint64_t bytes) {
   }
 }
 
+std::string mib_figure(std::uint64_t bytes) { return std::to_string(((bytes >> 19) + 1) / 2); }
+
 }  // namespace hbmshim

@@ -10,4 +10,7 @@ namespace hbmshim {
 // up, in the unit that keeps the figure below 1024. The program's locale has no effect.
 std::string size_text(std::uint64_t bytes);
 
+// For a column whose heading gives the unit: to the nearest whole MiB, with halves rounded up.
+std::string mib_figure(std::uint64_t bytes);
+
 }  // namespace hbmshim

@@ -13,7 +13,8 @@ std::size_t cell_width(const std::string& cell) {
 
 }  // namespace
 
-Table::Table(Row titles, std::vector<std::size_t> least_widths) : widths_(std::move(least_widths)) {
+Table::Table(Row titles, std::vector<std::size_t> least_widths, Spacing spacing)
+    : spacing_(spacing), widths_(std::move(least_widths)) {
   widths_.resize(titles.size());
   add(std::move(titles));
 }
@@ -33,8 +34,9 @@ std::vector<std::string> Table::lines() const {
   for (const Row& row : rows_) {
     std::string& line = result.emplace_back();
     for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::size_t padding = column + 1 < row.size() ? widths_[column] - cell_width(row[column]) : 0;
-      line.append(kGap + padding, ' ').append(row[column]);
+      const bool is_last = column + 1 == row.size();
+      const std::size_t gap = spacing_ == Spacing::kWide || is_last ? 2 : std::min<std::size_t>(column, 1);
+      line.append(gap + (is_last ? 0 : widths_[column] - cell_width(row[column])), ' ').append(row[column]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
   }

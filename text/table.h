@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,14 @@ class Table {
  public:
   using Row = std::vector<std::string>;
 
-  // The spaces before each column, the first included.
-  static constexpr std::size_t kGap = 2;
+  enum class Spacing : std::uint8_t {
+    kWide,   // two spaces before each column, the first included
+    kTight,  // one between columns, and two before the last
+  };
 
   // There must be a title for each column, and at least one column. `least_widths` are those of the first
   // columns. They keep a table that is redrawn from shifting as its figures change.
-  explicit Table(Row titles, std::vector<std::size_t> least_widths = {});
+  explicit Table(Row titles, std::vector<std::size_t> least_widths = {}, Spacing spacing = Spacing::kWide);
 
   // Cells beyond the last column are left out.
   void add(Row row);
@@ -33,6 +36,7 @@ class Table {
   [[nodiscard]] std::string text() const;
 
  private:
+  Spacing spacing_;
   std::vector<std::size_t> widths_;
   std::vector<Row> rows_;
 };

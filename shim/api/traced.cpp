@@ -1,22 +1,15 @@
 #include "shim/api/traced.h"
 
-#include <array>
 #include <cinttypes>
-#include <cstdio>
 
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
+#include "text/size.h"
 
 namespace hbmshim::api {
 namespace {
 
 constexpr std::size_t kLargestHolders = 5;
-
-std::string size_text(std::uint64_t bytes) {
-  std::array<char, 32> text{};
-  (void)std::snprintf(text.data(), text.size(), "%.1f MiB", in_mib(bytes));
-  return bytes < kMiB ? std::to_string(bytes) + " bytes" : text.data();
-}
 
 void log_largest_holders(trace::Recorder& recorder, const trace::Refusal& refusal) {
   static constinit log::Sparingly message;

@@ -21,6 +21,4 @@ constexpr std::uint64_t saturating_sub(std::uint64_t value, std::uint64_t limit)
   return value > limit ? value - limit : 0;
 }
 
-constexpr double in_mib(std::uint64_t bytes) { return static_cast<double>(bytes) / kMiB; }
-
 }  // namespace hbmshim

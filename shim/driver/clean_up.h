@@ -32,7 +32,8 @@ void clean_up(const Entry& entry, Args... args) {
   const CUresult result = entry(args...);
   if (result == CUDA_SUCCESS) return;
   log_failure(entry, result);
-  if (result != CUDA_ERROR_INVALID_VALUE || follows_failure) retry_later([&entry, args...] { logged(entry, args...); });
+  if (result != CUDA_ERROR_INVALID_VALUE || follows_failure)
+    retry_later([&entry, args...] { logged(entry, args...); });
 }
 
 }  // namespace hbmshim::driver

@@ -26,7 +26,6 @@ class ScopedContext {
   CUresult status() const { return status_; }
 
  private:
-  
   CUresult status_;
   bool pushed_ = false;
 };

@@ -8,6 +8,7 @@
 #include "shim/memory/keeper.h"
 #include "shim/pool/choice.h"
 #include "shim/quota/overhead_probe.h"
+#include "text/size.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -140,10 +141,10 @@ pool::Pool* DeviceMemory::open_pool_once() {
   lock.unlock();  // starting a thread takes a lock of the loader's
 
   log::info(
-      "device %d: opened a pool with chunks of %.0f MiB; %.0f MiB of the card are free, and up to %.0f MiB "
+      "device %d: opened a pool with chunks of %s; %s of the card are free, and up to %s "
       "will be mapped ahead",
-      ordinal(), in_mib(budget_.chunk_bytes), in_mib(now.free),
-      in_mib(std::min(budget_.target, now.obtainable({.card_margin = budget_.headroom}))));
+      ordinal(), size_text(budget_.chunk_bytes).c_str(), size_text(now.free).c_str(),
+      size_text(std::min(budget_.target, now.obtainable({.card_margin = budget_.headroom}))).c_str());
   ensure_keeper();
   return pool();
 }

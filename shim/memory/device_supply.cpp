@@ -1,6 +1,7 @@
 #include "shim/memory/device_supply.h"
 
 #include "shim/base/log.h"
+#include "text/size.h"
 
 namespace hbmshim::memory {
 
@@ -36,18 +37,19 @@ bool DeviceSupply::spill() {
       static constinit std::atomic<bool> announced = false;
       if (spill_pool.backing().bytes(pool::Place::kHost) == 0 || announced.exchange(true)) return true;
       log::warn(
-          "device %d: spilling to host memory, as there is no room for an allocation of %.0f MiB. Work on "
-          "spilled memory is many times slower. HBMSHIM_SPILL allows %.0f MiB; hbmshim status shows how much "
+          "device %d: spilling to host memory, as there is no room for an allocation of %s. Work on "
+          "spilled memory is many times slower. HBMSHIM_SPILL allows %s; hbmshim status shows how much "
           "is used",
-          device_.ordinal(), in_mib(request_.bytes), in_mib(device_.shared_.settings.spill));
+          device_.ordinal(), size_text(request_.bytes).c_str(),
+          size_text(device_.shared_.settings.spill).c_str());
       return true;
     }
     shortage = spill_shortage();
   }
   static constinit log::Sparingly message;
   if (message.is_due()) {
-    log::warn("device %d: cannot spill an allocation of %.0f MiB: %s", device_.ordinal(),
-              in_mib(request_.bytes),
+    log::warn("device %d: cannot spill an allocation of %s: %s", device_.ordinal(),
+              size_text(request_.bytes).c_str(),
               shortage.empty() ? "the driver has no more host memory to give" : shortage.c_str());
   }
   return false;

@@ -8,14 +8,13 @@
 #include "shim/base/host_memory.h"
 #include "shim/base/scope_exit.h"
 #include "shim/driver/api.h"
+#include "text/size.h"
 
 namespace hbmshim::pool {
 namespace {
 
 // Other processes may be taking host memory at the same time, as the ranks of a job do.
 constexpr std::uint64_t kBytesBetweenChecks = 64 * kMiB;
-
-std::string mib_text(std::uint64_t bytes) { return std::to_string(bytes / kMiB) + " MiB"; }
 
 }  // namespace
 
@@ -43,9 +42,9 @@ std::uint64_t HostSupply::room() const {
 
 std::string HostSupply::shortage(std::uint64_t bytes) const {
   if (const std::uint64_t left = budget_.left(); bytes > left)
-    return "HBMSHIM_SPILL has " + mib_text(left) + " of " + mib_text(budget_.bytes()) + " left";
+    return "HBMSHIM_SPILL has " + size_text(left) + " of " + size_text(budget_.bytes()) + " left";
   if (const HostRoom host = host_room(node_, budget_.used()); bytes > host.bytes)
-    return "the host can spare " + mib_text(host.bytes) + ", going by " + host.bound;
+    return "the host can spare " + size_text(host.bytes) + ", going by " + host.bound;
   return {};
 }
 

@@ -5,13 +5,12 @@
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
 #include "shim/quota/overhead_probe.h"
+#include "text/size.h"
 
 namespace hbmshim::quota {
 namespace {
 
 constexpr std::size_t kMostHoldersNamed = 5;
-
-std::string mib_text(std::uint64_t bytes) { return std::to_string(divide_up(bytes, kMiB)) + " MiB"; }
 
 ledger::Card describe(const config::Settings& settings, const driver::Card& device) {
   ledger::Card card{driver::uuid_text(device.uuid), device.ordinal, device.bytes};
@@ -49,8 +48,8 @@ bool join_group(const config::Settings& settings, std::span<const driver::Card> 
     const std::uint64_t limit = std::min(cards.back().limit, cards.back().cap);
     const std::uint64_t context = OverheadProbe::context_estimate(device.ordinal);
     if (limit >= context) continue;
-    log::refuse("the limit of " + mib_text(limit) + " on device " + std::to_string(device.ordinal) +
-                " is too small: a context alone takes " + mib_text(context) + " or more");
+    log::refuse("the limit of " + size_text(limit) + " on device " + std::to_string(device.ordinal) +
+                " is too small: a context alone takes " + size_text(context) + " or more");
     return false;
   }
   if (!every_entry_has_a_device(settings.limit, cards)) {
@@ -88,13 +87,14 @@ void explain_refusal(const ledger::Ledger& ledger, const driver::Card& device, s
     if (i == kMostHoldersNamed) who += "; and " + std::to_string(holders.size() - i) + " more";
     if (i >= kMostHoldersNamed) continue;
     who += (i == 0 ? ": pid " : "; pid ") + std::to_string(holder.pid) + " " +
-           config::in_quotes(holder.command) + " " + mib_text(holder.charge) + " (" +
-           mib_text(holder.figures.live) + " live, " + mib_text(holder.figures.idle + holder.figures.holes) +
-           " unused pool, " + mib_text(holder.figures.overhead) + " driver overhead)";
+           config::in_quotes(holder.command) + " " + size_text(holder.charge) + " (" +
+           size_text(holder.figures.live) + " live, " +
+           size_text(holder.figures.idle + holder.figures.holes) + " unused pool, " +
+           size_text(holder.figures.overhead) + " driver overhead)";
   }
   log::warn("device %d: refused %s, as the group %s has a limit of %s and holds %s%s", device.ordinal,
-            mib_text(bytes).c_str(), config::in_quotes(group.name).c_str(), mib_text(limit).c_str(),
-            mib_text(total).c_str(), who.c_str());
+            size_text(bytes).c_str(), config::in_quotes(group.name).c_str(), size_text(limit).c_str(),
+            size_text(total).c_str(), who.c_str());
 }
 
 }  // namespace hbmshim::quota

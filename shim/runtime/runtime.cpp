@@ -11,6 +11,7 @@
 #include "shim/quota/group_quota.h"
 #include "shim/quota/membership.h"
 #include "shim/runtime/recording.h"
+#include "text/size.h"
 
 namespace hbmshim::runtime {
 namespace {
@@ -119,10 +120,11 @@ void Runtime::log_totals() const {
     if (device->pool() == nullptr) continue;
     const pool::Totals totals = device->pool()->totals();
     log::info("device %d: served %" PRIu64
-              " allocations from the pool; at most %.0f MiB were in use and %.0f MiB mapped; %.0f MiB were "
-              "remapped and %.0f MiB given back",
-              device->ordinal(), totals.usage.allocations, in_mib(totals.usage.peak_live),
-              in_mib(totals.usage.peak_mapped), in_mib(totals.remapped), in_mib(totals.given_back));
+              " allocations from the pool; at most %s were in use and %s mapped; %s were "
+              "remapped and %s given back",
+              device->ordinal(), totals.usage.allocations, size_text(totals.usage.peak_live).c_str(),
+              size_text(totals.usage.peak_mapped).c_str(), size_text(totals.remapped).c_str(),
+              size_text(totals.given_back).c_str());
   }
 }
 

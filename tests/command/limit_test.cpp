@@ -34,7 +34,7 @@ TEST_F(LimitCommand, SaysWhenTheGroupHoldsMore) {
   const Outcome lowered = monitor({"limit", "train", "0=512M"});
   EXPECT_EQ(lowered.status, 0);
   EXPECT_TRUE(has(lowered.output, "The group holds 1.0 GiB there. Nothing is killed"));
-  EXPECT_TRUE(has(monitor({"status"}).output, "1.0 GiB of 512.0 MiB, over the limit"));
+  EXPECT_TRUE(has(monitor({"status"}).output, "1024 MiB of 512 MiB, over the limit"));
 }
 
 TEST_F(LimitCommand, AMistakeChangesNothing) {

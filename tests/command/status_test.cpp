@@ -31,15 +31,14 @@ TEST_F(Status, ShowsEachProcessAndTheTotals) {
   add_member("train");
   add_member("train");
   const std::string table = monitor({"status"}).output;
-  EXPECT_TRUE(has(table, "Group train\nDevice 0: 2.0 GiB of 4.0 GiB (" + std::string(kFirstUuid) +
-                             ")\n      PID     CHARGE        LIVE       IDLE      HOLES"
-                             "   OVERHEAD    MANAGED       PEAK  REFUSALS    SPILLED  COMMAND\n"));
-  EXPECT_TRUE(has(table, pid_ + "    1.0 GiB   500.0 MiB  128.0 MiB   12.0 MiB  384.0 MiB   20.0 MiB"
-                                "  900.0 MiB         3   64.0 MiB  "));
+  EXPECT_TRUE(
+      has(table,
+          "Group train (sizes in MiB)\nDevice 0: 2048 MiB of 4096 MiB (" + std::string(kFirstUuid) +
+              ")\n    PID CHARGE   LIVE   IDLE  HOLES OVERHEAD MANAGED   PEAK REFUSALS SPILLED  COMMAND\n"));
+  EXPECT_TRUE(has(table, pid_ + "   1024    500    128     12      384      20    900        3      64  "));
   EXPECT_TRUE(has(table,
-                  "    total    2.0 GiB  1000.0 MiB  256.0 MiB   24.0 MiB  768.0 MiB   40.0 MiB"
-                  "          -         6  128.0 MiB\n"
-                  "Device 1: 0 B, no limit"));
+                  "  total   2048   1000    256     24      768      40      -        6     128\n"
+                  "Device 1: 0 MiB, no limit"));
 }
 
 TEST_F(Status, JsonKeepsItsKeys) {
@@ -65,7 +64,7 @@ TEST_F(Status, ShowsMigrationsOnlyWhileTheyAreCounted) {
 
   member.publish_paging(0, ledger::Paging{64 * kMiB, 32 * kMiB, 900, 7});
   EXPECT_TRUE(
-      has(monitor({"status"}).output, pid_ + "      64.0 MiB      32.0 MiB           900             7\n"));
+      has(monitor({"status"}).output, pid_ + "           64           32          900            7\n"));
   EXPECT_TRUE(has(without_layout(monitor({"status", "--json"}).output),
                   R"("migrated_in_bytes":67108864,"migrated_out_bytes":33554432,"page_faults":900,)"
                   R"("dropped_records":7})"));
@@ -75,7 +74,7 @@ TEST_F(Status, ShowsMigrationsOnlyWhileTheyAreCounted) {
 
   member.publish_paging(0, std::nullopt);
   EXPECT_TRUE(
-      has(monitor({"status"}).output, pid_ + "   unavailable   unavailable   unavailable   unavailable\n"));
+      has(monitor({"status"}).output, pid_ + "  unavailable  unavailable  unavailable  unavailable\n"));
   EXPECT_FALSE(has(monitor({"metrics"}).output, "hbmshim_process_page_faults_total{"));
 }
 
@@ -84,7 +83,7 @@ TEST_F(Status, TakesOneGroupWhateverItsName) {
   for (const std::string& name : names) add_member(name);
   for (const std::string& name : names) {
     const std::string table = monitor({"status", "--", name}).output;
-    EXPECT_TRUE(table.starts_with("Group " + name + "\nDevice 0: ") && table.rfind("Group ") == 0) << table;
+    EXPECT_TRUE(table.starts_with("Group " + name + " (") && table.rfind("Group ") == 0) << table;
   }
   EXPECT_EQ(monitor({"status", "serve"}),
             refused("no group 'serve' is running; hbmshim status lists those that are"));
@@ -120,7 +119,7 @@ TEST_F(Status, SweepsGroupsThatHaveEnded) {
 TEST_F(Status, AHostileNameStaysPlainTextAndCanBeTypedAsShown) {
   add_member(kHostileName);
   const std::string shown = R"(a"b\x5cc\x0a\x1b[2J\xffé)";
-  EXPECT_TRUE(has(monitor({"status", shown}).output, "Group " + shown + "\nDevice 0: "));
+  EXPECT_TRUE(has(monitor({"status", shown}).output, "Group " + shown + " ("));
   EXPECT_TRUE(has(monitor({"status", "--json", kHostileName}).output, R"("a\"b\\x5cc\\x0a\\x1b[2J\\xffé")"));
 }
 

@@ -60,7 +60,7 @@ TEST_F(Top, FollowsChangesUntilQ) {
   ASSERT_TRUE(shows("No group is running"));
   EXPECT_FALSE(echoes());
   add_member("train");
-  EXPECT_TRUE(shows("1.0 GiB of 4.0 GiB"));
+  EXPECT_TRUE(shows("1024 MiB of 4096 MiB"));
   press('q');
   EXPECT_TRUE(shows("\033[?25h\033[?1049l"));
   EXPECT_EQ(top.wait(), 0);
@@ -82,7 +82,7 @@ TEST_F(Top, DropsColumnsAndScrollsOnASmallTerminal) {
   add_member("train");
   const ChildProcess top = start_on_terminal(4, 40);
   ASSERT_TRUE(shows("lines 1-3 of 6"));
-  EXPECT_TRUE(has(screen_, "      PID     CHARGE  COMMAND"));
+  EXPECT_TRUE(has(screen_, "    PID CHARGE   LIVE   IDLE  COMMAND"));
   EXPECT_FALSE(has(screen_, kFirstUuid));
   press('j');
   EXPECT_TRUE(shows("lines 2-4 of 6"));

@@ -141,7 +141,7 @@ TEST_F(Quota, OnlyTheFirstRefusalIsExplained) {
     EXPECT_CU_EQ(member.attempt("allocate", {1234 * kMiB}), CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(logged(), 1U);
   for (const std::string& part :
-       Settings{"1234 MiB", "2048 MiB", "team", "pid " + std::to_string(owner.pid())}) {
+       Settings{"1.2 GiB", "2.0 GiB", "team", "pid " + std::to_string(owner.pid())}) {
     EXPECT_EQ(logged(part), 1U) << part;
   }
 }

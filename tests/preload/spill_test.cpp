@@ -58,7 +58,7 @@ TEST_P(SpillWhenFull, EndsAtTheSettingAndThenUsesTheReserve) {
   const size_t got = allocate_all(2 * kMiB).size() * 2 * kMiB;
   EXPECT_EQ(got, kSpillRoom - kContext + 128 * kMiB);
   EXPECT_EQ(pinned(), 128 * kMiB);
-  EXPECT_EQ(logged("HBMSHIM_SPILL has 0 MiB of 128 MiB left"), 1U);
+  EXPECT_EQ(logged("HBMSHIM_SPILL has 0 B of 128.0 MiB left"), 1U);
 }
 
 TEST_P(SpillWhenFull, LeavesRoomForWhatCannotSpill) {

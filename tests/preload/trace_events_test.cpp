@@ -198,7 +198,7 @@ TEST_F(TraceEvents, OutOfMemoryLogsTheFiveLargestHoldersOnce) {
   EXPECT_EQ(try_allocate(kGiB), CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(try_allocate(kGiB), CUDA_ERROR_OUT_OF_MEMORY);
 
-  EXPECT_EQ(logged("out of memory for 1024.0 MiB in hbmshim::test::try_allocate("), 1);
+  EXPECT_EQ(logged("out of memory for 1.0 GiB in hbmshim::test::try_allocate("), 1);
   EXPECT_EQ(
       logged("24.0 MiB in 2 allocations from void hbmshim::test::(anonymous namespace)::hold_memory<6>()"),
       1);

@@ -23,7 +23,7 @@ class Progress {
 
   void show(std::uint64_t done, std::uint64_t total) {
     if (total < kLeastBytes) return;
-    const auto percent = static_cast<unsigned>(in_mib(done) * 100 / in_mib(total));
+    const auto percent = static_cast<unsigned>(static_cast<double>(done) * 100 / static_cast<double>(total));
     if (percent < next_percent_) return;
     const unsigned step = terminal_ ? 1 : 25;
     next_percent_ = percent / step * step + step;

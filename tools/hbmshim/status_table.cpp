@@ -14,20 +14,20 @@ namespace hbmshim::command {
 namespace {
 
 constexpr std::size_t kPidWidth = 7;
-constexpr std::size_t kSizeWidth = std::string_view("999.9 MiB").size();
-constexpr std::size_t kShortestCommand = 10;
+constexpr std::size_t kNarrowestFigure = 6;
+constexpr std::size_t kShortestCommand = 12;
 constexpr std::size_t kPagingWidth = 12;
 
 // A column has room for its usual figures, so that it stays in place while `top` redraws it.
 std::size_t column_width(const Quantity& quantity) {
-  return std::max(quantity.column.size(), quantity.kind == Quantity::Kind::kCount ? 0 : kSizeWidth);
+  return std::max(quantity.column.size(), kNarrowestFigure);
 }
 
 std::span<const Quantity> columns_within(std::size_t width) {
-  std::size_t used = Table::kGap + kPidWidth + Table::kGap + kShortestCommand;
+  std::size_t used = kPidWidth + kShortestCommand;
   std::size_t count = 0;
   for (const Quantity& quantity : kQuantities) {
-    used += Table::kGap + column_width(quantity);
+    used += 1 + column_width(quantity);
     if (count > 0 && used > width) break;
     ++count;
   }
@@ -35,7 +35,7 @@ std::span<const Quantity> columns_within(std::size_t width) {
 }
 
 std::string figure_text(const auto& quantity, std::uint64_t value) {
-  return quantity.kind == Quantity::Kind::kCount ? std::to_string(value) : size_text(value);
+  return quantity.kind == Quantity::Kind::kCount ? std::to_string(value) : mib_figure(value);
 }
 
 Table::Row table_row(std::string first, const auto& columns, const auto& cell, std::string last = "") {
@@ -49,16 +49,17 @@ Table process_table(const auto& columns, const auto& width_of, std::string last_
   std::vector<std::size_t> widths = {kPidWidth};
   for (const auto& quantity : columns) widths.push_back(width_of(quantity));
   const auto title = [](const auto& quantity) { return std::string(quantity.column); };
-  return Table(table_row("PID", columns, title, std::move(last_title)), std::move(widths));
+  return Table(table_row("PID", columns, title, std::move(last_title)), std::move(widths),
+               Table::Spacing::kTight);
 }
 
 std::string card_heading(const ledger::CardReport& card) {
   const std::uint64_t charge = kCharge.total(card);
-  std::string text = "Device " + std::to_string(card.ordinal) + ": " + size_text(charge);
+  std::string text = "Device " + std::to_string(card.ordinal) + ": " + mib_figure(charge);
   if (card.limit == ledger::kNoLimit) {
-    text += ", no limit";
+    text += " MiB, no limit";
   } else {
-    text += " of " + size_text(card.limit) + (charge > card.limit ? ", over the limit" : "");
+    text += " MiB of " + mib_figure(card.limit) + " MiB" + (charge > card.limit ? ", over the limit" : "");
   }
   return text + " (" + config::printable(card.uuid) + ")";
 }
@@ -102,7 +103,7 @@ std::vector<std::string> status_lines(const std::vector<ledger::GroupReport>& gr
   std::vector<std::string> lines;
   for (const ledger::GroupReport& group : groups) {
     if (!lines.empty()) lines.emplace_back();
-    lines.push_back("Group " + shown_name(group.name));
+    lines.push_back("Group " + shown_name(group.name) + " (sizes in MiB)");
     for (const ledger::CardReport& card : group.cards) add_card(card, columns_within(width), lines);
   }
   return lines;

@@ -103,7 +103,8 @@ int main() {
   unsigned* pinned = nullptr;
   CHECK(cudaStreamCreate(&stream));
   CHECK(cudaMallocHost(&pinned, kBytes));
-  auto* on_card = static_cast<unsigned*>(allocate(kBytes));
+  // A whole chunk on any card. A hole beside a smaller block could take the one that is meant to spill.
+  auto* on_card = static_cast<unsigned*>(allocate(256 * kMiB));
 
   const std::size_t mixed_bytes = card_bytes() / (32 * kMiB) * (32 * kMiB);  // whole chunks
   auto* mixed = static_cast<char*>(allocate(mixed_bytes));
