@@ -18,6 +18,7 @@ enum class Rank : std::uint8_t {
   kOpening,         // DeviceMemory, to open a pool or grant a peer; Runtime, to start the IPC server
   kRegion,          // one growable buffer, window or import
   kMapping,         // Pool, around whatever maps or unmaps
+  kGate,            // the thread that closes the Gate
   kExtents,         // Backing's table
   kQuotaRefresh,    // GroupQuota
   kDriverPools,

@@ -45,6 +45,11 @@ inline constexpr Clock::duration kRestFromOpenCharges = 1s;
 
 static_assert(kBacklog.timeout < kGpuBeforeSpill.timeout && 10 * kOpenCharges.timeout < kRestFromOpenCharges);
 
+// For the Gate.
+
+// A thread that is held back looks this often whether the gate is open, and whether its deadline has passed.
+inline constexpr Wait kAtGate{10ms, 20us, 200us};
+
 // For the passes of a Turnstile.
 
 // A thread that waits for the GPU is inside cuCtxSynchronize by then, where the driver looks after it.

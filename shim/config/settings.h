@@ -31,6 +31,7 @@ struct Settings {
   FreeMode free = FreeMode::kSync;
   std::optional<std::uint64_t> native_above;
   bool zero = false;
+  bool move = true;
   bool disable = false;
   Limit limit;                     // from the environment or the further file
   Limit ceiling;                   // from /etc/hbmshim.conf; where both apply, the smaller holds

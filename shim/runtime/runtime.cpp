@@ -8,6 +8,7 @@
 #include "shim/base/background.h"
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
+#include "shim/driver/gate.h"
 #include "shim/quota/group_quota.h"
 #include "shim/quota/membership.h"
 #include "shim/runtime/recording.h"
@@ -100,8 +101,11 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
   std::unique_ptr<ledger::Ledger> ledger;
   if (!quota::join_group(settings, cards, ledger)) return CUDA_ERROR_INVALID_VALUE;
   static Runtime* const runtime = new Runtime(std::move(settings), cards, std::move(ledger));
-  if (pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; }) != 0 || std::atexit(at_exit) != 0)
-    return if_inactive;
+  const auto in_child = [] {
+    active_ = nullptr;
+    driver::Gate::reset();
+  };
+  if (pthread_atfork(nullptr, nullptr, in_child) != 0 || std::atexit(at_exit) != 0) return if_inactive;
   active_.store(runtime, std::memory_order_release);
   return CUDA_SUCCESS;
 }

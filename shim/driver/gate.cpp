@@ -1,0 +1,57 @@
+#include "shim/driver/gate.h"
+
+#include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
+
+namespace hbmshim::driver {
+
+Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
+    : turn_(closing_mutex_, std::defer_lock) {
+  const auto until_deadline = [&] {
+    return Wait{deadline - Clock::now(), timeouts::kAtGate.pause, timeouts::kAtGate.longest_pause};
+  };
+  // A profiler's callback can allocate from inside a launch, whose Ticket would then never come back.
+  if (depth_ > 0 || !poll_until(until_deadline(), [&] { return turn_.try_lock(); })) return;
+
+  deadline_ = deadline;
+  turnstile_.close();
+  ++depth_;
+  bool is_drained = false;
+  const ScopeExit decide([&] {
+    const bool is_ours = deadline_.exchange(kNoDeadline) != kNoDeadline;
+    is_closed_ = is_ours && is_drained;
+    if (is_closed_) return;
+    --depth_;
+    if (is_ours) turnstile_.open();
+  });
+  calls_have_ended_ = turnstile_.drain(until_deadline());
+  is_drained = calls_have_ended_ && drain();
+}
+
+Gate::Closure::~Closure() {
+  if (!is_closed_) return;
+  --depth_;
+  turnstile_.open();
+}
+
+void Gate::wait_until_open(Turnstile<>::Pass& pass) {
+  while (!pass.wait(timeouts::kAtGate)) {
+    Clock::time_point deadline = deadline_;
+    if (Clock::now() > deadline && deadline_.compare_exchange_strong(deadline, kNoDeadline))
+      turnstile_.open();
+  }
+}
+
+// The Ticket lets a move that is under way end first.
+void Gate::note_bypass(const char* how) noexcept {
+  const Ticket ticket;
+  const char* none = nullptr;
+  bypass_.compare_exchange_strong(none, how);
+}
+
+void Gate::reset() {
+  turnstile_.reset();
+  deadline_ = kNoDeadline;
+}
+
+}  // namespace hbmshim::driver

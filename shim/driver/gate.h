@@ -1,0 +1,76 @@
+// Holds the process's GPU calls back while its memory moves.
+#pragma once
+
+#include <atomic>
+
+#include "shim/base/lock_order.h"
+#include "shim/base/turnstile.h"
+
+namespace hbmshim::driver {
+
+// There is one for the process. Every driver call that puts work in a stream, or that looks at what is behind
+// a device address, is made with a Ticket. While the gate is closed, such calls wait.
+class Gate {
+ public:
+  Gate() = delete;
+
+  // A thread may hold several. Only its first waits, and none of the thread that has closed the gate.
+  class Ticket {
+   public:
+    Ticket() : pass_(turnstile_) {
+      if (!pass_ && depth_ == 0) [[unlikely]]
+        wait_until_open(pass_);
+      ++depth_;
+    }
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket() { --depth_; }
+
+   private:
+    Turnstile<>::Pass pass_;
+  };
+
+  // Keeps the gate closed while it lives. Other threads that want to close it wait for their turn.
+  class Closure {
+   public:
+    // Waits for the calls in flight, and then runs `drain`, which says whether the GPU has finished. A kernel
+    // may be waiting for a call that is held back. So at the deadline the waiting threads open the gate
+    // themselves, even if this one is stuck in the driver.
+    Closure(Clock::time_point deadline, FunctionRef<bool()> drain);
+    Closure(const Closure&) = delete;
+    Closure& operator=(const Closure&) = delete;
+    ~Closure();
+
+    // False: the gate is open, and nothing has changed.
+    explicit operator bool() const { return is_closed_; }
+    bool calls_have_ended() const { return calls_have_ended_; }
+
+   private:
+    std::unique_lock<Ranked<Rank::kGate>> turn_;
+    bool calls_have_ended_ = false;
+    bool is_closed_ = false;
+  };
+
+  // From now on the process may submit work without a Ticket, so its memory must stay where it is. `how`
+  // lasts as long as the process, and completes "the program ...". Safe before any constructor has run.
+  static void note_bypass(const char* how) noexcept;
+  // The first `how`, or null.
+  static const char* bypass() { return bypass_; }
+
+  // For a forked child, which inherits the state but not the threads.
+  static void reset();
+
+ private:
+  static constexpr Clock::time_point kNoDeadline = Clock::time_point::max();
+
+  static void wait_until_open(Turnstile<>::Pass& pass);
+
+  static inline constinit Turnstile<> turnstile_;
+  // Set while the gate is closing. The thread that clears it decides whether the gate stays closed.
+  static inline constinit std::atomic<Clock::time_point> deadline_ = kNoDeadline;
+  static inline constinit Ranked<Rank::kGate> closing_mutex_;
+  static inline constinit std::atomic<const char*> bypass_ = nullptr;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int depth_ = 0;
+};
+
+}  // namespace hbmshim::driver
