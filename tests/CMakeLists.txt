@@ -16,6 +16,7 @@ if(HBMSHIM_SANITIZE MATCHES undefined)
 endif()
 
 add_subdirectory(sim)
+add_subdirectory(restless)
 add_subdirectory(unit)
 add_subdirectory(contract)
 add_subdirectory(preload)

@@ -56,7 +56,7 @@ Grant serve(Runtime& runtime, Context* context, const CUdeviceptr* address, std:
             DriverCall call) {
   DeviceMemory* device =
       context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
-  if (device == nullptr || bytes > device->card().bytes || device->open_pool() == nullptr) [[unlikely]]
+  if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
     return bypass_pool(runtime, context, address, bytes, call);
   const bool capturing = runtime.captures().any();
   const Grant grant = device->allocate(

@@ -1,5 +1,6 @@
 #include "shim/api/ipc.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "shim/api/address_info.h"
@@ -19,9 +20,15 @@ sharing::Batch answer_importer(Runtime& runtime, const sharing::Request& request
       pool->address_of(*block) != handle.address) {
     return {};
   }
-  const std::uint64_t chunk_bytes = pool->geometry().chunk_bytes;
-  return {{chunk_bytes, block->offset % chunk_bytes},
-          pool->backing().share(*block, request.first_chunk, sharing::kBatchChunks)};
+  // The pin keeps these as they are from one batch to the next.
+  const std::vector<pool::Extent> all = pool->extents(handle.address, handle.bytes);
+  if (request.first_chunk >= all.size()) return {};
+  const auto rest = std::span(all).subspan(request.first_chunk);
+  const auto differs = [&](const pool::Extent& extent) { return extent.bytes != rest.front().bytes; };
+  const auto alike = static_cast<std::size_t>(std::ranges::find_if(rest, differs) - rest.begin());
+  return {{rest.front().bytes, block->offset - all.front().offset,
+           std::ranges::any_of(all, differs) ? all.back().end() - all.front().offset : 0},
+          pool->backing().share(*block, request.first_chunk, std::min(alike, sharing::kBatchChunks))};
 }
 
 }  // namespace

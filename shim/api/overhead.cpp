@@ -30,7 +30,12 @@ CUresult make_context(Runtime& runtime, const CUcontext* handle, CUdevice ordina
 
 CUresult create_context(Runtime& runtime, const CUcontext* context, CUdevice ordinal, DriverCall call) {
   runtime.expect_several_contexts();
-  return make_context(runtime, context, ordinal, false, call, [&] {
+  const auto create = [&] {
+    HBMSHIM_TRY(call());
+    runtime.contexts().note_created(*context);
+    return CUDA_SUCCESS;
+  };
+  return make_context(runtime, context, ordinal, false, create, [&] {
     destroy_context(runtime, *context, [&] { return driver::cuCtxDestroy_v2(*context); });
   });
 }

@@ -1,8 +1,10 @@
 #include "shim/api/teardown.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "shim/driver/clean_up.h"
+#include "shim/driver/gate.h"
 
 namespace hbmshim::api {
 namespace {
@@ -12,6 +14,8 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
   std::vector<Context*> contexts = runtime.contexts().all();
   std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
   for (Context* context : contexts) context->begin_closing();
+  // Until the ended ones are marked, or a work::Pause would drain a context that is gone.
+  std::optional<driver::Gate::Ticket> ticket(std::in_place);
   const CUresult result = call();
   // Another thread may have registered the context, and let go of it, since the list was made.
   for (Context* context : runtime.contexts().all()) {
@@ -21,6 +25,7 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
     context->begin_closing();
   }
   std::erase_if(contexts, [](Context* context) { return !context->finish_closing(); });
+  ticket.reset();
   for (Context* ended : contexts) runtime.context_ended(*ended);
   driver::retry_clean_ups();
   return result;
@@ -29,8 +34,13 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
 }  // namespace
 
 CUresult destroy_context(Runtime& runtime, CUcontext handle, DriverCall call) {
+  const auto destroy = [&] {
+    HBMSHIM_TRY(call());
+    runtime.contexts().note_destroyed(handle);
+    return CUDA_SUCCESS;
+  };
   return tear_down(
-      runtime, [&](const Context& context) { return context.handle() == handle; }, call);
+      runtime, [&](const Context& context) { return context.handle() == handle; }, destroy);
 }
 
 CUresult release_primary_context(Runtime& runtime, CUdevice ordinal, DriverCall call) {

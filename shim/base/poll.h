@@ -30,6 +30,8 @@ struct Wait {
   Clock::duration timeout;
   Clock::duration pause;
   Clock::duration longest_pause = pause;
+
+  Wait until(Clock::time_point deadline) const { return {deadline - Clock::now(), pause, longest_pause}; }
 };
 
 // Returns whether `done` came true. It is asked at once, and for the last time at the deadline. What the

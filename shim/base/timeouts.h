@@ -49,6 +49,19 @@ static_assert(kBacklog.timeout < kGpuBeforeSpill.timeout && 10 * kOpenCharges.ti
 
 // A thread that is held back looks this often whether the gate is open, and whether its deadline has passed.
 inline constexpr Wait kAtGate{10ms, 20us, 200us};
+// For the calls in flight and the GPU's work, by a request that would be refused otherwise: a training step
+// can be queued whole. And by one that has another way, or by the keeper.
+inline constexpr Clock::duration kPauseIfNeeded = 5s;
+inline constexpr Clock::duration kPauseIfWanted = 1500ms;
+// Once the GPU is idle, no further extent is begun after this long. The program then gets its turn.
+inline constexpr Clock::duration kLongestMove = 100ms;
+inline constexpr Clock::duration kBetweenPauses = 1ms;
+// After pausing has not given enough, those who can do without leave it for this many times as long.
+inline constexpr int kRestFromPausing = 10;
+// For each driver call that undoes a move that has failed.
+inline constexpr Wait kUndoneMove{2s, 100us, 10ms};
+
+static_assert(kAtGate.longest_pause < kBetweenPauses && kPauseIfWanted + kLongestMove < kNeighbours.timeout);
 
 // For the passes of a Turnstile.
 
@@ -62,5 +75,7 @@ inline constexpr Wait kBriefPassBeforeContextEnds{Wait::kForever, 50us};
 // needs.
 inline constexpr Wait kPassAtExit{2s, 100us};
 inline constexpr Wait kPassAtFork{1s, 20us};
+
+static_assert(kPauseIfNeeded < kBriefPassBeforeCapture.timeout && kPauseIfWanted < kPassAtExit.timeout);
 
 }  // namespace hbmshim::timeouts

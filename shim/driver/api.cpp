@@ -1,5 +1,6 @@
 #include "shim/driver/api.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 namespace hbmshim::driver {
@@ -25,6 +26,10 @@ const char* error_name(CUresult result) noexcept {
 int attribute(CUdevice device, CUdevice_attribute which) noexcept {
   int value = 0;
   return cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
+}
+
+int host_node(CUdevice device) noexcept {
+  return std::max(attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID), 0);
 }
 
 }  // namespace hbmshim::driver

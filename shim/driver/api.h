@@ -26,6 +26,7 @@
   X(cuDeviceGraphMemTrim, false)          \
   X(cuDevicePrimaryCtxGetState, true)     \
   X(cuDevicePrimaryCtxRelease_v2, true)   \
+  X(cuDevicePrimaryCtxRetain, true)       \
   X(cuDeviceTotalMem_v2, true)            \
   X(cuDriverGetVersion, true)             \
   X(cuEventCreate, true)                  \
@@ -56,6 +57,7 @@
   X(cuMemRelease, true)                   \
   X(cuMemSetAccess, true)                 \
   X(cuMemUnmap, true)                     \
+  X(cuMemcpyDtoDAsync_v2, true)           \
   X(cuMemcpyPeerAsync, true)              \
   X(cuMemsetD8Async, true)                \
   X(cuMipmappedArrayDestroy, false)       \
@@ -85,6 +87,9 @@ const char* error_name(CUresult result) noexcept;
 
 // 0 for an attribute that the driver does not know.
 int attribute(CUdevice device, CUdevice_attribute which) noexcept;
+
+// The NUMA node that is closest to the device, as cuMemCreate wants it: 0 on a machine without NUMA.
+int host_node(CUdevice device) noexcept;
 
 }  // namespace hbmshim::driver
 

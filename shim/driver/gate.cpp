@@ -7,11 +7,8 @@ namespace hbmshim::driver {
 
 Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
     : turn_(closing_mutex_, std::defer_lock) {
-  const auto until_deadline = [&] {
-    return Wait{deadline - Clock::now(), timeouts::kAtGate.pause, timeouts::kAtGate.longest_pause};
-  };
   // A profiler's callback can allocate from inside a launch, whose Ticket would then never come back.
-  if (depth_ > 0 || !poll_until(until_deadline(), [&] { return turn_.try_lock(); })) return;
+  if (depth_ > 0 || !poll_until(timeouts::kAtGate.until(deadline), [&] { return turn_.try_lock(); })) return;
 
   deadline_ = deadline;
   turnstile_.close();
@@ -24,7 +21,7 @@ Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
     --depth_;
     if (is_ours) turnstile_.open();
   });
-  calls_have_ended_ = turnstile_.drain(until_deadline());
+  calls_have_ended_ = turnstile_.drain(timeouts::kAtGate.until(deadline));
   is_drained = calls_have_ended_ && drain();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 namespace hbmshim::heap {
@@ -18,7 +19,8 @@ Heap::Heap(const Geometry& geometry)
     : geometry_(geometry),
       pages_(geometry.chunk_pages()),
       slabs_(pages_, geometry.chunk_pages()),
-      mapped_(geometry.slots) {
+      mapped_(geometry.slots),
+      page_counts_(geometry.slots) {
   pages_.reserve(1, geometry.slots * geometry.chunk_pages());
 }
 
@@ -151,10 +153,14 @@ void Heap::release_all_of(const void* owner) {
   }
 }
 
-void Heap::add_chunk(Slot slot) {
-  pages_.add({slot * geometry_.chunk_pages(), geometry_.chunk_pages()});
+void Heap::add_chunk(Slot slot) { add_pages({slot * geometry_.chunk_pages(), geometry_.chunk_pages()}); }
+
+void Heap::add_pages(Range pages) {
+  const Slot slot = pages.start / geometry_.chunk_pages();
+  pages_.add(pages);
+  page_counts_[slot] += pages.size;
   mapped_[slot] = 1;
-  usage_.mapped += geometry_.chunk_bytes;
+  usage_.mapped += pages.size * kPage;
   usage_.peak_mapped = std::max(usage_.peak_mapped, usage_.mapped);
 }
 
@@ -169,12 +175,47 @@ std::vector<Slot> Heap::take_idle_chunks(std::size_t count) {
     return slots.size() < count;
   });
   pages_.reserve(static_cast<std::uint32_t>(slots.size()), 0);
-  for (const Slot slot : slots) {
-    pages_.remove({slot * chunk_pages, chunk_pages});
-    mapped_[slot] = 0;
-    usage_.mapped -= geometry_.chunk_bytes;
-  }
+  for (const Slot slot : slots) remove_pages({slot * chunk_pages, chunk_pages});
   return slots;
+}
+
+void Heap::remove_pages(Range pages) {
+  const Slot slot = pages.start / geometry_.chunk_pages();
+  pages_.remove(pages);
+  page_counts_[slot] -= pages.size;
+  mapped_[slot] = page_counts_[slot] > 0 ? 1 : 0;
+  usage_.mapped -= pages.size * kPage;
+}
+
+std::vector<Range> Heap::holes() const {
+  std::vector<Range> found;
+  pages_.visit_free(1, [&](SpanId id) {
+    const Span& span = pages_[id];
+    Range idle = pages_.groups_in(span);
+    if (idle.size == 0) idle.start = span.end();
+    if (idle.start > span.start) found.push_back({span.start, idle.start - span.start});
+    if (idle.end() < span.end()) found.push_back({idle.end(), span.end() - idle.end()});
+    return true;
+  });
+  return found;
+}
+
+bool Heap::is_free(Range pages) const {
+  const SpanId id = pages_.spans().containing(pages.start);
+  return id != kNoSpan && pages_[id].use == Use::kFree && pages_[id].end() >= pages.end();
+}
+
+std::vector<Range> Heap::take_free_pages(Range within) {
+  std::vector<Range> taken;
+  for (SpanId id = pages_.spans().containing(within.start); id != kNoSpan && pages_[id].start < within.end();
+       id = pages_[id].above) {
+    const std::uint32_t start = std::max(pages_[id].start, within.start);
+    if (pages_[id].use == Use::kFree)
+      taken.push_back({start, std::min(pages_[id].end(), within.end()) - start});
+  }
+  pages_.reserve(static_cast<std::uint32_t>(taken.size()), 0);
+  for (const Range range : taken) remove_pages(range);
+  return taken;
 }
 
 Slot Heap::next_slot(Slot from, bool with_chunk) const {
@@ -186,6 +227,9 @@ Slot Heap::next_slot(Slot from, bool with_chunk) const {
 Usage Heap::usage() const {
   Usage usage = usage_;
   usage.idle = usage_.mapped - busy_bytes();
+  const std::uint64_t empty_slabs = slabs_.count_empty() * kPage;
+  usage.holes = pages_.free_units() * kPage - usage.idle + empty_slabs;
+  usage.scraps = slabs_.grains().free_units() * kGrain - empty_slabs;
   return usage;
 }
 
@@ -202,9 +246,9 @@ bool Heap::is_consistent() const {
   for (const SpanId id : grains.spans().all()) {
     if (grains[id].use == Use::kLive) live += grains[id].size * kGrain;
   }
-  const auto chunks = static_cast<std::uint64_t>(std::count(mapped_.begin(), mapped_.end(), 1));
+  const std::uint64_t counted = std::accumulate(page_counts_.begin(), page_counts_.end(), std::uint64_t{0});
   return pages_.is_consistent() && grains.is_consistent() && live == usage_.live &&
-         managed == usage_.mapped && managed == chunks * geometry_.chunk_bytes;
+         managed == usage_.mapped && managed == counted * kPage;
 }
 
 Span& Heap::span_at(const Block& block) {

@@ -24,8 +24,10 @@ struct Block {
 
 struct Usage {
   std::uint64_t mapped = 0;
-  std::uint64_t live = 0;  // rounded; without retired blocks
-  std::uint64_t idle = 0;  // in chunks without any block
+  std::uint64_t live = 0;    // rounded; without retired blocks
+  std::uint64_t idle = 0;    // in chunks without any block
+  std::uint64_t holes = 0;   // the other free pages
+  std::uint64_t scraps = 0;  // free, but in pages that have small blocks
   std::uint64_t peak_live = 0;
   std::uint64_t peak_mapped = 0;
   std::uint64_t allocations = 0;
@@ -75,6 +77,15 @@ class Heap {
   void add_chunk(Slot slot);
   // Takes up to `count` idle chunks out of the heap, scattered ones first.
   std::vector<Slot> take_idle_chunks(std::size_t count);
+
+  // For splits. A slot counts as having a chunk for as long as any page of it is in the heap.
+  // The runs of free pages outside idle chunks, in no order.
+  std::vector<Range> holes() const;
+  bool is_free(Range pages) const;
+  // Takes the free pages of a range within one slot out of the heap, and returns them by address.
+  std::vector<Range> take_free_pages(Range within);
+  void add_pages(Range pages);
+
   bool has_chunk(Slot slot) const { return mapped_[slot] != 0; }
   // The first slot from `from` on that has a chunk, or has none; geometry().slots if there is no such slot.
   Slot next_slot(Slot from, bool with_chunk) const;
@@ -88,6 +99,7 @@ class Heap {
  private:
   friend class Growth;
 
+  void remove_pages(Range pages);
   void hand_out(Span& span, std::uint64_t bytes, void* owner);
   SpanId allocate_pages(std::uint64_t bytes, bool exhaustive);
   Span& span_at(const Block& block);
@@ -98,7 +110,8 @@ class Heap {
   Geometry geometry_;
   RangeAllocator pages_;
   Slabs slabs_;
-  std::vector<std::uint8_t> mapped_;  // by slot
+  std::vector<std::uint8_t> mapped_;        // by slot
+  std::vector<std::uint32_t> page_counts_;  // by slot
   Usage usage_;
   std::uint64_t peak_busy_ = 0;
 };

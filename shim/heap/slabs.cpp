@@ -23,6 +23,12 @@ void Slabs::trim() {
   }
 }
 
+std::uint32_t Slabs::count_empty() const {
+  std::uint32_t count = 0;
+  grains_.visit_free(kSlabGrains, [&](SpanId /*slab*/) { return ++count > 0; });
+  return count;
+}
+
 std::uint64_t Slabs::offset_of(const Span& block) const {
   return page_of_[block.start / kStride] * kPage + block.start % kStride * kGrain;
 }

@@ -23,6 +23,8 @@ class Slabs {
 
   // Returns every empty slab to the pages.
   void trim();
+  // They are few: see home_.
+  std::uint32_t count_empty() const;
 
   // From a byte offset of the heap that lies in `slab` to a unit of grains(), and back.
   static std::uint32_t grain_at(const Span& slab, std::uint64_t offset) {

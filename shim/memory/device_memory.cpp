@@ -38,6 +38,7 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
       shared_(shared),
       context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
       trace_(shared.recorder, card.ordinal),
+      mover_({card_, shared.settings.move, shared.contexts, shared.captures, *quota_, trace_}),
       granted_(card.device_count) {}
 
 [[gnu::noinline]] Grant DeviceMemory::allocate_slowly(const Request& request, DriverAttempt driver) {
@@ -55,7 +56,7 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
 Status DeviceMemory::reclaim(const Need& need, FunctionRef<Status()> attempt) {
   const auto driver = [&](Margin /*margin*/) { return attempt(); };
   DeviceSupply supply(*this, {.bytes = need.bytes}, driver);
-  return reclaimer_.run(supply, need);
+  return supply.grant(reclaimer_.run(supply, need)).status;
 }
 
 Status DeviceMemory::check_spill_margin(std::uint64_t bytes) {
@@ -134,6 +135,7 @@ pool::Pool* DeviceMemory::open_pool_once() {
   }
 
   trace_.pool_opened(*backing);
+  mover_.look_for_unseen_work();
   budget_ = pool::Budget::of(setting, backing->geometry(), now.free, now.allowance.room);
   neighbours();  // a warning about the runtime folder comes with the first allocation
   pool_ = make_pool(std::move(backing), {card_.bytes, keeps_spill_margin});

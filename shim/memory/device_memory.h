@@ -1,10 +1,11 @@
-// The one owner of a device's memory: its pool, its spill pool, its quota and its keeper.
+// The one owner of a device's memory: its pool, its spill pool, its quota, its mover and its keeper.
 #pragma once
 
 #include "shim/config/settings.h"
 #include "shim/driver/card.h"
 #include "shim/memory/address_map.h"
 #include "shim/memory/device_trace.h"
+#include "shim/memory/mover.h"
 #include "shim/memory/request.h"
 #include "shim/work/contexts.h"
 
@@ -16,6 +17,7 @@ class DeviceMemory final : public quota::IdleChunks {
   struct Shared {
     const config::Settings& settings;
     const work::Contexts& contexts;
+    work::Captures& captures;
     AddressMap& addresses;
     pool::SpillBudget& spill_budget;
     trace::Recorder* recorder;
@@ -26,6 +28,7 @@ class DeviceMemory final : public quota::IdleChunks {
   CUdevice ordinal() const { return card_.ordinal; }
   quota::DeviceQuota& quota() const { return *quota_; }
   sharing::Neighbours& neighbours();
+  Mover& mover() { return mover_; }
 
   // Null until it is open, and for good if the device runs without one.
   pool::Pool* pool() const { return pool_.load(std::memory_order_acquire); }
@@ -37,6 +40,9 @@ class DeviceMemory final : public quota::IdleChunks {
   bool runs_without_pool() const { return pool_is_settled_ && pool() == nullptr; }
   // Only with an open pool.
   const pool::Budget& budget() const { return budget_; }
+
+  // That the pool serves. Holes that can never be taken back would strand memory, and small blocks leave few.
+  std::uint64_t largest_block() const { return mover_.is_unmovable() ? heap::kSmallLimit : card_.bytes; }
 
   // For any order but kDriverOnly, the pool must be open.
   Grant allocate(const Request& request, DriverAttempt driver) {
@@ -90,6 +96,7 @@ class DeviceMemory final : public quota::IdleChunks {
   const std::uint64_t context_bytes_;
   DeviceTrace trace_;
   Reclaimer reclaimer_;
+  Mover mover_;
 
   std::atomic<bool> has_keeper_ = false;
   std::atomic<bool> keeper_runs_ = false;

@@ -5,6 +5,11 @@
 
 namespace hbmshim::memory {
 
+Grant DeviceSupply::grant(const Status& status) const {
+  if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
+  return {status, source_, address_};
+}
+
 Status DeviceSupply::attempt(Margin margin) {
   const auto grows = [&](Request::Order order) {
     return request_.order == order &&
@@ -91,10 +96,17 @@ std::uint64_t DeviceSupply::give_back(std::uint64_t bytes) {
   return device_.give_back(bytes);
 }
 
-void DeviceSupply::ask_neighbours(Shortage::Of of) {
+std::uint64_t DeviceSupply::split(std::uint64_t bytes, Urgency urgency) {
+  if (device_.pool() == nullptr) return 0;
+  Mover::Outcome outcome = device_.mover().take_back_holes(*device_.pool(), bytes, urgency);
+  if (!outcome.obstacle.empty()) last_split_ = outcome;
+  return outcome.freed;
+}
+
+void DeviceSupply::ask_neighbours(Shortage::Of of, sharing::Offer offer) {
   const sharing::Neighbours* asked =
       of == Shortage::Of::kLimit ? device_.quota().group() : &device_.neighbours();
-  if (asked != nullptr) question_.emplace(*asked);
+  if (asked != nullptr) question_.emplace(*asked, offer);
 }
 
 std::size_t DeviceSupply::count_deferred_frees() {

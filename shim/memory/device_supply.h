@@ -11,7 +11,8 @@ class DeviceSupply final : public Supply {
   DeviceSupply(DeviceMemory& device, const Request& request, DriverAttempt driver)
       : device_(device), request_(request), driver_(driver) {}
 
-  Grant grant(const Status& status) const { return {status, source_, address_}; }
+  // For the end of the request. It logs why holes were of no help to one that has failed.
+  Grant grant(const Status& status) const;
 
   Status attempt(Margin margin) override;
   bool take_mapped() override;
@@ -23,8 +24,9 @@ class DeviceSupply final : public Supply {
   void refresh_quota() override { device_.quota().refresh(); }
   std::uint64_t give_back(std::uint64_t bytes) override;
   bool trim_driver_pools() override { return device_.quota().trim_driver_pools(); }
+  std::uint64_t split(std::uint64_t bytes, Urgency urgency) override;
 
-  void ask_neighbours(Shortage::Of of) override;
+  void ask_neighbours(Shortage::Of of, sharing::Offer offer) override;
   bool have_all_answered() override { return !question_ || question_->is_answered(); }
   void stop_asking() override { question_.reset(); }
 
@@ -46,6 +48,7 @@ class DeviceSupply final : public Supply {
   CUdeviceptr address_ = 0;
   std::optional<sharing::Neighbours::Request> question_;
   work::Moment counted_at_{};
+  Mover::Outcome last_split_;
 };
 
 }  // namespace hbmshim::memory

@@ -5,11 +5,12 @@ namespace hbmshim::memory {
 void DeviceTrace::pool_opened(pool::Backing& backing) const {
   if (recorder_ == nullptr) return;
   recorder_->write(trace::PoolOpened{device_, backing.base(), backing.geometry().chunk_bytes});
-  backing.watch([this](heap::Slot slot, bool is_mapped, bool moves) {
+  const auto chunk = [this](heap::Slot slot, bool is_mapped, bool moves) {
     using enum trace::ChunkChange;
     recorder_->write(trace::Chunk{
         device_, slot, is_mapped ? (moves ? kMovedIn : kCreated) : (moves ? kMovedOut : kGivenBack)});
-  });
+  };
+  backing.watch({chunk, [](const pool::Run&) { /* PAGES */ }});
 }
 
 void DeviceTrace::sample(const quota::DeviceQuota& quota) {

@@ -14,6 +14,8 @@ namespace hbmshim::memory {
 namespace {
 
 using namespace std::chrono_literals;
+using sharing::Offer;
+using Tickets = std::vector<sharing::Neighbours::Ticket>;
 
 // Between two batches, long enough for a waiting allocation to get the mapping mutex.
 constexpr auto kBatchInterval = 100us;
@@ -26,10 +28,18 @@ constexpr int kUnexplainedRounds = 3;
 // the allowance is still half of a context on a data-centre card.
 constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
+// For a neighbour, who does not say how much it lacks. A round's pause stays short even at the largest.
+constexpr std::uint64_t kFirstSplit = 32 * kMiB;
+constexpr std::uint64_t kLargestSplit = 2 * kGiB;
+
+// Programs open their network cards early, and looking costs more in a process that has grown large.
+constexpr Clock::duration kFirstLook = 100ms;
+constexpr Clock::duration kRarestLook = 10s;
+
 // Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
 struct Requesters {
   sharing::Neighbours* neighbours;
-  std::vector<sharing::Neighbours::Ticket> requests;
+  Tickets requests;
 };
 
 class Keeper {
@@ -52,7 +62,7 @@ class Keeper {
   }
 
  private:
-  // Returns whether there may be more to map.
+  // Returns whether there may be more to map, or to give back.
   bool round() {
     const bool has_context = !contexts_.on(device_.ordinal()).empty();
     pool::Pool* pool = device_.pool();
@@ -67,10 +77,47 @@ class Keeper {
     if (quota_.group() != nullptr) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked); });
     const std::uint64_t peak_busy = pool != nullptr ? pool->take_peak_busy() : 0;
     const bool mapped = pool != nullptr && has_context && resize(*pool, peak_busy, asked);
+    const bool swept = pool != nullptr && look_after_holes(*pool, requesters, has_context);
     device_.publish_figures(peak_busy);
 
     answer(requesters, pool);
-    return mapped;
+    return mapped || swept;
+  }
+
+  // Returns whether there may be more to do.
+  bool look_after_holes(pool::Pool& pool, const std::vector<Requesters>& requesters, bool has_context) {
+    const bool swept = pool.sweep_pieces();
+    const heap::Usage usage = pool.usage();
+    Mover& mover = device_.mover();
+    if (Clock::now() >= next_look_ &&
+        std::exchange(allocations_at_look_, usage.allocations) != usage.allocations) {
+      mover.look_for_unseen_work();
+      look_interval_ = std::min(2 * look_interval_, kRarestLook);
+      next_look_ = Clock::now() + look_interval_;
+    }
+
+    std::vector<Requesters> asking;
+    for (const Requesters& some : requesters) {
+      some.neighbours->offer_holes(has_context && usage.holes > 0);
+      auto requests = usage.holes > 0 ? some.neighbours->open_requests(Offer::kHoles) : Tickets();
+      if (!requests.empty()) asking.push_back({some.neighbours, std::move(requests)});
+    }
+    if (!has_context || mover.is_resting()) return swept;
+
+    split_step_ = asking.empty() ? 0 : std::clamp(2 * split_step_, kFirstSplit, kLargestSplit);
+    const std::uint64_t overdraft = usage.holes > 0 ? quota_.allowance().overdraft : 0;
+    const std::uint64_t wanted = std::max(split_step_, std::min(overdraft, kLargestSplit));
+    if (wanted == 0) {
+      mover.bring_back(pool);
+      return swept;
+    }
+    const Mover::Outcome outcome = mover.take_back_holes(pool, wanted, Urgency::kWanted);
+    if (outcome.freed >= wanted) return swept;
+    mover.explain(pool, outcome);
+    for (const Requesters& some : asking) {
+      for (const auto ticket : some.requests) some.neighbours->answer(Offer::kHoles, ticket);
+    }
+    return swept;
   }
 
   // A request has had all that it can get once the blocks that were freed before it have been
@@ -83,15 +130,14 @@ class Keeper {
         first_seen_[ticket] = seen;
         if (contexts_.waiting_blocks(device_.ordinal(), seen) == 0 &&
             (pool == nullptr || pool->usage().idle == 0))
-          some.neighbours->answer(ticket);
+          some.neighbours->answer(Offer::kIdleChunks, ticket);
       }
     }
   }
 
   static Requesters listen(sharing::Neighbours& neighbours, bool has_context) {
     neighbours.set_member(has_context);
-    return {&neighbours,
-            has_context ? neighbours.open_requests() : std::vector<sharing::Neighbours::Ticket>()};
+    return {&neighbours, has_context ? neighbours.open_requests(Offer::kIdleChunks) : Tickets()};
   }
 
   bool resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked) {
@@ -102,7 +148,8 @@ class Keeper {
     bool decided = false;
     bool mapped = false;
     contexts_.in_any(device_.ordinal(), [&] {
-      const bool alone = is_alone();
+      // Small blocks, which are all that an unmovable process gets from the pool, need nothing mapped ahead.
+      const bool alone = is_alone() && !device_.mover().is_unmovable();
       mapped = pool.resize([&](const pool::MemorySnapshot& now) {
         decided = true;
         return sizer_->decide(now, {Clock::now(), peak_busy, addresses_.managed_bytes(), alone, asked});
@@ -150,6 +197,11 @@ class Keeper {
   std::optional<driver::ProcessWatch> watch_;
 
   std::map<sharing::Neighbours::Ticket, work::Moment> first_seen_;
+
+  std::uint64_t split_step_ = 0;
+  Clock::duration look_interval_ = kFirstLook;
+  Clock::time_point next_look_ = Clock::now() + kFirstLook;
+  std::uint64_t allocations_at_look_ = 0;
 
   bool was_alone_ = true;
   int unexplained_rounds_ = 0;

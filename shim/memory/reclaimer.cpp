@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/pool/sizing.h"
 
@@ -26,8 +27,10 @@ class Reclaimer::Search {
         {&Search::give_back_idle_chunks, kFits},
         {&Search::trim_driver_pools, kFits},
         {&Search::take_mapped_spill, kFits | kSpills},
-        {&Search::ask_neighbours, kFits},
+        {&Search::ask_neighbours<sharing::Offer::kIdleChunks>, kFits},
         {&Search::wait_for_deferred_frees, kFits},
+        {&Search::split_chunks, kFits},
+        {&Search::ask_neighbours<sharing::Offer::kHoles>, kFits},
         {&Search::wait_for_room, kFits | kWaits},
         {&Search::spill, kSpills},
         {&Search::use_spill_margin, kFits | kSpills},
@@ -40,6 +43,8 @@ class Reclaimer::Search {
   Status status() const { return status_; }
 
  private:
+  static constexpr pool::Reach kAll{.idle = true, .holes = true, .members_idle = true, .evictable = true};
+
   // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
   bool wait_for_backlog() {
     if (!supply_.has_backlog()) return false;
@@ -70,7 +75,7 @@ class Reclaimer::Search {
   // In doubling steps, as the driver does not say how much it lacks.
   bool give_back_idle_chunks() {
     // Frameworks probe with requests that cannot fit. Those should not cost them the pool.
-    if (!could_fit({.idle = true, .evictable = true})) return false;
+    if (missing({.idle = true, .evictable = true}) > 0) return false;
     for (std::uint64_t step = pool::Sizer::kFirstStep;; step *= 2) {
       // Also tried when nothing was left to give: another thread may have given it since the last attempt.
       const bool was_last = supply_.give_back(step) < step || step > supply_.capacity();
@@ -85,31 +90,35 @@ class Reclaimer::Search {
   bool take_mapped_spill() { return succeeded(supply_.take_mapped_spill()); }
 
   // Only the group can help against its limit, and only then is it known whether the card is short as well.
+  template <sharing::Offer kOffer>
   bool ask_neighbours() {
     const Clock::time_point start = timer_.now();
-    const bool can_do_without = margin_ == Margin::kKeep && need_.wait == Clock::duration::zero();
-    if (can_do_without && start < reclaimer_.no_asking_until_.load()) return false;
-    if (status_.is_over_limit() && ask(Shortage::Of::kLimit)) return true;
-    if (!status_.is_over_limit() && ask(Shortage::Of::kCard)) return true;
-    reclaimer_.no_asking_until_ = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
+    std::atomic<Clock::time_point>& rest = reclaimer_.no_asking_until_[static_cast<int>(kOffer)];
+    if (margin_ == Margin::kKeep && need_.wait == Clock::duration::zero() && start < rest.load())
+      return false;
+    if (status_.is_over_limit() && ask(Shortage::Of::kLimit, kOffer)) return true;
+    if (!status_.is_over_limit() && ask(Shortage::Of::kCard, kOffer)) return true;
+    rest = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
     return false;
   }
 
-  bool ask(Shortage::Of of) {
-    supply_.ask_neighbours(of);
-    const bool has_any = !supply_.have_all_answered();
+  // Splitting a whole card takes seconds, so the wait starts again for as long as memory comes.
+  bool ask(Shortage::Of of, sharing::Offer offer) {
+    supply_.ask_neighbours(of, offer);
+    const ScopeExit stop([&] { supply_.stop_asking(); });
+    if (supply_.have_all_answered()) return false;
+    const auto room = [&] { return supply_.snapshot().value_or(pool::MemorySnapshot{}).obtainable({}); };
     bool served = false;
     const auto is_over = [&] { return (served = try_again()) || supply_.have_all_answered(); };
-    if (has_any) poll_until(timeouts::kNeighbours, is_over, timer_);
-    served = served || (has_any && use_own_memory());
-    supply_.stop_asking();
-    return served;
+    for (std::uint64_t before = room(); !poll_until(timeouts::kNeighbours, is_over, timer_);) {
+      if (const std::uint64_t now = room(); now <= std::exchange(before, now)) break;
+    }
+    return served || use_own_memory();
   }
 
   // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
   bool wait_for_deferred_frees() {
-    constexpr pool::Reach kAll{.idle = true, .holes = true, .members_idle = true, .evictable = true};
-    if (deferred_frees_ == 0 || !could_fit(kAll, need_.spillable)) return false;
+    if (deferred_frees_ == 0 || missing(kAll) > need_.spillable) return false;
     const bool spill_has_failed = need_.spillable > 0 && margin_ == Margin::kUse;
     bool served = false;
     const auto is_over = [&] {
@@ -123,12 +132,24 @@ class Reclaimer::Search {
     return served;
   }
 
+  // What is known to be missing, and then more in doubling steps. Each step pauses the program's GPU work.
+  bool split_chunks() {
+    if (missing(kAll) > need_.spillable) return false;
+    const Urgency urgency = margin_ == Margin::kKeep || is_waiting_ ? Urgency::kWanted : Urgency::kNeeded;
+    for (std::uint64_t least = 32 * kMiB;; least *= 2) {
+      const std::uint64_t step = std::max(least, missing({.idle = true}));
+      const bool was_last = supply_.split(step, urgency) < step || least > supply_.capacity();
+      if (try_again()) return true;
+      if (was_last) return false;
+    }
+  }
+
   // Repeats the remedies on the card for as long as HBMSHIM_WAIT says.
   bool wait_for_room() {
     bool served = false;
-    bool has_paused = false;
+
     const auto is_over = [&] {
-      served = std::exchange(has_paused, true) && run(kFits);
+      served = std::exchange(is_waiting_, true) && run(kFits);
       return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
     };
     poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
@@ -155,9 +176,9 @@ class Reclaimer::Search {
     return served;
   }
 
-  bool could_fit(const pool::Reach& reach, std::uint64_t elsewhere = 0) {
-    const auto now = need_.bytes > elsewhere ? supply_.snapshot() : std::nullopt;
-    return !now || need_.bytes - elsewhere <= now->obtainable(reach);
+  std::uint64_t missing(const pool::Reach& reach) {
+    const auto now = need_.bytes > 0 ? supply_.snapshot() : std::nullopt;
+    return now ? saturating_sub(need_.bytes, now->obtainable(reach)) : 0;
   }
 
   Reclaimer& reclaimer_;
@@ -168,6 +189,7 @@ class Reclaimer::Search {
   Status status_ = need_.failure.value_or(CUDA_ERROR_OUT_OF_MEMORY);
   Margin margin_ = need_.spillable > 0 ? Margin::kKeep : Margin::kUse;
   std::size_t deferred_frees_ = 0;
+  bool is_waiting_ = false;
 };
 
 Status Reclaimer::run(Supply& supply, const Need& need) {

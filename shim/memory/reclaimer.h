@@ -1,19 +1,24 @@
 // Finds memory for a request that is short of it. The list of remedies is in reclaimer.cpp.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <optional>
 
 #include "shim/base/poll.h"
 #include "shim/driver/status.h"
 #include "shim/pool/snapshot.h"
+#include "shim/sharing/neighbours.h"
 
 namespace hbmshim::memory {
 
 // Whether an attempt must leave pool::spill_margin alone.
 enum class Margin : std::uint8_t { kKeep, kUse };
 
-// What the remedies act on: one request, and the device that it is for. None of these calls waits.
+// Whether a request would be refused without a split, or has another way.
+enum class Urgency : std::uint8_t { kNeeded, kWanted };
+
+// What the remedies act on: one request, and the device that it is for. Only split() waits, for the GPU.
 class Supply {
  public:
   // Tries the request on the card, by whatever route it has. A failure has no other effect.
@@ -31,9 +36,11 @@ class Supply {
   // Idle chunks, which are then not mapped ahead again for a while. Returns how much that was.
   virtual std::uint64_t give_back(std::uint64_t bytes) = 0;
   virtual bool trim_driver_pools() = 0;
+  // The same for holes.
+  virtual std::uint64_t split(std::uint64_t bytes, Urgency urgency) = 0;
 
   // Asks the group, for a limit, or else all on the card, until stop_asking.
-  virtual void ask_neighbours(Shortage::Of of) = 0;
+  virtual void ask_neighbours(Shortage::Of of, sharing::Offer offer) = 0;
   virtual bool have_all_answered() = 0;
   virtual void stop_asking() = 0;
 
@@ -70,7 +77,7 @@ class Reclaimer {
   class Search;
 
   const Timer& timer_;
-  std::atomic<Clock::time_point> no_asking_until_{};
+  std::array<std::atomic<Clock::time_point>, 2> no_asking_until_{};  // by Offer
 };
 
 }  // namespace hbmshim::memory

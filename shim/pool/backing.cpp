@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
+#include "shim/base/host_memory.h"
 #include "shim/base/log.h"
+#include "shim/base/scope_exit.h"
 #include "shim/driver/mapping.h"
+#include "shim/pool/replacement.h"
 
 namespace hbmshim::pool {
 namespace {
@@ -51,6 +54,12 @@ std::unique_ptr<Backing> Backing::reserve_with_host(CUdevice device, int node, c
               "). That needs CUDA 12.2 or newer and, in Docker, --cap-add SYS_NICE";
     return nullptr;
   }
+  if (backing->host_properties_.location.type == CU_MEM_LOCATION_TYPE_HOST) {
+    log::warn(
+        "device %d: NUMA node %d was refused, so spilled blocks may lie on any node, and other processes "
+        "cannot open them",
+        device, node);
+  }
   return backing->reserve_addresses(why_not) ? std::move(backing) : nullptr;
 }
 
@@ -78,17 +87,19 @@ bool Backing::reserve_addresses(std::string& why_not) {
 // Tried, since drivers had the feature long before the device attribute for it. In a container that denies
 // the NUMA system calls, a node cannot be named; from CUDA 13.0 on it need not be, at the price of IPC.
 CUresult Backing::choose_host_properties(int node) {
-  host_properties_ = properties_;
-  host_properties_.location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, node};
+  host_properties_ = {.type = properties_.type,
+                      .requestedHandleTypes = properties_.requestedHandleTypes,
+                      .location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, node}};
   const CUresult result = try_out(host_properties_, heap::kPage);
   if (result == CUDA_SUCCESS) return result;
   host_properties_ = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_HOST, 0}};
-  if (try_out(host_properties_, heap::kPage) != CUDA_SUCCESS) return result;
-  log::warn(
-      "device %d: NUMA node %d was refused with %s, so spilled blocks may lie on any node, and other "
-      "processes cannot open them",
-      properties_.location.id, node, driver::error_name(result));
-  return CUDA_SUCCESS;
+  return try_out(host_properties_, heap::kPage) == CUDA_SUCCESS ? CUDA_SUCCESS : result;
+}
+
+bool Backing::host_can_hold(std::uint64_t bytes) {
+  const int node = driver::host_node(properties_.location.id);
+  has_host_properties_ = has_host_properties_ || choose_host_properties(node) == CUDA_SUCCESS;
+  return has_host_properties_ && host_room(node, this->bytes(Place::kHost)).bytes >= bytes;
 }
 
 // cuMemAlloc memory has both abilities wherever the card does. A chunk gets them only by asking, and no
@@ -106,8 +117,7 @@ void Backing::choose_abilities() {
 
 CUresult Backing::create(heap::Slot slot, Place place) {
   Extent extent{offset_of(slot), geometry_.chunk_bytes, place};
-  HBMSHIM_TRY(driver::cuMemCreate(&extent.handle, extent.bytes,
-                                  place == Place::kCard ? &properties_ : &host_properties_, 0));
+  HBMSHIM_TRY(create_handle(extent));
   HBMSHIM_TRY(map(extent));
   report(slot, true, false);
   return CUDA_SUCCESS;
@@ -131,6 +141,54 @@ CUresult Backing::destroy(heap::Slot slot) {
   return CUDA_SUCCESS;
 }
 
+CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place place) {
+  // Made first, so that nothing can throw once the pieces are mapped.
+  std::vector<Extent> pieces;
+  std::map<std::uint64_t, Extent> entries;
+  for (const Run& run : runs) entries[run.offset] = pieces.emplace_back(Extent{run.offset, run.bytes, place});
+
+  std::size_t created = 0;
+  ScopeExit undo([&] {
+    for (const Extent& piece : std::span(pieces).first(created))
+      driver::clean_up(driver::cuMemRelease, piece.handle);
+  });
+  for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
+  HBMSHIM_TRY(pieces.empty() ? driver::cuMemUnmap(base_ + old.offset, old.bytes)
+                             : map_in_place_of(old, pieces, base_, access_));
+  undo.cancel();
+  {
+    const std::lock_guard lock(mutex_);
+    count(extents_.extract(old.offset).mapped(), -1);
+    for (const Extent& piece : pieces) count(entries.at(piece.offset) = piece, 1);
+    extents_.merge(entries);
+  }
+  driver::clean_up(driver::cuMemRelease, old.handle);
+  report_gaps(old, pieces);
+  return CUDA_SUCCESS;
+}
+
+void Backing::report_gaps(const Extent& old, std::span<const Extent> pieces) const {
+  if (!watcher_.pages_gone) return;
+  std::uint64_t start = old.offset;
+  for (const Extent& piece : pieces) {
+    if (piece.offset > start) watcher_.pages_gone({start, piece.offset - start});
+    start = piece.end();
+  }
+  if (start < old.end()) watcher_.pages_gone({start, old.end() - start});
+  const auto slot = static_cast<heap::Slot>(old.offset / geometry_.chunk_bytes);
+  if (extents_locked(offset_of(slot), geometry_.chunk_bytes).empty()) report(slot, false, false);
+}
+
+CUresult Backing::create_handle(Extent& extent) const {
+  return driver::cuMemCreate(&extent.handle, extent.bytes,
+                             extent.place == Place::kCard ? &properties_ : &host_properties_, 0);
+}
+
+void Backing::count(const Extent& extent, int sign) {
+  bytes_[static_cast<int>(extent.place)] += sign * extent.bytes;
+  if (extent.bytes < geometry_.chunk_bytes) piece_count_ += sign;
+}
+
 // Takes over the handle: it is released if it cannot be mapped.
 CUresult Backing::map(const Extent& extent) {
   const CUresult result = driver::map(base_ + extent.offset, extent.bytes, extent.handle, access_);
@@ -140,14 +198,14 @@ CUresult Backing::map(const Extent& extent) {
   }
   const std::lock_guard lock(mutex_);
   extents_.emplace(extent.offset, extent);
-  bytes_[static_cast<int>(extent.place)] += extent.bytes;
+  count(extent, 1);
   return CUDA_SUCCESS;
 }
 
 Extent Backing::remove(std::uint64_t offset) {
   const std::lock_guard lock(mutex_);
   const Extent extent = extents_.extract(offset).mapped();
-  bytes_[static_cast<int>(extent.place)] -= extent.bytes;
+  count(extent, -1);
   return extent;
 }
 
@@ -175,6 +233,16 @@ std::vector<Extent> Backing::extents(std::uint64_t offset, std::uint64_t bytes) 
   return found;
 }
 
+std::vector<Extent> Backing::pieces(std::uint64_t offset, std::size_t count) const {
+  std::vector<Extent> found;
+  if (piece_count_ == 0) return found;
+  const std::lock_guard lock(mutex_);
+  for (auto next = extents_.lower_bound(offset); next != extents_.end() && found.size() < count; ++next) {
+    if (next->second.bytes < geometry_.chunk_bytes) found.push_back(next->second);
+  }
+  return found;
+}
+
 std::vector<Extent> Backing::extents_locked(std::uint64_t offset, std::uint64_t bytes) const {
   std::vector<Extent> found;
   for_each_overlapping(extents_, offset, bytes, [&](const Extent& extent) { found.push_back(extent); });
@@ -197,7 +265,7 @@ void Backing::unpin_all_of(const void* owner) {
   std::erase_if(pinned_, [&](const auto& entry) { return entry.second.owner == owner; });
 }
 
-// A free unpins its block before the chunks can go, so the lock keeps them.
+// Pool::release unpins a block before the chunks can go, so the lock keeps them.
 std::vector<Descriptor> Backing::share(const heap::Block& block, std::size_t first, std::size_t count) const {
   const std::lock_guard lock(mutex_);
   const auto live = pinned_.find(block.offset);

@@ -5,13 +5,15 @@
 #include <functional>
 #include <map>
 #include <memory>
+
+#include <span>
 #include <string>
 #include <vector>
 
 #include "shim/base/descriptor.h"
 #include "shim/base/lock_order.h"
-#include "shim/driver/cuda.h"
-#include "shim/heap/heap.h"
+
+#include "shim/pool/extent.h"
 
 namespace hbmshim::pool {
 
@@ -21,21 +23,8 @@ struct Abilities {
   bool decompress = false;
 };
 
-enum class Place : std::uint8_t { kCard, kHost };
-
-// One handle from cuMemCreate, and where it is mapped.
-struct Extent {
-  std::uint64_t offset = 0;
-  std::uint64_t bytes = 0;
-  Place place = Place::kCard;
-  CUmemGenericAllocationHandle handle = 0;
-  heap::Pins pins = 0;  // of all the blocks that touch it
-
-  std::uint64_t end() const { return offset + bytes; }
-};
-
-// The reservation lasts as long as the process, so that an address tells for good whose it is. No call needs
-// a current context.
+// The reservation lasts as long as the process, so that an address tells for good whose it is. Only replace()
+// needs a current context.
 class Backing {
  public:
   // Null if the device cannot back a pool; `why_not` then says why.
@@ -52,6 +41,8 @@ class Backing {
   std::uint64_t bytes(Place place) const { return bytes_[static_cast<int>(place)]; }
   // Those that overlap the range, by offset.
   std::vector<Extent> extents(std::uint64_t offset, std::uint64_t bytes) const;
+  // The first `count` pieces from `offset` on, without their pins.
+  std::vector<Extent> pieces(std::uint64_t offset, std::size_t count) const;
   void set_pins(const heap::Block& block, heap::Pins pins, bool on);
   void unpin_all_of(const void* owner);
   // Descriptors for up to `count` extents of a block with heap::kIpcExport, from its extent `first` on.
@@ -59,8 +50,12 @@ class Backing {
 
   // The rest is for one thread at a time.
 
-  // Told of each slot that gains or loses its chunk, and whether that is part of a move.
-  using Watcher = std::function<void(heap::Slot slot, bool is_mapped, bool moves)>;
+  struct Watcher {
+    // Told of each slot that gains or loses its chunk, and whether that is part of a move.
+    std::function<void(heap::Slot slot, bool is_mapped, bool moves)> chunk;
+    // Told of each part of a chunk that is no longer mapped.
+    std::function<void(const Run&)> pages_gone;
+  };
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
   bool has(heap::Slot slot) const { return extents_.contains(offset_of(slot)); }
@@ -68,6 +63,12 @@ class Backing {
   CUresult create(heap::Slot slot, Place place);
   CUresult move(heap::Slot from, heap::Slot to);
   CUresult destroy(heap::Slot slot);
+
+  // Puts new handles behind `runs` of `old`, with the same contents, and gives the rest of it back. After a
+  // failure nothing has changed. Unless `runs` is empty, see map_in_place_of for what it needs.
+  CUresult replace(const Extent& old, std::span<const Run> runs, Place place);
+  // Whether that much can be put on the host.
+  bool host_can_hold(std::uint64_t bytes);
 
   // Opens all extents, present and future, to another device.
   CUresult grant(CUdevice device);
@@ -80,9 +81,12 @@ class Backing {
   CUresult choose_host_properties(int node);
   void choose_abilities();
   void report(heap::Slot slot, bool is_mapped, bool moves) const {
-    if (watcher_) watcher_(slot, is_mapped, moves);
+    if (watcher_.chunk) watcher_.chunk(slot, is_mapped, moves);
   }
+  void report_gaps(const Extent& old, std::span<const Extent> pieces) const;
+  CUresult create_handle(Extent& extent) const;
   CUresult map(const Extent& extent);
+  void count(const Extent& extent, int sign);
   Extent remove(std::uint64_t offset);
   std::vector<Extent> extents_locked(std::uint64_t offset, std::uint64_t bytes) const;
   std::uint64_t offset_of(heap::Slot slot) const { return slot * geometry_.chunk_bytes; }
@@ -94,8 +98,11 @@ class Backing {
   Watcher watcher_;
   CUmemAllocationProp properties_{};
   CUmemAllocationProp host_properties_{};
+  bool has_host_properties_ = false;
   std::vector<CUmemAccessDesc> access_;
   std::array<std::atomic<std::uint64_t>, 2> bytes_{};  // by Place
+
+  std::atomic<std::size_t> piece_count_ = 0;
 
   // The one thread that changes extents_ may read it without the lock.
   mutable Ranked<Rank::kExtents> mutex_;

@@ -25,9 +25,8 @@ bool SpillBudget::take(std::uint64_t bytes) {
   return false;
 }
 
-// On a machine without NUMA the attribute is -1, and cuMemCreate takes 0.
 HostSupply::HostSupply(CUdevice device, SpillBudget& budget)
-    : node_(std::max(driver::attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID), 0)), budget_(budget) {}
+    : node_(driver::host_node(device)), budget_(budget) {}
 
 heap::Geometry HostSupply::geometry(std::uint64_t card_bytes) const {
   const auto machine = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);

@@ -6,6 +6,7 @@
 #include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
+#include "shim/driver/gate.h"
 #include "shim/heap/growth.h"
 
 namespace hbmshim::pool {
@@ -159,12 +160,12 @@ void Pool::return_whole_chunk(const heap::Block& block) {
 }
 
 void Pool::revive(const heap::Block& block) {
-  backing_->set_pins(block, block.pins, true);
   const std::lock_guard lock(shared_heap_);
   heap_.revive(block);
 }
 
 std::optional<heap::Block> Pool::set_pin(CUdeviceptr address, heap::Pin pin, bool on) {
+  const driver::Gate::Ticket ticket;  // a split either sees the pin, or is over before it
   std::unique_lock lock(shared_heap_);
   const auto block = heap_.set_pin(address - base_, pin, on);
   lock.unlock();
@@ -188,6 +189,45 @@ void Pool::give_back_unless_busy() {
 }
 
 std::uint64_t Pool::give_back_locked(std::uint64_t bytes) {
+  const std::uint64_t given = give_back_chunks(bytes);
+  return given < bytes ? given + give_back_pieces(backing_->pieces(0, kEverything), bytes - given) : given;
+}
+
+bool Pool::sweep_pieces() {
+  // Few enough that an allocation which has to map waits some milliseconds at most.
+  constexpr std::size_t kPiecesAtOnce = 128;
+  const std::lock_guard mapping(mapping_mutex_);
+  std::vector<Extent> pieces = backing_->pieces(next_swept_, kPiecesAtOnce);
+  next_swept_ = pieces.size() == kPiecesAtOnce ? pieces.back().end() : 0;
+  return give_back_pieces(std::move(pieces), kEverything) > 0;
+}
+
+std::uint64_t Pool::give_back_pieces(std::vector<Extent> pieces, std::uint64_t bytes) {
+  if (pieces.empty()) return 0;
+  std::unique_lock lock(shared_heap_);
+  heap_.trim();
+  std::erase_if(pieces, [&](const Extent& piece) { return !heap_.is_free(piece.pages()); });
+  std::uint64_t given = 0;
+  for (const Extent& piece : pieces) {
+    if (given >= bytes) break;
+    if (!heap_.is_free(piece.pages())) continue;  // a block has landed in it while the heap was unlocked
+    heap_.take_free_pages(piece.pages());
+    lock.unlock();
+    bool is_gone = false;
+    {
+      Charge charge = quota_.charge(0);
+      is_gone = backing_->replace(piece, {}, piece.place) == CUDA_SUCCESS;
+      update(charge);
+    }
+    lock.lock();
+    if (!is_gone) heap_.add_pages(piece.pages());
+    given += is_gone ? piece.bytes : 0;
+  }
+  given_back_ += given;
+  return given;
+}
+
+std::uint64_t Pool::give_back_chunks(std::uint64_t bytes) {
   std::unique_lock lock(shared_heap_);
   if (heap_.usage().idle < bytes) heap_.trim();
   const std::vector<heap::Slot> slots = heap_.take_idle_chunks(divide_up(bytes, geometry().chunk_bytes));
@@ -240,6 +280,11 @@ bool Pool::resize(FunctionRef<Resize(const MemorySnapshot&)> decide) {
     hold_off();
   }
   return status == CUDA_SUCCESS;
+}
+
+std::uint64_t Pool::room() const {
+  const auto now = snapshot();
+  return now ? now->obtainable({}) : 0;
 }
 
 void Pool::hold_off() { hold_until_ = Clock::now() + timeouts::kHoldOff; }

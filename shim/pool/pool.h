@@ -69,23 +69,26 @@ class Pool {
   Status take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& taken);
   void return_whole_chunk(const heap::Block& block);
 
-  // See heap::Heap. Addresses must be ones that the pool contains. A retired block pins nothing.
+  // See heap::Heap. Addresses must be ones that the pool contains.  A block's pins last until its release.
   std::optional<heap::Block> find(CUdeviceptr address) const { return shared_heap_.find(address - base_); }
-  std::optional<heap::Block> retire(CUdeviceptr address) {
-    const auto block = shared_heap_.retire(address - base_);
-    if (block && block->pins != 0) [[unlikely]]
-      backing_->set_pins(*block, block->pins, false);
-    return block;
+  std::optional<heap::Block> retire(CUdeviceptr address) { return shared_heap_.retire(address - base_); }
+  void release(const heap::Block& block) {
+    if (block.pins != 0) [[unlikely]]
+      backing_->set_pins(block, block.pins, false);
+    shared_heap_.release(block);
   }
-  void release(const heap::Block& block) { shared_heap_.release(block); }
   void revive(const heap::Block& block);
   std::optional<heap::Block> set_pin(CUdeviceptr address, heap::Pin pin, bool on);
   void release_all_of(const void* owner);
 
-  // Returns idle chunks to the driver until `bytes` are reached or none is left, and says how much that was.
+  // Returns idle chunks, and then free pieces, to the driver until `bytes` are reached or none is left, and
+  // says how much that was.
   std::uint64_t give_back(std::uint64_t bytes);
   // Gives back all idle chunks, unless another thread is mapping: host memory can take seconds.
   void give_back_unless_busy();
+  // Gives back the free ones among the next few pieces, so that their slots can have whole chunks again.
+  // Returns whether there were any.
+  bool sweep_pieces();
   // Gives back all but `keep` idle bytes, and from now on maps no more than that ahead.
   std::uint64_t trim(std::uint64_t keep);
   // Lets go of empty slabs first, unless `wanted` bytes are idle without them.
@@ -94,6 +97,8 @@ class Pool {
   // Gives `decide` a snapshot and does what it says, with no mapping in between. A context of the device must
   // be current. Returns whether chunks were mapped.
   bool resize(FunctionRef<Resize(const MemorySnapshot&)> decide);
+  // What the card and the limit have room for. It needs such a context.
+  std::uint64_t room() const;
   // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
   void hold_off();
   // For reading usage() and the card's free memory as of one moment.
@@ -106,12 +111,16 @@ class Pool {
   Totals totals() const;
 
  private:
+  friend class Splitter;
+
   // The mapping mutex is held for these.
   std::optional<MemorySnapshot> snapshot() const;
   std::uint64_t creatable_on_card(const std::optional<MemorySnapshot>& now) const;
   Status create_chunks(heap::Slot first, heap::Slot count);
   Status create_idle_chunks(std::uint64_t bytes);
   std::uint64_t give_back_locked(std::uint64_t bytes);
+  std::uint64_t give_back_chunks(std::uint64_t bytes);
+  std::uint64_t give_back_pieces(std::vector<Extent> pieces, std::uint64_t bytes);
   void update(quota::Charge& charge);
 
   const CUdeviceptr base_;
@@ -125,9 +134,10 @@ class Pool {
   std::uint64_t remapped_ = 0;
   std::uint64_t given_back_ = 0;
 
-  Ranked<Rank::kMapping> mapping_mutex_;  // for the next three, and for changing the backing
+  Ranked<Rank::kMapping> mapping_mutex_;  // for the next four, and for changing the backing
   std::uint64_t charged_on_card_ = 0;
   std::uint64_t taken_from_host_ = 0;
+  std::uint64_t next_swept_ = 0;
   std::uint64_t most_idle_ = kEverything;
   std::atomic<Clock::time_point> hold_until_{};
 };

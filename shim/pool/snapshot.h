@@ -28,7 +28,8 @@ struct MemorySnapshot {
   std::uint64_t evictable = 0;
 
   static MemorySnapshot of(const heap::Usage& pool, std::uint64_t free, const quota::Allowance& allowance) {
-    return {pool.mapped, pool.idle, free, allowance, saturating_sub(pool.mapped - pool.idle, pool.live)};
+    return {pool.mapped, pool.idle, free, allowance,
+            saturating_sub(pool.mapped - pool.idle, pool.live + pool.scraps)};
   }
 
   std::uint64_t on_card(const Reach& reach) const;

@@ -77,7 +77,8 @@ Runtime::Runtime(config::Settings settings, std::span<const driver::Card> cards,
                              : std::make_unique<quota::DeviceQuota>();
     devices_.push_back(std::make_unique<memory::DeviceMemory>(
         card, std::move(quota),
-        memory::DeviceMemory::Shared{settings_, contexts_, addresses_, spill_budget_, recorder_.get()}));
+        memory::DeviceMemory::Shared{settings_, contexts_, captures_, addresses_, spill_budget_,
+                                     recorder_.get()}));
   }
 }
 
@@ -122,6 +123,12 @@ void Runtime::at_exit() {
 void Runtime::log_totals() const {
   for (const auto& device : devices_) {
     if (device->pool() == nullptr) continue;
+    if (const pool::SplitFigures made = device->mover().totals(); made.splits > 0) {
+      log::info("device %d: made %" PRIu64
+                " splits, which moved %s and gave back %s, in pauses of %.1f ms in all",
+                device->ordinal(), made.splits, size_text(made.moved).c_str(), size_text(made.freed).c_str(),
+                std::chrono::duration<double, std::milli>(made.pause).count());
+    }
     const pool::Totals totals = device->pool()->totals();
     log::info("device %d: served %" PRIu64
               " allocations from the pool; at most %s were in use and %s mapped; %s were "

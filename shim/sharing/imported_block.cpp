@@ -1,6 +1,7 @@
 #include "shim/sharing/imported_block.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shim/base/units.h"
 #include "shim/driver/clean_up.h"
@@ -10,9 +11,9 @@
 namespace hbmshim::sharing {
 
 ImportedBlock::~ImportedBlock() {
-  for (std::uint64_t i = 0; i < mapped_count_; ++i) {
-    driver::clean_up(driver::cuMemUnmap, base_ + i * chunk_bytes_, chunk_bytes_);
-  }
+  CUdeviceptr next = base_;
+  for (const std::uint64_t bytes : mapped_sizes_)
+    driver::clean_up(driver::cuMemUnmap, std::exchange(next, next + bytes), bytes);
   if (base_ != 0) driver::clean_up(driver::cuMemAddressFree, base_, reserved_bytes());
 }
 
@@ -20,11 +21,11 @@ CUresult ImportedBlock::open(const IpcHandle& handle, CUdevice device) {
   devices_ = {device};
   do {
     Batch batch;
-    HBMSHIM_TRY(fetch_chunks(handle, mapped_count_, batch));
+    HBMSHIM_TRY(fetch_chunks(handle, mapped_sizes_.size(), batch));
     if (base_ == 0) HBMSHIM_TRY(reserve(batch.reply, handle.bytes));
-    if (batch.chunks.size() > chunk_count_ - mapped_count_) return CUDA_ERROR_INVALID_VALUE;
-    for (const Descriptor& chunk : batch.chunks) HBMSHIM_TRY(map_next(chunk, device));
-  } while (mapped_count_ < chunk_count_);
+    for (const Descriptor& chunk : batch.chunks)
+      HBMSHIM_TRY(map_next(chunk, batch.reply.chunk_bytes, device));
+  } while (mapped_bytes_ < reserved_bytes_);
   return CUDA_SUCCESS;
 }
 
@@ -40,24 +41,24 @@ CUresult ImportedBlock::grant(CUdevice device) {
 CUresult ImportedBlock::reserve(const Reply& reply, std::uint64_t bytes) {
   if (reply.offset >= reply.chunk_bytes) return CUDA_ERROR_INVALID_VALUE;
   offset_ = reply.offset;
-  chunk_bytes_ = reply.chunk_bytes;
-  chunk_count_ = divide_up(offset_ + bytes, chunk_bytes_);
+  reserved_bytes_ =
+      reply.uneven_bytes > 0 ? reply.uneven_bytes : round_up(offset_ + bytes, reply.chunk_bytes);
   CUdeviceptr base = 0;
   HBMSHIM_TRY(driver::cuMemAddressReserve(&base, reserved_bytes(), 0, 0, 0));
   base_ = base;
   return CUDA_SUCCESS;
 }
 
-CUresult ImportedBlock::map_next(const Descriptor& chunk, CUdevice device) {
+CUresult ImportedBlock::map_next(const Descriptor& chunk, std::uint64_t bytes, CUdevice device) {
+  if (bytes > reserved_bytes_ - mapped_bytes_) return CUDA_ERROR_INVALID_VALUE;
   CUmemGenericAllocationHandle handle = 0;
   void* shareable = reinterpret_cast<void*>(static_cast<std::intptr_t>(chunk.get()));
   HBMSHIM_TRY(
       driver::cuMemImportFromShareableHandle(&handle, shareable, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
   const CUmemAccessDesc access = driver::read_write_from(device);
-  const CUresult result =
-      driver::map(base_ + mapped_count_ * chunk_bytes_, chunk_bytes_, handle, {&access, 1});
+  const CUresult result = driver::map(base_ + mapped_bytes_, bytes, handle, {&access, 1});
   driver::clean_up(driver::cuMemRelease, handle);
-  if (result == CUDA_SUCCESS) ++mapped_count_;
+  if (result == CUDA_SUCCESS) mapped_bytes_ += mapped_sizes_.emplace_back(bytes);
   return result == CUDA_ERROR_INVALID_DEVICE ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED : result;
 }
 

@@ -26,17 +26,17 @@ class ImportedBlock {
 
   CUdeviceptr address() const { return base_ + offset_; }
   CUdeviceptr reservation() const { return base_; }
-  std::uint64_t reserved_bytes() const { return chunk_count_ * chunk_bytes_; }
+  std::uint64_t reserved_bytes() const { return reserved_bytes_; }
 
  private:
   CUresult reserve(const Reply& reply, std::uint64_t bytes);
-  CUresult map_next(const Descriptor& chunk, CUdevice device);
+  CUresult map_next(const Descriptor& chunk, std::uint64_t bytes, CUdevice device);
 
   CUdeviceptr base_ = 0;
   std::uint64_t offset_ = 0;
-  std::uint64_t chunk_bytes_ = 0;
-  std::uint64_t chunk_count_ = 0;
-  std::uint64_t mapped_count_ = 0;
+  std::uint64_t reserved_bytes_ = 0;
+  std::uint64_t mapped_bytes_ = 0;
+  std::vector<std::uint64_t> mapped_sizes_;
 
   Ranked<Rank::kRegion> devices_mutex_;
   std::vector<CUdevice> devices_;

@@ -8,6 +8,8 @@
 namespace hbmshim::sharing {
 namespace {
 
+constexpr ssize_t kShortReply = offsetof(Reply, uneven_bytes);
+
 struct Message {
   explicit Message(const Reply& content) : reply(content) {}
   Message(const Message&) = delete;
@@ -48,7 +50,8 @@ bool send_batch(int socket, const Batch& batch) {
     std::memcpy(CMSG_DATA(rights) + i * sizeof fd, &fd, sizeof fd);
   }
   message.header.msg_controllen = batch.chunks.empty() ? 0 : CMSG_SPACE(batch.chunks.size() * sizeof(int));
-  return sendmsg(socket, &message.header, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(Reply);
+  if (batch.reply.uneven_bytes == 0) message.part.iov_len = kShortReply;
+  return sendmsg(socket, &message.header, MSG_NOSIGNAL | MSG_DONTWAIT) >= kShortReply;
 }
 
 bool receive_batch(int socket, Batch& batch) {
@@ -67,7 +70,7 @@ bool receive_batch(int socket, Batch& batch) {
   }
   batch.reply = message.reply;
   // A process near its limit of open files gets only the first descriptors; it asks again for the rest.
-  return size == sizeof(Reply) && (message.header.msg_flags & MSG_TRUNC) == 0;
+  return size >= kShortReply && (message.header.msg_flags & MSG_TRUNC) == 0;
 }
 
 }  // namespace hbmshim::sharing

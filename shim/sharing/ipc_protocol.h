@@ -43,8 +43,11 @@ struct Request {
 };
 
 struct Reply {
-  std::uint64_t chunk_bytes = 0;
-  std::uint64_t offset = 0;  // of the block in its first chunk
+  std::uint64_t chunk_bytes = 0;  // of each in this batch
+  std::uint64_t offset = 0;       // of the block in its first chunk
+  // Of all the block's chunks together, if a split has left them of different sizes. It is sent only then, so
+  // that a process with a release that does not know of it can still open other blocks.
+  std::uint64_t uneven_bytes = 0;
 };
 
 struct Batch {

@@ -12,10 +12,11 @@
 namespace hbmshim::sharing {
 namespace {
 
-constexpr off_t kTickets = off_t{1} << 40;
+constexpr off_t kArea = off_t{1} << 40;
+constexpr off_t kTickets = kArea - 4;  // the kernel would merge locks in areas that touch
 constexpr off_t kMember = 0;
-constexpr off_t kRequests = kTickets;
-constexpr off_t kAnswers = 3 * kTickets;
+constexpr off_t requests(Offer offer) { return offer == Offer::kIdleChunks ? kArea : 2 * kArea; }
+constexpr off_t answers(Offer offer) { return offer == Offer::kIdleChunks ? 3 * kArea : 2; }
 constexpr std::size_t kMostRequests = 256;  // on one round
 
 }  // namespace
@@ -42,49 +43,62 @@ Neighbours::Neighbours(const std::string& runtime_dir, const std::string& card) 
 
 void Neighbours::set_member(bool member) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(member_, member) == member) return;
-  const short type = member ? F_RDLCK : F_UNLCK;
-  set_lock(type, {kAnswers, kTickets});
-  set_lock(type, {kMember, 1});
+  if (set_offer(Offer::kIdleChunks, member)) set_lock(member ? F_RDLCK : F_UNLCK, {kMember, 1});
+}
+
+void Neighbours::offer_holes(bool offers) {
+  const std::lock_guard lock(mutex_);
+  set_offer(Offer::kHoles, offers);
+}
+
+// Returns whether that was a change.
+bool Neighbours::set_offer(Offer offer, bool offers) {
+  if (std::exchange(offers_[static_cast<int>(offer)], offers) == offers) return false;
+  set_lock(offers ? F_RDLCK : F_UNLCK, {answers(offer), kTickets});
+  return true;
 }
 
 bool Neighbours::has_other_members() const { return held_by_others({kMember, 1}).has_value(); }
 
-std::vector<Neighbours::Ticket> Neighbours::open_requests() {
+std::vector<Neighbours::Ticket> Neighbours::open_requests(Offer offer) {
   // The kernel names one lock in a range at a time, so the parts on either side of it are searched next.
   std::vector<Ticket> tickets;
-  std::vector<Bytes> unsearched = {{kRequests, kTickets}};
+  std::vector<Bytes> unsearched = {{requests(offer), kTickets}};
   while (!unsearched.empty() && tickets.size() < kMostRequests) {
     const Bytes range = unsearched.back();
     unsearched.pop_back();
     const auto held = range.length > 0 ? held_by_others(range) : std::nullopt;
     if (!held || held->start < range.start) continue;
-    tickets.push_back(held->start - kRequests);
+    tickets.push_back(held->start - requests(offer));
     unsearched.push_back({range.start, held->start - range.start});
     unsearched.push_back({held->start + 1, range.start + range.length - held->start - 1});
   }
   const std::lock_guard lock(mutex_);
-  if (tickets.empty() && std::exchange(has_answered_, false) && member_)
-    set_lock(F_RDLCK, {kAnswers, kTickets});
+  const auto index = static_cast<int>(offer);
+  if (tickets.empty() && std::exchange(has_answered_[index], false) && offers_[index])
+    set_lock(F_RDLCK, {answers(offer), kTickets});
   return tickets;
 }
 
-void Neighbours::answer(Ticket ticket) {
+void Neighbours::answer(Offer offer, Ticket ticket) {
   const std::lock_guard lock(mutex_);
-  set_lock(F_UNLCK, {kAnswers + ticket, 1});
-  has_answered_ = true;
+  set_lock(F_UNLCK, {answers(offer) + ticket, 1});
+  has_answered_[static_cast<int>(offer)] = true;
 }
 
-Neighbours::Request::Request(const Neighbours& neighbours)
-    // Even, because the kernel would merge the locks of two neighbouring tickets.
+Neighbours::Request::Request(const Neighbours& neighbours, Offer offer)
     : neighbours_(neighbours),
+      offer_(offer),
+      // Even, because the kernel would merge the locks of two neighbouring tickets.
       ticket_(static_cast<Ticket>(random_number().value_or(0) % (kTickets / 2)) * 2) {
-  neighbours_.set_lock(F_RDLCK, {kRequests + ticket_, 1});
+  neighbours_.set_lock(F_RDLCK, {requests(offer_) + ticket_, 1});
 }
 
-Neighbours::Request::~Request() { neighbours_.set_lock(F_UNLCK, {kRequests + ticket_, 1}); }
+Neighbours::Request::~Request() { neighbours_.set_lock(F_UNLCK, {requests(offer_) + ticket_, 1}); }
 
-bool Neighbours::Request::is_answered() const { return !neighbours_.held_by_others({kAnswers + ticket_, 1}); }
+bool Neighbours::Request::is_answered() const {
+  return !neighbours_.held_by_others({answers(offer_) + ticket_, 1});
+}
 
 void Neighbours::set_lock(short type, Bytes bytes) const {
   struct flock lock {

@@ -1,8 +1,9 @@
-// How processes on one card ask each other for idle memory.
+// How processes on one card ask each other for memory that they do not use.
 #pragma once
 
 #include <sys/types.h>
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,12 +12,16 @@
 
 namespace hbmshim::sharing {
 
+// What a process can be asked for. Holes cost their holder a pause, so they are asked for last.
+enum class Offer : std::uint8_t { kIdleChunks, kHoles };
+
 // The protocol uses nothing but byte-range locks on one empty file for each card. The kernel drops them when
 // a process dies, they work across PID namespaces, and there is no content to corrupt or to trust.
 //
-// The file has three areas. A process with a pool holds the member byte, and the whole answer area. A process
-// that is short of memory picks a ticket and holds that byte of the request area. A member that has given
-// back all it can lets go of the same byte of the answer area; when nobody holds it, all have answered.
+// The file has a member byte, and for each Offer a request area and an answer area. A process with a pool
+// holds the member byte, and the whole answer area of what it offers. A process that is short of memory picks
+// a ticket and holds that byte of the request area. A member that has given back all it can lets go of the
+// same byte of the answer area; when nobody holds it, all have answered.
 class Neighbours {
  public:
   using Ticket = off_t;
@@ -26,15 +31,17 @@ class Neighbours {
   // The same protocol among the members of a group, in 2^42 lock bytes of its ledger.
   Neighbours(int fd, off_t first_byte) : fd_(fd), first_byte_(first_byte) {}
 
+  // A member offers its idle chunks.
   void set_member(bool member);
+  void offer_holes(bool offers);
   bool has_other_members() const;
-  std::vector<Ticket> open_requests();
-  void answer(Ticket ticket);
+  std::vector<Ticket> open_requests(Offer offer);
+  void answer(Offer offer, Ticket ticket);
 
   // A request, for as long as the object lives. Any thread may make one.
   class Request {
    public:
-    explicit Request(const Neighbours& neighbours);
+    Request(const Neighbours& neighbours, Offer offer);
     Request(const Request&) = delete;
     Request& operator=(const Request&) = delete;
     ~Request();
@@ -43,6 +50,7 @@ class Neighbours {
 
    private:
     const Neighbours& neighbours_;
+    Offer offer_;
     Ticket ticket_;
   };
 
@@ -52,14 +60,15 @@ class Neighbours {
     off_t length;
   };
 
+  bool set_offer(Offer offer, bool offers);
   void set_lock(short type, Bytes bytes) const;
   std::optional<Bytes> held_by_others(Bytes bytes) const;
 
   int fd_ = -1;
   off_t first_byte_ = 0;
-  Ranked<Rank::kTable> mutex_;  // for the next two
-  bool member_ = false;
-  bool has_answered_ = false;
+  Ranked<Rank::kTable> mutex_;
+  std::array<bool, 2> offers_{};  // by Offer, as is the next
+  std::array<bool, 2> has_answered_{};
 };
 
 }  // namespace hbmshim::sharing

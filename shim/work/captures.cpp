@@ -13,6 +13,11 @@ bool Captures::includes(CUstream stream) const {
          status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool Captures::is_begun_by_this_thread() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count(captures_, std::this_thread::get_id(), &Capture::thread) > 0;
+}
+
 CUresult Captures::begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
   std::list<Capture> entry = {{stream, context, std::this_thread::get_id()}};
   turnstile_.close();

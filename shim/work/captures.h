@@ -19,6 +19,7 @@ class Captures {
   bool any() const { return turnstile_.is_closed(); }
   // Whether work put in the stream is being captured.
   bool includes(CUstream stream) const;
+  bool is_begun_by_this_thread();
 
   // Valid if no capture is open, and then keeps cuStreamBeginCapture waiting.
   Turnstile<>::Pass exclude(PassKind kind) { return Turnstile<>::Pass(turnstile_, kind); }

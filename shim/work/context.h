@@ -40,6 +40,7 @@ class Context {
   // Bracket a driver call that may end the context. begin drains the passes; finish says whether it ended.
   void begin_closing();
   bool finish_closing();
+  bool has_ended() const { return ended_; }
 
   // Otherwise allocations go to the driver, which knows the right answer.
   bool can_use_pool() const { return !alive_.is_closed() && !faulted_.load(std::memory_order_relaxed); }

@@ -1,5 +1,7 @@
 #include "shim/work/contexts.h"
 
+#include <algorithm>
+
 #include "shim/driver/scopes.h"
 
 namespace hbmshim::work {
@@ -35,6 +37,22 @@ void Contexts::forget_green_handles() {
   const std::lock_guard lock(mutex_);
   std::erase_if(by_handle_, [](const auto& entry) { return entry.first != entry.second->handle(); });
   ++generation_;
+}
+
+void Contexts::note_created(CUcontext handle) {
+  const std::lock_guard lock(mutex_);
+  created_.push_back(handle);
+}
+
+// Only one entry goes: another thread's cuCtxCreate may have got the same handle already.
+void Contexts::note_destroyed(CUcontext handle) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = std::ranges::find(created_, handle); found != created_.end()) created_.erase(found);
+}
+
+std::vector<CUcontext> Contexts::created() const {
+  const std::lock_guard lock(mutex_);
+  return created_;
 }
 
 std::vector<Context*> Contexts::all() const {

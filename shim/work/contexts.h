@@ -26,6 +26,11 @@ class Contexts {
   // Their handles may be reused, and nothing tells which one belonged to a destroyed green context.
   void forget_green_handles();
 
+  // The handles from cuCtxCreate, registered or not. One is dropped under the Gate::Ticket that destroys it.
+  void note_created(CUcontext handle);
+  void note_destroyed(CUcontext handle);
+  std::vector<CUcontext> created() const;
+
   // Those that are registered and have not ended, and those of them on one device.
   std::vector<Context*> all() const;
   std::vector<Context*> on(CUdevice device) const;
@@ -51,6 +56,7 @@ class Contexts {
   mutable Ranked<Rank::kTable> mutex_;
   std::unordered_map<CUcontext, Context*> by_handle_;
   std::vector<std::unique_ptr<Context>> records_;
+  std::vector<CUcontext> created_;
 };
 
 }  // namespace hbmshim::work

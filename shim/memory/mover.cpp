@@ -1,0 +1,144 @@
+#include "shim/memory/mover.h"
+
+#include <cinttypes>
+
+#include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
+#include "shim/driver/api.h"
+#include "shim/work/pause.h"
+#include "shim/work/unseen_work.h"
+#include "text/size.h"
+
+namespace hbmshim::memory {
+
+Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency) {
+  if (urgency == Urgency::kWanted && is_resting()) return {};
+  pool.hold_off();
+  const std::uint64_t unused = pool.give_back(bytes);
+  if (unused >= bytes || pool.usage().holes == 0) return {unused};
+
+  const Clock::time_point start = Clock::now();
+  const pool::Splitter::Plan plan = pool::Splitter(pool).plan();
+  Outcome outcome = move(pool, plan.offsets, bytes - unused, urgency);
+  outcome.freed += unused;
+  pool.hold_off();
+  if (outcome.freed >= bytes) return outcome;
+  if (outcome.obstacle.empty() && plan.pinned_holes > 0) {
+    outcome.obstacle =
+        "their chunks are pinned by blocks that were exported, or marked for a network card or a peer";
+  }
+  rest_until_ = Clock::now() + timeouts::kRestFromPausing * (Clock::now() - start);
+  return outcome;
+}
+
+Mover::Outcome Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
+                           Urgency urgency) {
+  if (offsets.empty()) return {};
+  Outcome outcome{.obstacle = standing_obstacle()};
+  // The kernel that outlasted the long wait just now is most likely still there.
+  const bool is_patient = urgency == Urgency::kNeeded && !(has_timed_out_ && is_resting());
+  const Clock::duration timeout = is_patient ? timeouts::kPauseIfNeeded : timeouts::kPauseIfWanted;
+  const auto goes_on = [&] { return outcome.obstacle.empty() && !offsets.empty() && outcome.freed < bytes; };
+  while (goes_on()) {
+    pool::SplitFigures figures;
+    parts_.quota.refresh_if_stale();
+    const bool has_context = parts_.contexts.in_any(parts_.card.ordinal, [&] {
+      outcome.obstacle = pause_and_split(pool, offsets, bytes - outcome.freed, timeout, figures);
+    });
+    if (!has_context) outcome.obstacle = "the device has no context that works";
+    outcome.freed += figures.freed;
+    report(figures);
+    if (goes_on()) sleep_for(timeouts::kBetweenPauses);
+  }
+  return outcome;
+}
+
+std::string Mover::standing_obstacle() {
+  if (!parts_.is_enabled) return "HBMSHIM_MOVE is 0";
+  if (!work::Pause::is_supported()) return "moving memory needs a driver for CUDA 12.5 or newer";
+  return is_unmovable() ? look_for_unseen_work() : "";
+}
+
+// Takes the extents that it has dealt with off `offsets`.
+std::string Mover::pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets,
+                                   std::uint64_t bytes, Clock::duration timeout,
+                                   pool::SplitFigures& figures) {
+  const Clock::time_point deadline = Clock::now() + timeout;
+  // Before the mapping mutex, which a thread may need in order to end its capture.
+  auto no_capture = parts_.captures.exclude(PassKind::kBrief);
+  if (!no_capture && parts_.captures.is_begun_by_this_thread())
+    return "this thread has a stream capture open";
+  has_timed_out_ = !no_capture.wait(timeouts::kAtGate.until(deadline));
+  if (!no_capture) return "a stream capture is open";
+
+  pool::Splitter splitter(pool);
+  const Clock::time_point start = Clock::now();
+  const ScopeExit measure([&] { figures.pause = Clock::now() - start; });
+  const work::Pause pause(parts_.contexts, parts_.card.device_count, start + timeout);
+  has_timed_out_ = !pause;
+  if (!pause) return pause.why_not();
+  // Only now, since the program may have begun such work while the GPU was drained.
+  if (std::string unseen = look_for_unseen_work(); !unseen.empty()) return unseen;
+
+  const Clock::time_point end = Clock::now() + timeouts::kLongestMove;
+  do {
+    const Status status = splitter.split(offsets.front(), figures);
+    if (status.is_short()) return "neither the card nor the host has room for the live blocks meanwhile";
+    if (status != CUDA_SUCCESS) return std::string("moving failed with ") + driver::error_name(status.code);
+    offsets = offsets.subspan(1);
+  } while (!offsets.empty() && figures.freed < bytes && Clock::now() < end);
+  return "";
+}
+
+void Mover::bring_back(pool::Pool& pool) {
+  if (pool.backing().bytes(pool::Place::kHost) == 0 || is_resting()) return;
+  const Clock::time_point start = Clock::now();
+  std::uint64_t room = 0;
+  parts_.contexts.in_any(parts_.card.ordinal, [&] { room = pool.room(); });
+  std::vector<std::uint64_t> offsets;
+  for (const pool::Extent& extent : pool.backing().extents(0, pool.geometry().address_bytes())) {
+    if (extent.place != pool::Place::kHost || extent.pins != 0 || extent.bytes > room) continue;
+    room -= extent.bytes;
+    offsets.push_back(extent.offset);
+  }
+  move(pool, offsets, pool::Pool::kEverything, Urgency::kWanted);
+  rest_until_ = Clock::now() + timeouts::kRestFromPausing * (Clock::now() - start);
+}
+
+std::string Mover::look_for_unseen_work() {
+  if (!parts_.is_enabled) return "";
+  const std::optional<std::string> unseen = work::find_unseen_work();
+  if (!unseen) return "without /proc, a network card or a video engine would go unnoticed";
+  if (!is_unmovable_.exchange(!unseen->empty()) && !unseen->empty()) {
+    log::info("device %d: memory cannot move, so blocks above 1 MiB come from the driver: %s",
+              parts_.card.ordinal, unseen->c_str());
+  }
+  return *unseen;
+}
+
+void Mover::explain(const pool::Pool& pool, const Outcome& outcome) {
+  if (outcome.obstacle.empty() || !explanation_.is_due()) return;
+  log::warn("device %d: cannot take back %s of holes: %s", parts_.card.ordinal,
+            size_text(pool.usage().holes).c_str(), outcome.obstacle.c_str());
+}
+
+void Mover::report(const pool::SplitFigures& figures) {
+  if (figures.pause == Clock::duration::zero()) return;
+  // TRACE
+  if (figures.splits > 0) {
+    log::info("device %d: split %" PRIu64 " chunks in %.1f ms: moved %s, and gave back %s",
+              parts_.card.ordinal, figures.splits,
+              std::chrono::duration<double, std::milli>(figures.pause).count(),
+              size_text(figures.moved).c_str(), size_text(figures.freed).c_str());
+  }
+  const std::lock_guard lock(mutex_);
+  totals_ += figures;
+  // PUBLISH
+}
+
+pool::SplitFigures Mover::totals() const {
+  const std::lock_guard lock(mutex_);
+  return totals_;
+}
+
+}  // namespace hbmshim::memory

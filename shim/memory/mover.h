@@ -1,0 +1,66 @@
+// Decides whether a pool's live memory may move, and pauses the program while it does.
+#pragma once
+
+#include "shim/base/log.h"
+#include "shim/driver/card.h"
+#include "shim/memory/device_trace.h"
+#include "shim/memory/reclaimer.h"
+#include "shim/pool/splitter.h"
+#include "shim/work/contexts.h"
+
+namespace hbmshim::memory {
+
+// One for each device. Thread-safe; no lock may be held that comes after Rank::kRegion.
+class Mover {
+ public:
+  struct Parts {
+    const driver::Card& card;
+    bool is_enabled;  // HBMSHIM_MOVE
+    const work::Contexts& contexts;
+    work::Captures& captures;
+    quota::DeviceQuota& quota;
+    const DeviceTrace& trace;
+  };
+  explicit Mover(const Parts& parts) : parts_(parts) {}
+
+  struct Outcome {
+    std::uint64_t freed = 0;
+    std::string obstacle;  // why the rest was left; empty if there was no more
+  };
+  // Gives the driver `bytes` of the pool's holes, or as much as can be had.
+  Outcome take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
+  // Splits the extents at `offsets` in turn, until `bytes` are freed.
+  Outcome move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
+               Urgency urgency);
+  // Returns pieces that a split had to leave on the host, as far as the card has room.
+  void bring_back(pool::Pool& pool);
+  // Logs an obstacle, unless that has just been done.
+  void explain(const pool::Pool& pool, const Outcome& outcome);
+
+  // Until this ends, Urgency::kWanted gets nothing.
+  bool is_resting() const { return Clock::now() < rest_until_.load(); }
+
+  // Whether the process has work that the Gate does not see, as of the last look.
+  bool is_unmovable() const { return is_unmovable_.load(std::memory_order_relaxed); }
+  // Returns what is in the way of a move, if anything.
+  std::string look_for_unseen_work();
+
+  pool::SplitFigures totals() const;
+
+ private:
+  std::string standing_obstacle();
+  std::string pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets, std::uint64_t bytes,
+                              Clock::duration timeout, pool::SplitFigures& figures);
+  void report(const pool::SplitFigures& figures);
+
+  const Parts parts_;
+  std::atomic<bool> is_unmovable_ = false;
+  std::atomic<bool> has_timed_out_ = false;
+  std::atomic<Clock::time_point> rest_until_{};
+  log::Sparingly explanation_;
+
+  mutable Ranked<Rank::kTable> mutex_;
+  pool::SplitFigures totals_;
+};
+
+}  // namespace hbmshim::memory

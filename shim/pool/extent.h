@@ -1,0 +1,33 @@
+// The unit of a pool's physical memory.
+#pragma once
+
+#include "shim/driver/cuda.h"
+#include "shim/heap/heap.h"
+
+namespace hbmshim::pool {
+
+enum class Place : std::uint8_t { kCard, kHost };
+
+// Whole pages, in bytes from the start of the pool's addresses.
+struct Run {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
+// One handle from cuMemCreate, and where it is mapped. It is a chunk, or a piece that a split has left of
+// one.
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  Place place = Place::kCard;
+  CUmemGenericAllocationHandle handle = 0;
+  heap::Pins pins = 0;  // of all the blocks that touch it
+
+  std::uint64_t end() const { return offset + bytes; }
+  heap::Range pages() const {
+    return {static_cast<std::uint32_t>(offset / heap::kPage),
+            static_cast<std::uint32_t>(bytes / heap::kPage)};
+  }
+};
+
+}  // namespace hbmshim::pool

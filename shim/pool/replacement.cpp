@@ -1,0 +1,67 @@
+#include "shim/pool/replacement.h"
+
+#include "shim/base/log.h"
+#include "shim/base/scope_exit.h"
+#include "shim/base/timeouts.h"
+#include "shim/driver/mapping.h"
+
+namespace hbmshim::pool {
+namespace {
+
+// On the legacy stream, since cuStreamCreate fails on a full card.
+CUresult copy(CUdeviceptr from, CUdeviceptr to, std::span<const Extent> pieces) {
+  CUresult result = CUDA_SUCCESS;
+  for (const Extent& piece : pieces) {
+    if (result != CUDA_SUCCESS) break;
+    result =
+        driver::cuMemcpyDtoDAsync_v2(to + piece.offset, from + piece.offset, piece.bytes, CU_STREAM_LEGACY);
+  }
+  if (result == CUDA_SUCCESS) result = driver::cuStreamSynchronize(CU_STREAM_LEGACY);
+  // The pieces are about to be unmapped, and no copy may still be running then.
+  if (result != CUDA_SUCCESS) {
+    poll_until(timeouts::kUndoneMove,
+               [] { return driver::cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY; });
+  }
+  return result;
+}
+
+// The program cannot go on without these mappings, so each call is repeated for a while.
+void put_back(const Extent& old, std::span<const Extent> mapped, CUdeviceptr base,
+              std::span<const CUmemAccessDesc> access) {
+  const auto succeeds = [](const auto& entry, auto... args) {
+    return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
+  };
+  const CUdeviceptr home = base + old.offset;
+  bool is_back = true;
+  for (const Extent& piece : mapped)
+    is_back = is_back && succeeds(driver::cuMemUnmap, base + piece.offset, piece.bytes);
+  is_back = is_back && succeeds(driver::cuMemMap, home, old.bytes, 0, old.handle, 0) &&
+            succeeds(driver::cuMemSetAccess, home, old.bytes, access.data(), access.size());
+  if (!is_back) log::warn("the driver refuses to map the memory at %#llx again; using it will fault", home);
+}
+
+}  // namespace
+
+// The old handle gets the second address, not the pieces: cuMemSetAccess takes its time for each handle.
+CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUdeviceptr base,
+                         std::span<const CUmemAccessDesc> access) {
+  CUdeviceptr second = 0;
+  HBMSHIM_TRY(driver::cuMemAddressReserve(&second, old.bytes, heap::kPage, 0, 0));
+  const ScopeExit free_second([&] { driver::clean_up(driver::cuMemAddressFree, second, old.bytes); });
+  HBMSHIM_TRY(driver::map(second, old.bytes, old.handle, access.first(1)));
+  const ScopeExit unmap_second([&] { driver::clean_up(driver::cuMemUnmap, second, old.bytes); });
+
+  HBMSHIM_TRY(driver::cuMemUnmap(base + old.offset, old.bytes));
+  std::size_t mapped = 0;
+  ScopeExit undo([&] { put_back(old, pieces.first(mapped), base, access); });
+  for (const Extent& piece : pieces) {
+    HBMSHIM_TRY(driver::cuMemMap(base + piece.offset, piece.bytes, 0, piece.handle, 0));
+    ++mapped;
+    HBMSHIM_TRY(driver::cuMemSetAccess(base + piece.offset, piece.bytes, access.data(), access.size()));
+  }
+  HBMSHIM_TRY(copy(second - old.offset, base, pieces));
+  undo.cancel();
+  return CUDA_SUCCESS;
+}
+
+}  // namespace hbmshim::pool

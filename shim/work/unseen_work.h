@@ -1,0 +1,13 @@
+// Finds out whether something can use the process's GPU memory without passing the Gate.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace hbmshim::work {
+
+// What does, for a message; empty if nothing. No answer if /proc cannot be read. It takes some milliseconds
+// in a large process.
+std::optional<std::string> find_unseen_work();
+
+}  // namespace hbmshim::work
