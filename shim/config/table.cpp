@@ -157,6 +157,14 @@ constexpr std::array kSettings = {
         .parse = parse_switch_into<&Settings::zero>,
     },
     SettingSpec{
+        .variable = "HBMSHIM_MOVE",
+        .forms = kSwitchForms,
+        .default_text = "1",
+        .help = "When memory is short, pauses the GPU's work and moves live blocks, which keep their "
+                "addresses, to give back the holes between them.",
+        .parse = parse_switch_into<&Settings::move>,
+    },
+    SettingSpec{
         .variable = kDisableVariable,
         .forms = kSwitchForms,
         .default_text = "0",

@@ -43,6 +43,14 @@ TEST_F(EnvironmentTest, LaterSourcesWin) {
             (Settings{.free = FreeMode::kOrdered, .log = LogLevel::kError, .config_file = named}));
 }
 
+TEST_F(EnvironmentTest, MovingIsOnUnlessTurnedOff) {
+  EXPECT_TRUE(load_with({}).settings.move);
+  EXPECT_EQ(load_with({"HBMSHIM_MOVE=0"}).settings, Settings{.move = false});
+  folder_.write("system.conf", "move = off\n");
+  EXPECT_FALSE(load_with({}).settings.move);
+  EXPECT_TRUE(load_with({"HBMSHIM_MOVE=1"}).settings.move);
+}
+
 TEST_F(EnvironmentTest, EachBadValueGetsOneLineWithItsForms) {
   EXPECT_EQ(load_with({"HBMSHIM_FREE=a\nb", "HBMSHIM_NATIVE_ABOVE=10%"}).errors,
             (Strings{R"(HBMSHIM_FREE: cannot read 'a\x0ab'; expected sync or ordered)",
