@@ -6,7 +6,7 @@ target_link_libraries(contract_common PUBLIC test_support Threads::Threads)
 add_executable(contract_tests
   contract.cpp description.cpp
   allocation_test.cpp query_test.cpp free_test.cpp capture_test.cpp lifetime_test.cpp ipc_test.cpp
-  host_located_test.cpp)
+  host_located_test.cpp remapping_test.cpp)
 target_link_libraries(contract_tests PRIVATE contract_common)
 target_compile_options(contract_tests PRIVATE -O0)
 hbmshim_build_as_one_unit(contract_tests)

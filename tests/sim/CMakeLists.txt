@@ -38,7 +38,8 @@ add_subdirectory(../support support)
 add_executable(sim_puppet test/puppet.cpp)
 target_link_libraries(sim_puppet PRIVATE cudasim nvmlsim Threads::Threads)
 
-add_executable(sim_tests test/control_test.cpp test/peers_test.cpp test/processes_test.cpp test/work_test.cpp)
+add_executable(sim_tests
+  test/control_test.cpp test/peers_test.cpp test/processes_test.cpp test/remapping_test.cpp test/work_test.cpp)
 target_link_libraries(sim_tests PRIVATE test_support nvmlsim GTest::gtest_main)
 target_compile_definitions(sim_tests PRIVATE PUPPET="$<TARGET_FILE:sim_puppet>")
 target_compile_options(sim_tests PRIVATE -O0)

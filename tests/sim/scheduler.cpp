@@ -16,6 +16,18 @@ void add_tail(Markers& markers, const std::shared_ptr<Stream>& stream) {
   if (!stream->queue.empty()) markers.push_back({stream, stream->finished + stream->queue.size()});
 }
 
+bool overlap(Range a, Range b) { return a.address < b.address + b.bytes && b.address < a.address + a.bytes; }
+
+// Whether the range runs into a part of a reservation that is not mapped, or not yet open to any device.
+bool has_gap(Range range) {
+  for (CUdeviceptr at = range.address; at - range.address < range.bytes && reservation_at(at) != nullptr;) {
+    const Region* region = region_at(at);
+    if (region == nullptr || std::ranges::max(region->access) == CU_MEM_ACCESS_FLAGS_PROT_NONE) return true;
+    at = region->address + region->size;
+  }
+  return false;
+}
+
 bool run_first(Stream& stream) {
   CUresult& sticky_error = device_of(stream.context->device).sticky_error;
   // The queue may be dropped while a host function runs.
@@ -23,7 +35,10 @@ bool run_first(Stream& stream) {
   bool done = true;
   stream.running = true;
   try {
-    if (work && sticky_error == CUDA_SUCCESS) done = work(*stream.context->root);
+    if (sticky_error == CUDA_SUCCESS) {
+      require(!work.faults, CUDA_ERROR_ILLEGAL_ADDRESS);
+      if (work.run) done = work.run(*stream.context->root);
+    }
   } catch (const Refusal& refusal) {
     sticky_error = refusal.result;
   }
@@ -104,10 +119,20 @@ void submit(Stream& stream, Work work, Markers after) {
     stream.capture->graph->work.push_back(std::move(work));
     return;
   }
+  work.faults = std::ranges::any_of(work.touches, has_gap);
   append(after, all_work(stream));
   std::erase_if(after, [&](const Marker& marker) { return marker.stream.get() == &stream; });
   stream.queue.push_back({std::move(after), std::move(work)});
   stream.last_use = new_id();
+}
+
+void fault_pending_work(Range lost) {
+  for (const auto& [handle, context] : driver().contexts) {
+    for (const auto& stream : context->streams) {
+      for (auto& [after, work] : stream->queue)
+        work.faults |= std::ranges::any_of(work.touches, [&](Range used) { return overlap(used, lost); });
+    }
+  }
 }
 
 void wait_for(const Markers& markers) {

@@ -1,5 +1,6 @@
 // Streams, events and captures. Work runs only when something waits for it, and then only the work that the
-// wait covers. So whatever a program fails to order happens in the wrong order.
+// wait covers. So whatever a program fails to order happens in the wrong order. A card may run it at any
+// moment after its submission, so it faults if a mapping that it touches is missing at any such moment.
 #pragma once
 
 #include <cuda.h>
@@ -15,8 +16,17 @@ namespace cudasim {
 struct Context;
 struct Stream;
 
-// Runs with the lock held. Returns false to be tried again later, and throws a Refusal for a sticky error.
-using Work = std::function<bool(Context&)>;
+struct Range {
+  CUdeviceptr address;
+  size_t bytes;
+};
+
+struct Work {
+  // Runs with the lock held. Returns false to be tried again later, and throws a Refusal for a sticky error.
+  std::function<bool(Context&)> run;
+  std::vector<Range> touches;
+  bool faults = false;
+};
 
 // The point at which a stream has finished its first `count` operations.
 struct Marker {
@@ -83,6 +93,8 @@ void abandon(Stream& stream);
 
 // Queues the work, or adds it to the stream's capture.
 void submit(Stream& stream, Work work, Markers after = {});
+// Makes the queued work that touches the range end in ILLEGAL_ADDRESS, whatever is mapped there by then.
+void fault_pending_work(Range lost);
 // What work submitted now would wait for.
 Markers all_work(Stream& stream);
 // A primary context's work includes that of its green contexts.

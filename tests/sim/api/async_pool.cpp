@@ -80,12 +80,12 @@ void api::mem_free_async(CUdeviceptr address, CUstream handle) {
   }
   // A graph's block stays, as each launch uses it again.
   if (region->graph_owned) return return_to_pool(*region);
-  submit(*stream,
-         [address, buffer_id = region->buffer_id, pool = region->pool, size = region->size](Context&) {
-           if (pool) pool->freeing -= size;
-           remove_region(address, buffer_id);
-           return true;
-         });
+  const auto run = [address, id = region->buffer_id, pool = region->pool, size = region->size](Context&) {
+    if (pool) pool->freeing -= size;
+    remove_region(address, id);
+    return true;
+  };
+  submit(*stream, {run});
   region->freeing = true;
   if (!region->pool) return;
   return_to_pool(*region);

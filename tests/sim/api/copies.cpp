@@ -64,10 +64,11 @@ void start(Copy copy, CUstream handle, Form form) {
     staged = std::make_shared<std::vector<char>>(source, source + copy.span(copy.from));
     copy.from.address = to_address(staged->data());
   }
-  submit(*stream, [copy, staged](const Context& context) {
+  const auto run = [copy, staged](const Context& context) {
     copy.run(context);
     return true;
-  });
+  };
+  submit(*stream, {run, {{copy.to.address, copy.span(copy.to)}, {copy.from.address, copy.span(copy.from)}}});
   note_foreign_use(copy.to, *stream);
   note_foreign_use(copy.from, *stream);
   if (waits) synchronize(*stream->context, all_work(*stream));

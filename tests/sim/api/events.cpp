@@ -63,7 +63,7 @@ void api::stream_wait_event(CUstream stream_handle, CUevent event_handle, unsign
     stream->capture->invalidated = true;
     refuse(CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
   } else {
-    submit(*stream, nullptr, event->after);
+    submit(*stream, {}, event->after);
   }
 }
 

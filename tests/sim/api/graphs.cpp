@@ -159,7 +159,7 @@ void api::graph_launch(CUgraphExec executable, CUstream handle) {
   }
   for (const Work& work : graph->work) submit(*stream, work);
   if (!graph->work.empty() && !graph->nodes.empty())
-    submit(*stream, [graph](Context&) { return true; });  // keeps its blocks until that work has run
+    submit(*stream, {[graph](Context&) { return true; }});  // keeps its blocks until that work has run
 }
 
 }  // namespace cudasim

@@ -30,17 +30,20 @@ void for_each_batch(const MemoryView& memory, CUdeviceptr from, size_t count, Vi
 }
 
 Work fill(void** arguments) {
-  return [to = argument<CUdeviceptr>(arguments, 0), count = argument<size_t>(arguments, 1),
-          value = argument<uint32_t>(arguments, 2)](const Context& context) {
+  const auto to = argument<CUdeviceptr>(arguments, 0);
+  const auto count = argument<size_t>(arguments, 1);
+  const auto run = [=, value = argument<uint32_t>(arguments, 2)](const Context& context) {
     MemoryView(context, Agent::kKernel).fill(to, count * 4, value);
     return true;
   };
+  return {run, {{to, count * 4}}};
 }
 
 Work add_to_words(void** arguments) {
-  return [to = argument<CUdeviceptr>(arguments, 0), from = argument<CUdeviceptr>(arguments, 1),
-          count = argument<size_t>(arguments, 2),
-          addend = argument<uint32_t>(arguments, 3)](const Context& context) {
+  const auto to = argument<CUdeviceptr>(arguments, 0);
+  const auto from = argument<CUdeviceptr>(arguments, 1);
+  const auto count = argument<size_t>(arguments, 2);
+  const auto run = [=, addend = argument<uint32_t>(arguments, 3)](const Context& context) {
     const MemoryView memory(context, Agent::kKernel);
     for_each_batch(memory, from, count, [&](size_t offset, std::vector<uint32_t>& words) {
       for (uint32_t& word : words) word += addend;
@@ -48,12 +51,14 @@ Work add_to_words(void** arguments) {
     });
     return true;
   };
+  return {run, {{to, count * 4}, {from, count * 4}}};
 }
 
 Work check(void** arguments) {
-  return [from = argument<CUdeviceptr>(arguments, 0), count = argument<size_t>(arguments, 1),
-          expected = argument<uint32_t>(arguments, 2),
-          counter = argument<CUdeviceptr>(arguments, 3)](const Context& context) {
+  const auto from = argument<CUdeviceptr>(arguments, 0);
+  const auto count = argument<size_t>(arguments, 1);
+  const auto counter = argument<CUdeviceptr>(arguments, 3);
+  const auto run = [=, expected = argument<uint32_t>(arguments, 2)](const Context& context) {
     const MemoryView memory(context, Agent::kKernel);
     uint32_t mismatches = 0;
     memory.read(counter, &mismatches, 4);
@@ -63,6 +68,7 @@ Work check(void** arguments) {
     memory.write(counter, &mismatches, 4);
     return true;
   };
+  return {run, {{from, count * 4}, {counter, 4}}};
 }
 
 // The host sets the flag without any lock.
@@ -78,9 +84,9 @@ uint32_t load_flag(const MemoryView& memory, CUdeviceptr flag) {
 // Its time starts when it first runs.
 Work spin(void** arguments) {
   using Clock = std::chrono::steady_clock;
-  return [flag = argument<CUdeviceptr>(arguments, 0),
-          timeout = std::chrono::milliseconds(argument<uint32_t>(arguments, 1)),
-          deadline = Clock::time_point::max()](const Context& context) mutable {
+  const auto flag = argument<CUdeviceptr>(arguments, 0);
+  const auto run = [flag, timeout = std::chrono::milliseconds(argument<uint32_t>(arguments, 1)),
+                    deadline = Clock::time_point::max()](const Context& context) mutable {
     const MemoryView memory(context, Agent::kKernel);
     if (load_flag(memory, flag) != 0) return true;
     deadline = std::min(deadline, Clock::now() + timeout);
@@ -88,14 +94,16 @@ Work spin(void** arguments) {
     memory.write(flag, &kSpinTimedOut, 4);
     return true;
   };
+  return {run, {{flag, 4}}};
 }
 
 Work big_stack(void** arguments) {
-  return [to = argument<CUdeviceptr>(arguments, 0),
-          index = argument<uint32_t>(arguments, 1)](const Context& context) {
+  const auto to = argument<CUdeviceptr>(arguments, 0);
+  const auto run = [to, index = argument<uint32_t>(arguments, 1)](const Context& context) {
     MemoryView(context, Agent::kKernel).write(to, &index, 4);
     return true;
   };
+  return {run, {{to, 4}}};
 }
 
 struct Kernel {
@@ -165,12 +173,13 @@ void api::launch_kernel_ex(const CUlaunchConfig* config, CUfunction function, vo
 
 void api::launch_host_func(CUstream stream, CUhostFn function, void* data) {
   require(function != nullptr);
-  submit(*stream_of(stream), [function, data](Context&) {
+  const auto run = [function, data](Context&) {
     driver().mutex.unlock();
     function(data);
     driver().mutex.lock();
     return true;
-  });
+  };
+  submit(*stream_of(stream), {run});
 }
 
 }  // namespace cudasim

@@ -15,13 +15,14 @@ void set(CUdeviceptr to, size_t pitch, Element value, size_t width, size_t heigh
   const size_t row = width * sizeof value;
   require(height == 1 ||
           (row <= pitch && pitch % sizeof value == 0 && height <= kDeviceAddressBytes / pitch));
-  MemoryView(*stream->context, Agent::kCopy)
-      .validate(to, (height - 1) * pitch + row, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  const size_t span = (height - 1) * pitch + row;
+  MemoryView(*stream->context, Agent::kCopy).validate(to, span, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
   const uint32_t pattern = UINT32_MAX / std::numeric_limits<Element>::max() * value;
-  submit(*stream, [=](const Context& context) {
+  const auto run = [=](const Context& context) {
     for (size_t y = 0; y < height; ++y) MemoryView(context, Agent::kCopy).fill(to + y * pitch, row, pattern);
     return true;
-  });
+  };
+  submit(*stream, {run, {{to, span}}});
 }
 
 // Without a stream, the host waits only if it can see the memory itself, or has asked for that.

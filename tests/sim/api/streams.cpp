@@ -73,6 +73,9 @@ void abandon(Stream& stream) {
 void api::stream_create(CUstream* stream, unsigned flags) {
   Context& context = usable_context();
   require(stream != nullptr && flags <= CU_STREAM_NON_BLOCKING);
+  // A card refuses a stream when it is full. What a stream takes is too little to be counted.
+  const int card = device_of(context.device).card;
+  require(used_bytes(card) + kPage <= settings().card_bytes[card], CUDA_ERROR_OUT_OF_MEMORY);
   *stream = add<CUstream>(driver().streams, new_stream(context, flags == CU_STREAM_DEFAULT));
 }
 

@@ -127,6 +127,7 @@ void api::mem_map(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
 void api::mem_unmap(CUdeviceptr address, size_t size) {
   for (const Region* mapping : mappings_in(address, size))
     remove_region(mapping->address, mapping->buffer_id);
+  fault_pending_work({address, size});
 }
 
 void api::mem_set_access(CUdeviceptr address, size_t size, const CUmemAccessDesc* descriptions,
