@@ -243,7 +243,7 @@ TEST_F(GivingBack, ARequestWaitsForEarlierFreesAndNotForLaterOnes) {
   let_keeper_run();
 
   const sharing::Neighbours asker(path("run"), "51d00000-0000-4000-8000-000000000000");
-  const sharing::Neighbours::Request request(asker);
+  const sharing::Neighbours::Request request(asker, sharing::Offer::kIdleChunks);
   let_keeper_run();
   free_behind_work(new_stream());
   let_keeper_run();
