@@ -61,6 +61,11 @@ template <typename Function, typename... Args>
 #define LIST_9(F, x) LIST_8(F, x), F(x, 8)
 #define LIST_10(F, x) LIST_9(F, x), F(x, 9)
 #define LIST_11(F, x) LIST_10(F, x), F(x, 10)
+#define LIST_12(F, x) LIST_11(F, x), F(x, 11)
+#define LIST_13(F, x) LIST_12(F, x), F(x, 12)
+#define LIST_14(F, x) LIST_13(F, x), F(x, 13)
+#define LIST_15(F, x) LIST_14(F, x), F(x, 14)
+#define LIST_16(F, x) LIST_15(F, x), F(x, 15)
 #define PARAMETER(symbol, index) decltype(hbmshim::hooks::parameter_of<index>(&(symbol))) argument##index
 #define ARGUMENT(symbol, index) argument##index
 #define EXPORT(symbol, arity)                                                                      \

@@ -13,8 +13,9 @@ namespace hbmshim::hooks {
 namespace {
 
 // The library is linked with -Bsymbolic-functions, so these are its own exports.
-#define HOOK(symbol, arity, handler) \
-  Hook{&real::symbol, reinterpret_cast<void*>(&::symbol), real::symbol.kLibrary},
+#define HOOK(symbol, arity, handler)                                                      \
+  Hook{#symbol, &real::symbol, reinterpret_cast<void*>(&::symbol), real::symbol.kLibrary, \
+       std::string_view(#handler) == "pass"},
 const Hook kHooks[] = {
 #include "hooks/table.def"
 };
@@ -25,15 +26,11 @@ constexpr int kFirstHookedVersion = 4000;
 constexpr int kWarned = -1;
 constinit std::array<std::atomic<int>, std::size(kHooks)> unknown_variants{};
 
-// The name under which cuGetProcAddress knows a symbol: no driver function has an underscore in it.
-std::string_view base_name(const Hook& hook) {
-  const std::string_view symbol = hook.real->name();
-  return symbol.substr(0, symbol.find('_'));
-}
-
 void note_unknown_variant(std::string_view name, int cuda_version) {
   for (std::size_t i = 0; i < std::size(kHooks); ++i) {
-    if (base_name(kHooks[i]) != name) continue;
+    if (kHooks[i].only_gates || !kHooks[i].symbol.starts_with(name) ||
+        driver::base_name(kHooks[i].symbol) != name)
+      continue;
     int none = 0;
     unknown_variants[i].compare_exchange_strong(none, cuda_version);
     warn_of_unknown_variants();
@@ -45,7 +42,7 @@ void note_unknown_variant(std::string_view name, int cuda_version) {
 
 const Hook* find_hook(std::string_view symbol) noexcept {
   for (const Hook& hook : kHooks) {
-    if (symbol == hook.real->name()) return &hook;
+    if (symbol == hook.symbol) return &hook;
   }
   return nullptr;
 }
@@ -83,7 +80,7 @@ void warn_of_unknown_variants() noexcept {
   for (std::size_t i = 0; i < std::size(kHooks); ++i) {
     if (unknown_variants[i] <= 0) continue;
     const int version = unknown_variants[i].exchange(kWarned);
-    const std::string_view name = base_name(kHooks[i]);
+    const std::string_view name = driver::base_name(kHooks[i].symbol);
     if (version == kWarned) continue;
     log::warn(
         "the program uses a variant of %.*s (CUDA %d.%d) that this hbmshim does not know, so those calls "

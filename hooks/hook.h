@@ -32,9 +32,11 @@ namespace real {
 }  // namespace real
 
 struct Hook {
+  std::string_view symbol;
   driver::Symbol* real;
   void* exported;
   driver::Library library;
+  bool only_gates;
 };
 
 // Null if the symbol is not hooked.

@@ -32,6 +32,8 @@ CUresult get_proc_address(const auto& real, const char* name, void** address, in
   return CUDA_SUCCESS;
 }
 
+CUresult pass(Runtime& /*runtime*/, const auto& real, auto... args) { return real(args...); }
+
 CUresult retry(Runtime& runtime, const auto& real, auto... args) {
   const CUresult result = real(args...);
   if (result != CUDA_ERROR_OUT_OF_MEMORY) [[likely]]

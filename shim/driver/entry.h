@@ -7,7 +7,9 @@
 #include <type_traits>
 
 #include "shim/base/lock_order.h"
+#include "shim/driver/classes.h"
 #include "shim/driver/cuda.h"
+#include "shim/driver/gate.h"
 
 namespace hbmshim::driver {
 
@@ -40,22 +42,36 @@ class Symbol {
 template <typename Function>
 class Entry;
 
+// A call of a gated function waits while the Gate is closed.
 template <typename Result, typename... Args>
 class Entry<Result(Args...)> : public Symbol {
  public:
-  using Symbol::Symbol;
-
   static constexpr Library kLibrary = std::is_same_v<Result, CUresult> ? Library::kCuda : Library::kNvml;
+
+  constexpr explicit Entry(const char* name)
+      : Symbol(name), is_gated_(kLibrary == Library::kCuda && class_of(name) != Class::kPlain) {}
 
   Result operator()(Args... args) const {
     assert_no_spin_lock();
-    if (const auto function = reinterpret_cast<Result (*)(Args...)>(address())) return function(args...);
+    if (const auto function = reinterpret_cast<Result (*)(Args...)>(address())) {
+      if (kLibrary == Library::kCuda && is_gated_) return call_with_ticket(args..., function);
+      return function(args...);
+    }
     if constexpr (kLibrary == Library::kCuda) {
       return CUDA_ERROR_NOT_SUPPORTED;
     } else {
       return NVML_ERROR_FUNCTION_NOT_FOUND;
     }
   }
+
+ private:
+  // Out of line, so that the callers of plain functions do not carry a Ticket's code.
+  [[gnu::noinline]] static Result call_with_ticket(Args... args, Result (*function)(Args...)) {
+    const Gate::Ticket ticket;
+    return function(args...);
+  }
+
+  bool is_gated_;
 };
 
 }  // namespace hbmshim::driver

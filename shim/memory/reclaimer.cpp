@@ -147,7 +147,6 @@ class Reclaimer::Search {
   // Repeats the remedies on the card for as long as HBMSHIM_WAIT says.
   bool wait_for_room() {
     bool served = false;
-
     const auto is_over = [&] {
       served = std::exchange(is_waiting_, true) && run(kFits);
       return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
