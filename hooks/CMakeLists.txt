@@ -1,4 +1,7 @@
-hbmshim_layer(hbmshim_hooks SOURCES c_api.cpp constructor.cpp cupti_hooks.cpp dlsym_route.cpp dlsym_trampoline.S exports.cpp hook.cpp USES hbmshim_api)
+hbmshim_layer(hbmshim_hooks
+  SOURCES c_api.cpp constructor.cpp cupti_hooks.cpp dlopen_route.cpp dlsym_route.cpp exports.cpp hook.cpp thunks.cpp
+          trampolines.S
+  USES hbmshim_api)
 
 file(CONFIGURE OUTPUT nothing.c CONTENT "")
 add_library(hbmshim SHARED ${CMAKE_CURRENT_BINARY_DIR}/nothing.c)

@@ -1,11 +1,13 @@
-// Decides who answers a dlsym. Nearly always that is the dlsym behind ours. The two exceptions concern hooked
-// names: the driver's function becomes the hook, and a hook is not found where the driver's would not be.
+// Decides who answers a dlsym. Nearly always that is the dlsym behind ours. The exceptions concern NVIDIA's
+// names: the driver's function becomes its hook or a thunk, and a hook is not found where the driver's would
+// not be.
 
 #include <dlfcn.h>
 #include <link.h>
 
 #include "hooks/cupti_hooks.h"
 #include "hooks/hook.h"
+#include "hooks/thunks.h"
 #include "shim/driver/loader.h"
 
 namespace hbmshim::hooks {
@@ -26,13 +28,17 @@ bool defines(const link_map& object, const Hook& hook) {
   return found != nullptr && found != hook.exported;
 }
 
+bool comes_before_hook(const link_map* caller, const Hook& hook) {
+  const link_map* object = object_at(hook.exported)->l_prev;
+  while (object != nullptr && object != caller) object = object->l_prev;
+  return object != nullptr;
+}
+
 // Whether a lookup by RTLD_NEXT from `caller` comes to this library before any other definition.
 bool next_is_hook(const link_map* caller, const Hook& hook) {
+  if (!comes_before_hook(caller, hook)) return false;
   const link_map* self = object_at(hook.exported);
-  const link_map* object = self;
-  while (object != nullptr && object != caller) object = object->l_prev;
-  if (object == nullptr || caller == self) return false;
-  for (object = caller->l_next; object != self; object = object->l_next) {
+  for (const link_map* object = caller->l_next; object != self; object = object->l_next) {
     if (defines(*object, hook)) return false;
   }
   return true;
@@ -51,6 +57,27 @@ void* hand_out_hook(void* handle, const char* name) {
   return find_hook(name)->exported;
 }
 
+void* hand_out_thunk(void* handle, const char* name) {
+  return thunk_for(name, driver::glibc_dlsym()(handle, name));
+}
+
+// For a name that is not plain, where no hook is handed out.
+driver::Dlsym route_past_gate(void* handle, const char* name) {
+  void* library = driver::library(driver::Library::kCuda, driver::Load::kIfLoaded);
+  const void* own = library != nullptr ? driver::glibc_dlsym()(library, name) : nullptr;
+  if (own == nullptr) return driver::next_dlsym();
+  const void* found = handle == RTLD_NEXT ? nullptr : driver::glibc_dlsym()(handle, name);
+  if (found == own) return hand_out_thunk;
+  // These depend on the caller's scope, so only the dlsym behind ours can answer.
+  if (found == nullptr && (handle == RTLD_NEXT || handle == RTLD_DEFAULT))
+    driver::Gate::note_bypass("has looked up the driver's own functions with RTLD_NEXT or RTLD_DEFAULT");
+  return driver::next_dlsym();
+}
+
+bool needs_gate(const char* name) {
+  return driver::is_driver_name(name) && driver::class_of(name) != driver::Class::kPlain;
+}
+
 driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_address) {
   const bool backed = attach(hook.library, driver::Load::kIfLoaded) && hook.real->found();
   const link_map* caller = object_at(caller_address);
@@ -63,8 +90,9 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
     const bool visible = backed && (has_local_scope || look_past_hook(handle, name) != nullptr);
     return visible ? driver::next_dlsym() : look_past_hook;
   }
-  const bool swap = handle != RTLD_DEFAULT && hook.real->is_at(found);
-  return swap ? hand_out_hook : driver::next_dlsym();
+  if (handle != RTLD_DEFAULT && hook.real->is_at(found)) return hand_out_hook;
+  const bool leads_to_hook = handle == RTLD_NEXT && comes_before_hook(caller, hook);
+  return needs_gate(name) && !leads_to_hook ? route_past_gate(handle, name) : driver::next_dlsym();
 }
 
 }  // namespace
@@ -72,7 +100,7 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
 // Runs before any constructor, and from inside allocators and sanitizers. Until the name is known to be
 // NVIDIA's, it calls nothing that they intercept.
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS driver::Dlsym
-hbmshim_route_dlsym(void* handle, const char* name, const void* caller) noexcept {
+hbmshim_route_dlsym(void* handle, const char* name, void* /*third*/, const void* caller) noexcept {
   if (name == nullptr) return driver::next_dlsym();
   const bool is_cuda = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
   const bool is_nvml = name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
@@ -80,7 +108,8 @@ hbmshim_route_dlsym(void* handle, const char* name, const void* caller) noexcept
       name[0] == 'c' && name[1] == 'u' && name[2] == 'p' && name[3] == 't' && name[4] == 'i';
   if (is_cupti && is_lone_cupti_hook(handle, name, caller)) return look_past_hook;
   const Hook* hook = is_cuda || is_nvml ? find_hook(name) : nullptr;
-  return hook != nullptr ? route_hooked(handle, *hook, caller) : driver::next_dlsym();
+  if (hook != nullptr) return route_hooked(handle, *hook, caller);
+  return is_cuda && needs_gate(name) ? route_past_gate(handle, name) : driver::next_dlsym();
 }
 
 }  // namespace hbmshim::hooks

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 
+#include "hooks/thunks.h"
 #include "shim/base/log.h"
 #include "shim/driver/api.h"
 #include "shim/runtime/runtime.h"
@@ -71,7 +72,7 @@ void* swap_address(const char* name, int cuda_version, void* address) noexcept {
     if (hook.real->is_at(address) || hook.exported == address) return hook.exported;
   }
   if (cuda_version >= kFirstHookedVersion) note_unknown_variant(name, cuda_version);
-  return address;
+  return driver::class_of(name) == driver::Class::kPlain ? address : thunk_for(name, address);
 }
 
 void warn_of_unknown_variants() noexcept {

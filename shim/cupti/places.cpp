@@ -1,13 +1,13 @@
 #include "shim/cupti/places.h"
 
 #include <glob.h>
-#include <link.h>
 
 #include <algorithm>
 #include <array>
-#include <exception>
+
 #include <string_view>
 
+#include "shim/base/loaded_objects.h"
 #include "shim/config/surroundings.h"
 #include "shim/config/text.h"
 
@@ -82,15 +82,10 @@ void add_matches(const std::string& pattern, Paths& files) {
 
 Paths loaded_objects() {
   Paths paths;
-  const auto note = [](dl_phdr_info* object, std::size_t /*size*/, void* list) {
-    try {
-      static_cast<Paths*>(list)->emplace_back(object->dlpi_name);
-    } catch (const std::exception&) {
-      return 1;
-    }
-    return 0;
-  };
-  dl_iterate_phdr(note, &paths);
+  for_each_loaded_object(LoaderWalk(), [&](const dl_phdr_info& object) {
+    paths.emplace_back(object.dlpi_name);
+    return true;
+  });
   return paths;
 }
 

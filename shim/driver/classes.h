@@ -20,6 +20,10 @@ inline constexpr Classified kClasses[] = {
 #include "shim/driver/classes.def"
 };
 
+constexpr bool is_driver_name(const char* name) {
+  return name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
 // The name under which cuGetProcAddress knows a symbol: no driver function has an underscore in it.
 constexpr std::string_view base_name(std::string_view symbol) { return symbol.substr(0, symbol.find('_')); }
 

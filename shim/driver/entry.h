@@ -31,7 +31,6 @@ class Symbol {
   bool found() const { return address() != nullptr; }
   bool is_at(const void* other) const { return other != nullptr && other == address(); }
 
- protected:
   void* address() const { return address_.load(std::memory_order_acquire); }
 
  private:

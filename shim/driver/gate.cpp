@@ -41,6 +41,7 @@ void Gate::wait_until_open(Turnstile<>::Pass& pass) {
 
 // The Ticket lets a move that is under way end first.
 void Gate::note_bypass(const char* how) noexcept {
+  if (bypass_ != nullptr) return;
   const Ticket ticket;
   const char* none = nullptr;
   bypass_.compare_exchange_strong(none, how);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "shim/base/background.h"
+#include "shim/base/loaded_objects.h"
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
 #include "shim/driver/gate.h"
@@ -99,6 +100,7 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
     settings.free = config::FreeMode::kSync;
   }
 
+  if (!make_fork_wait_for_walks()) return if_inactive;
   std::unique_ptr<ledger::Ledger> ledger;
   if (!quota::join_group(settings, cards, ledger)) return CUDA_ERROR_INVALID_VALUE;
   static Runtime* const runtime = new Runtime(std::move(settings), cards, std::move(ledger));

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
-#include <cstdio>
+
 #include <memory>
 #include <string_view>
-#include <vector>
 
+#include "shim/base/loaded_objects.h"
 #include "shim/driver/gate.h"
+#include "shim/driver/unhooked_imports.h"
 
 namespace hbmshim::work {
 namespace {
@@ -38,27 +38,27 @@ std::optional<std::string> find_device() {
   return "";
 }
 
-// Not by dl_iterate_phdr, whose lock a forked child could inherit.
-std::optional<std::string> find_library() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/thread-self/maps", "re"), std::fclose);
-  if (maps == nullptr) return std::nullopt;
-  std::vector<char> line(PATH_MAX + 256);
-  while (std::fgets(line.data(), static_cast<int>(line.size()), maps.get()) != nullptr) {
-    const std::string_view mapping = line.data();
+std::string find_library() {
+  std::string found;
+  for_each_loaded_object(LoaderWalk(), [&](const dl_phdr_info& object) {
+    const std::string_view path = object.dlpi_name;
     for (const std::string_view library : kLibraries) {
-      if (mapping.substr(mapping.rfind('/') + 1).starts_with(library))
-        return "the process has loaded " + std::string(library);
+      if (path.substr(path.rfind('/') + 1).starts_with(library))
+        found = "the process has loaded " + std::string(library);
     }
-  }
-  return "";
+    return found.empty();
+  });
+  return found;
 }
 
 }  // namespace
 
 std::optional<std::string> find_unseen_work() {
   if (const char* how = driver::Gate::bypass()) return std::string("the program ") + how;
-  const auto device = find_device();
-  return device == "" ? find_library() : device;
+  if (const std::string name = driver::find_unhooked_import(); !name.empty())
+    return "the program is linked with " + name + ", which this hbmshim does not know";
+  const std::string library = find_library();
+  return library.empty() ? find_device() : library;
 }
 
 }  // namespace hbmshim::work

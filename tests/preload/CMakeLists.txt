@@ -12,6 +12,10 @@ foreach(library alloc_wrapper allocating_library dlsym_wrapper plugin)
 endforeach()
 target_link_libraries(allocating_library PRIVATE cudasim)
 
+add_library(linked_with_newer MODULE programs/linked_with_newer.c)
+target_link_libraries(linked_with_newer PRIVATE cudasim)
+add_library(nvcuvid MODULE programs/plugin.c)
+
 foreach(bytes 200 20000)
   add_library(frame_${bytes} MODULE programs/framed_library.c)
   target_compile_definitions(frame_${bytes} PRIVATE FRAME_BYTES=${bytes})
@@ -43,7 +47,7 @@ target_link_libraries(preload_puppet PRIVATE preload_calls)
 add_executable(preload_tests
   support/recorded.cpp support/shim_test.cpp fault_test.cpp free_test.cpp giving_back_test.cpp interception_test.cpp ipc_test.cpp
   life_cycle_test.cpp managed_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
-  quota_routes_test.cpp settings_test.cpp
+  quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
   trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
@@ -60,9 +64,11 @@ target_compile_definitions(preload_tests PRIVATE
   EXAMPLES="$<TARGET_FILE_DIR:example_spill>"
   HEADER="${PROJECT_SOURCE_DIR}/shim/include/hbmshim.h"
   LARGE_FRAME_LIBRARY="$<TARGET_FILE:frame_20000>"
+  LINKED_WITH_NEWER="$<TARGET_FILE:linked_with_newer>"
   MANAGED_PROGRAM="$<TARGET_FILE:managed_program>"
   NM="${CMAKE_NM}"
   NVML_PROBE="$<TARGET_FILE:preload_nvml_probe>"
+  PLUGIN="$<TARGET_FILE:plugin>"
   PROBE="$<TARGET_FILE:preload_probe>"
   PUPPET="$<TARGET_FILE:preload_puppet>"
   PYTHON_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/programs/python_frames.py"
@@ -70,10 +76,11 @@ target_compile_definitions(preload_tests PRIVATE
   SANITIZED=${sanitized}
   SHIM="$<TARGET_FILE:hbmshim>"
   SMALL_FRAME_LIBRARY="$<TARGET_FILE:frame_200>"
-  SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
+  SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>"
+  VIDEO_LIBRARY="$<TARGET_FILE:nvcuvid>")
 add_dependencies(preload_tests cupti_client managed_program example_growable example_spill example_window
   alloc_wrapper allocating_library dlsym_wrapper frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
-  preload_probe preload_puppet)
+  preload_probe preload_puppet linked_with_newer nvcuvid)
 
 set(preloading LD_PRELOAD=${PROJECT_BINARY_DIR}/lib/libhbmshim.so LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 if(CMAKE_CROSSCOMPILING_EMULATOR)

@@ -173,7 +173,7 @@ TEST_F(Interception, NeedsOnlyGlibc) {
 }
 
 TEST_F(Interception, ExportsTheTableTheHeaderAndDlsym) {
-  std::set<std::string> expected = {"dlsym"};
+  std::set<std::string> expected = {"dlmopen", "dlopen", "dlsym"};
   for (const LinkedHook& hook : linked_hooks()) expected.insert(hook.name);
 #define CUPTI_HOOK(symbol, parameters, arguments) expected.insert(#symbol);
 #include "hooks/cupti.def"

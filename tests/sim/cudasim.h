@@ -56,6 +56,10 @@ int cudasim_wait_until_blocked(const char* function, unsigned timeout_millisecon
 // future driver would. Calling that address returns CUDA_ERROR_NOT_SUPPORTED.
 void cudasim_offer_newer_variant(const char* function, int cuda_version);
 
+// An export that cuda.h does not have, with arguments in every kind of register and on the stack. Returns the
+// number that has those digits, times `scale`.
+double cuWorkOfTomorrow(int a, int b, int c, int d, int e, int f, int g, int h, int i, double scale);
+
 // Forgets all faults, delays, blocks, newer variants and call counts.
 void cudasim_reset(void);
 

@@ -6,11 +6,12 @@ if(NOT HBMSHIM_BUILT_COMMAND)
   add_subdirectory(ledger)
 endif()
 
-add_executable(unit_tests region_history_test.cpp bit_tree_test.cpp graph_steps_test.cpp heap_model_test.cpp heap_test.cpp
+add_executable(unit_tests region_history_test.cpp bit_tree_test.cpp gate_test.cpp graph_steps_test.cpp heap_model_test.cpp heap_test.cpp
   hook_list_test.cpp host_memory_test.cpp shared_heap_test.cpp shared_wait_test.cpp size_text_test.cpp sizing_test.cpp
   text_table_test.cpp)
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/interception.md")
+target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/interception.md"
+  CUDA_HEADER="${HBMSHIM_CUDA_INCLUDE}/cuda.h")
 target_link_libraries(unit_tests PRIVATE hbmshim_pool hbmshim_text hbmshim_uvm GTest::gtest_main)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 hbmshim_build_as_one_unit(unit_tests)

@@ -1,6 +1,5 @@
 #include "tracer/record/recorder.h"
 
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,8 +8,7 @@
 #include <array>
 #include <map>
 
-#include "shim/base/timeouts.h"
-#include "shim/base/turnstile.h"
+#include "shim/base/loaded_objects.h"
 
 namespace hbmshim::trace {
 namespace {
@@ -19,9 +17,6 @@ namespace {
 // cost.
 constexpr std::size_t kNativeDepthUnderPython = 12;
 constexpr std::size_t kMostSpareNodes = 4096;
-// Keeps a fork from happening while a thread is in dl_iterate_phdr. glibc does not release that function's
-// lock in the child, which would then hang in its next dlopen.
-constinit Turnstile<> loader_walks;
 
 // Naming a stack can mean reading a symbol table.
 constexpr std::size_t kMostStacksNamed = 64;
@@ -31,12 +26,6 @@ constexpr std::size_t kMostStacksNamed = 64;
 Recorder::Recorder(std::unique_ptr<TraceFile> file, Journal::OnEnd on_end)
     : journal_(std::move(file), std::move(on_end)), native_(journal_), python_(journal_) {
   spare_nodes_.reserve(kMostSpareNodes);
-  pthread_atfork(
-      [] {
-        loader_walks.close();
-        loader_walks.drain(timeouts::kPassAtFork);
-      },
-      [] { loader_walks.open(); }, [] { loader_walks.reset(); });
 }
 
 void Recorder::open_libraries() {
@@ -58,8 +47,7 @@ Id Recorder::thread() {
 }
 
 Origin Recorder::origin() {
-  Turnstile<>::Pass pass(loader_walks);
-  pass.wait(timeouts::kPassAtFork);
+  const LoaderWalk walk;
   const LoaderCounts counts = loader_counts();
   const PythonStacks::Captured python = python_.capture(counts);
   const Id native =

@@ -1,5 +1,6 @@
 // cuGetProcAddress, and the names of errors.
 #include "tests/sim/api.h"
+#include "tests/sim/cudasim.h"
 #include "tests/sim/dispatch.h"
 #include "tests/sim/settings.h"
 
@@ -90,3 +91,9 @@ void api::get_proc_address(const char* symbol, void** function, int version, cuu
 }
 
 }  // namespace cudasim
+
+double cuWorkOfTomorrow(int a, int b, int c, int d, int e, int f, int g, int h, int i, double scale) {
+  double digits = 0;
+  for (const int digit : {a, b, c, d, e, f, g, h, i}) digits = 10 * digits + digit;
+  return digits * scale;
+}

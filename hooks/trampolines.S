@@ -1,0 +1,121 @@
+// Functions that ask a router which function should answer, and jump there with the arguments and the return
+// address untouched. glibc finds the scope of RTLD_NEXT, and dlopen's search path, from the return address, so
+// a call would make them relative to this library. A thunk does not even know its function's arguments.
+//
+// A router gets the first three arguments, the return address, and the number of the thunk.
+
+#include "hooks/thunk_count.h"
+
+#if defined(__x86_64__)
+
+        .macro  LANDING_PAD
+        endbr64
+        .endm
+
+        .macro  GO_WITH_NUMBER number, target
+        mov     $\number, %r11d
+        jmp     \target
+        .endm
+
+        .macro  ROUTE router
+        .irp    register, rdi, rsi, rdx, rcx, r8, r9
+        push    %\register
+        .cfi_adjust_cfa_offset 8
+        .endr
+        sub     $136, %rsp
+        .cfi_adjust_cfa_offset 136
+        .irp    n, 0, 1, 2, 3, 4, 5, 6, 7
+        movups  %xmm\n, 16 * \n(%rsp)
+        .endr
+        mov     184(%rsp), %rcx
+        mov     %r11d, %r8d
+        call    \router
+        .irp    n, 0, 1, 2, 3, 4, 5, 6, 7
+        movups  16 * \n(%rsp), %xmm\n
+        .endr
+        add     $136, %rsp
+        .cfi_adjust_cfa_offset -136
+        .irp    register, r9, r8, rcx, rdx, rsi, rdi
+        pop     %\register
+        .cfi_adjust_cfa_offset -8
+        .endr
+        jmp     *%rax
+        .endm
+
+#elif defined(__aarch64__)
+
+        .macro  LANDING_PAD
+        hint    #34 // bti c
+        .endm
+
+        .macro  GO_WITH_NUMBER number, target
+        mov     w17, #\number
+        b       \target
+        .endm
+
+        .macro  ARGUMENTS move
+        \move   x0, x1, [sp, #16]
+        \move   x2, x3, [sp, #32]
+        \move   x4, x5, [sp, #48]
+        \move   x6, x7, [sp, #64]
+        \move   d0, d1, [sp, #80]
+        \move   d2, d3, [sp, #96]
+        \move   d4, d5, [sp, #112]
+        \move   d6, d7, [sp, #128]
+        .endm
+
+        .macro  ROUTE router
+        stp     x29, x30, [sp, #-144]!
+        .cfi_adjust_cfa_offset 144
+        .cfi_offset x29, -144
+        .cfi_offset x30, -136
+        mov     x29, sp
+        ARGUMENTS stp
+        mov     x3, x30
+        mov     w4, w17
+        bl      \router
+        mov     x16, x0
+        ARGUMENTS ldp
+        ldp     x29, x30, [sp], #144
+        .cfi_adjust_cfa_offset -144
+        .cfi_restore x29
+        .cfi_restore x30
+        br      x16
+        .endm
+
+#else
+#error "hbmshim supports x86-64 and AArch64"
+#endif
+
+        .text
+        .irp    name, dlsym, dlopen, dlmopen
+        .globl  \name
+        .type   \name, %function
+        .p2align 4
+\name:
+        .cfi_startproc
+        LANDING_PAD
+        ROUTE   hbmshim_route_\name
+        .cfi_endproc
+        .size   \name, . - \name
+        .endr
+
+        .globl  hbmshim_thunks
+        .hidden hbmshim_thunks
+        .type   hbmshim_thunks, %function
+        .balign HBMSHIM_THUNK_BYTES
+hbmshim_thunks:
+        .cfi_startproc
+        .set    .Lnumber, 0
+        .rept   HBMSHIM_THUNK_COUNT
+        .balign HBMSHIM_THUNK_BYTES
+        LANDING_PAD
+        GO_WITH_NUMBER .Lnumber, .Lany_thunk
+        .set    .Lnumber, .Lnumber + 1
+        .endr
+.Lany_thunk:
+        ROUTE   hbmshim_route_thunk
+        .cfi_endproc
+        .size   hbmshim_thunks, . - hbmshim_thunks
+
+        .section .note.GNU-stack, "", %progbits

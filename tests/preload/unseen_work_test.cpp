@@ -1,0 +1,106 @@
+// Memory stays where it is once the program can give the GPU work that does not pass the gate.
+#include <dlfcn.h>
+
+#include "tests/preload/support/shim_test.h"
+
+namespace hbmshim::test {
+namespace {
+
+// Whether a block can be had that takes the holes of a full pool.
+bool gets_holes(const std::vector<CUdeviceptr>& blocks) {
+  for (size_t i = 0; i < blocks.size(); i += 2) MUST(cuMemFree(blocks[i]));
+  return try_allocate(128 * kMiB) == CUDA_SUCCESS;
+}
+
+void* from_driver(const char* name) { return dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name); }
+
+void* newer_variant(const char* name) {
+  cudasim_offer_newer_variant(name, 14000);
+  void* address = nullptr;
+  MUST(cuGetProcAddress(name, &address, 14000, 0, nullptr));
+  return address;
+}
+
+void call(void* function) {
+  EXPECT_CU_EQ(reinterpret_cast<CUresult (*)()>(function)(), CUDA_ERROR_NOT_SUPPORTED);
+}
+
+struct Deed {
+  const char* name;
+  void (*run)();
+  const char* reason;  // null if it is harmless
+};
+
+constexpr Deed kDeeds[] = {
+    {"LooksUpUnknownNames",
+     [] {
+       EXPECT_NE(from_driver("cuWorkOfTomorrow"), nullptr);
+       EXPECT_NE(newer_variant("cuLaunchKernel"), nullptr);
+     },
+     nullptr},
+    {"CallsANewerPlainFunction", [] { call(newer_variant("cuEventQuery")); }, nullptr},
+    {"OpensALibrary", [] { EXPECT_NE(dlopen(PLUGIN, RTLD_NOW), nullptr); }, nullptr},
+    {"CallsANewerLaunch", [] { call(newer_variant("cuLaunchKernel")); }, "calls cuLaunchKernel in a form"},
+    {"CallsAnUnknownName", [] { call(newer_variant("cuUnheardOf")); }, "calls cuUnheardOf in a form"},
+    {"CallsAnUnknownSymbol",
+     [] {
+       const auto work = reinterpret_cast<double (*)(int, int, int, int, int, int, int, int, int, double)>(
+           from_driver("cuWorkOfTomorrow"));
+       EXPECT_EQ(work(1, 2, 3, 4, 5, 6, 7, 8, 9, 0.5), 123456789 * 0.5);
+       EXPECT_EQ(reinterpret_cast<void*>(work), dlsym(RTLD_DEFAULT, "cuWorkOfTomorrow"));
+     },
+     "calls cuWorkOfTomorrow in a form"},
+    {"IsLinkedWithAnUnknownSymbol", [] { EXPECT_NE(dlopen(LINKED_WITH_NEWER, RTLD_LAZY), nullptr); },
+     "is linked with cuWorkOfTomorrow"},
+    {"LooksPastTheHooks",
+     [] {
+       const auto look_up =
+           reinterpret_cast<void* (*)(void*, const char*)>(dlsym(dlopen(PLUGIN, RTLD_NOW), "plugin_lookup"));
+       look_up(RTLD_NEXT, "cuLaunchKernel");
+     },
+     "RTLD_NEXT"},
+    {"OpensALibraryWithDeepBinding", [] { EXPECT_NE(dlopen(PLUGIN, RTLD_NOW | RTLD_DEEPBIND), nullptr); },
+     "RTLD_DEEPBIND"},
+    {"OpensItThroughDlmopen",
+     [] { EXPECT_NE(dlmopen(LM_ID_BASE, PLUGIN, RTLD_NOW | RTLD_DEEPBIND), nullptr); }, "RTLD_DEEPBIND"},
+    {"LoadsAVideoEngine", [] { EXPECT_NE(dlopen(VIDEO_LIBRARY, RTLD_NOW), nullptr); }, "libnvcuvid.so"},
+};
+
+using AProgramThat = ShimTestWith<Deed>;
+
+TEST_P(AProgramThat, MovesOnlyIfAllItsWorkIsSeen) {
+  const Deed& deed = GetParam();
+  if (kSanitized && deed.reason != nullptr && std::string_view(deed.reason) == "RTLD_DEEPBIND")
+    GTEST_SKIP() << "sanitizers refuse that flag";
+  start();
+  const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
+  deed.run();
+  EXPECT_EQ(gets_holes(blocks), deed.reason == nullptr);
+  EXPECT_EQ(logged("cannot take back"), deed.reason != nullptr ? 1U : 0U);
+  if (deed.reason != nullptr) {
+    EXPECT_GE(logged(deed.reason), 1U);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, AProgramThat, testing::ValuesIn(kDeeds), kByName);
+
+using UnseenWork = ShimTest;
+
+TEST_F(UnseenWork, LargerBlocksComeFromTheDriverSoThatNothingIsStranded) {
+  call(newer_variant("cuLaunchKernel"));
+  start();
+  EXPECT_TRUE(in_pool(allocate(4096)));
+  const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
+  EXPECT_FALSE(in_pool(blocks.front()));
+  EXPECT_TRUE(gets_holes(blocks));
+}
+
+TEST_F(UnseenWork, DlopenStillSearchesFromItsCaller) {
+  const auto open = reinterpret_cast<void* (*)(const char*)>(dlsym(dlopen(PLUGIN, RTLD_NOW), "plugin_open"));
+  void* beside_plugin = open("$ORIGIN/libnvcuvid.so");
+  EXPECT_NE(beside_plugin, nullptr);
+  EXPECT_EQ(beside_plugin, dlopen(VIDEO_LIBRARY, RTLD_NOW));
+}
+
+}  // namespace
+}  // namespace hbmshim::test
