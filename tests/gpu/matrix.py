@@ -22,6 +22,7 @@ COMMON = {
     "HF_HUB_OFFLINE": "1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_IB_DISABLE": "1",
 }
 COMPILE_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUPY_CACHE_DIR")
 
@@ -52,6 +53,7 @@ class Workload:
     variables: Mapping[str, str] = field(default_factory=dict)
     processes: int = 1  # that the pool must have served
     launcher: str | None = None
+    is_brief: bool = False  # may free its blocks before the restless library has moved any
 
     def missing(self) -> list[str]:
         missing = [f"the Python package {name}" for name in self.packages if not is_installed(name)]
@@ -59,18 +61,20 @@ class Workload:
             missing.append(self.launcher)
         return missing
 
-    def run(self, contender: Contender) -> Outcome:
+    def run(self, contender: Contender, seconds: float = PYTHON_SECONDS) -> Outcome:
         # An empty cache, so that compiling happens under every contender.
         with tempfile.TemporaryDirectory(prefix="hbmshim-cache-") as cache:
             variables = {**COMMON, **dict.fromkeys(COMPILE_CACHES, cache), **self.variables}
             command = [self.launcher, *self.command] if self.launcher else self.command
             with Process(command, contender.with_variables(**variables)) as process:
-                return process.wait(PYTHON_SECONDS)
+                return process.wait(seconds)
 
 
 def training(allocator: str, variables: Mapping[str, str]) -> Workload:
     return Workload(f"train_{allocator}", script("torch_train.py", allocator), ["torchvision"], variables)
 
+
+BUSY_STREAMS = Workload("streams_threads_textures", program("busy_streams"))
 
 # The slowest come first, so that the last to start do not hold up the end.
 MATRIX = (
@@ -89,8 +93,9 @@ MATRIX = (
     Workload("jax", script("jax_arrays.py"), ["jax"]),
     Workload("mpirun", ["-n", "2", *script("mpi_ranks.py")], ["cupy", "mpi4py"], OPEN_MPI, 2, "mpirun"),
     Workload("cupy", script("cupy_arrays.py"), ["cupy"]),
-    Workload("cuda_python", script("cuda_python.py"), ["cuda.bindings", "numpy"]),
-    Workload("cudart_static", program("runtime_static")),
-    Workload("cudart_shared", program("runtime_shared")),
-    Workload("thrust", program("thrust_sort")),
+    BUSY_STREAMS,
+    Workload("cuda_python", script("cuda_python.py"), ["cuda.bindings", "numpy"], is_brief=True),
+    Workload("cudart_static", program("runtime_static"), is_brief=True),
+    Workload("cudart_shared", program("runtime_shared"), is_brief=True),
+    Workload("thrust", program("thrust_sort"), is_brief=True),
 )

@@ -1,4 +1,4 @@
-"""The pool costs a program next to none of the card. The benchmark has the slower cases."""
+"""The pool costs a program next to none of the card. test_splitting.py has the slower cases."""
 
 import pytest
 from comparison import both_free_modes
@@ -26,6 +26,7 @@ def test_gets_what_the_driver_gives(card: Card, arguments: tuple[object, ...], r
 
 @pytest.mark.usefixtures("idle_card")
 @both_free_modes
-def test_checkerboard_leaves_room_for_a_large_block(contender: Contender) -> None:
-    outcome = run(program("capacity", "holes", 256 * MIB), contender)
+@pytest.mark.parametrize("size", [256 * MIB, 32 * MIB], ids=["whole_chunks", "parts_of_chunks"])
+def test_checkerboard_leaves_room_for_a_large_block(contender: Contender, size: int) -> None:
+    outcome = run(program("capacity", "holes", size), contender)
     assert outcome.value("written") >= 0.45 * outcome.value("card")

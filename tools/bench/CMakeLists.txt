@@ -6,6 +6,7 @@ hbmshim_cuda_program(launch SOURCES programs/launch.cu DRIVER_API)
 hbmshim_cuda_program(managed SOURCES programs/managed/main.cu HOST_LINES)
 target_include_directories(cuda_managed SYSTEM PRIVATE ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
 hbmshim_cuda_program(overshoot SOURCES programs/overshoot.cu programs/large_module.cu)
+hbmshim_cuda_program(turns SOURCES programs/turns.cu DRIVER_API)
 
 function(add_bare_pool name waits)
   add_library(${name} MODULE bare_pool/bare_pool.cpp bare_pool/lookup.cpp)

@@ -18,6 +18,7 @@ from sections import (
     bandwidth,
     capacity,
     cupy_loop,
+    gate,
     growth,
     launch,
     live_blocks,
@@ -39,6 +40,7 @@ SECTIONS = {
     "live": live_blocks,
     "bandwidth": bandwidth,
     "launch": launch,
+    "gate": gate,
     "startup": startup,
     "capacity": capacity,
     "quota": quota,
@@ -50,6 +52,7 @@ SECTIONS = {
     "managed": managed,
 }
 PACKAGES = {
+    "gate": ("torch", "torchvision"),
     "spill": ("torch",),
     "resnet": ("torch", "torchvision"),
     "cupy": ("cupy",),

@@ -5,59 +5,15 @@
 #include <atomic>
 #include <thread>
 
-#include "device_work.h"
+#include "spinner.h"
 #include "support/card.h"
 
 using namespace support;
 
 namespace {
 
-constexpr unsigned long long kGiveUpNanoseconds = 3'000'000'000;
+constexpr unsigned kGiveUpSeconds = 3;
 constexpr std::size_t kSizes[] = {512, kMiB, 64 * kMiB, kGiB};
-
-enum State : int { kQueued, kSpinning, kEnded, kGaveUp };
-
-struct Signals {
-  volatile int end;
-  volatile int state;
-};
-
-__global__ void spin(Signals* signals, unsigned* block) {
-  const unsigned long long give_up_at = device_nanoseconds() + kGiveUpNanoseconds;
-  signals->state = kSpinning;
-  __threadfence_system();
-  while (signals->end == 0 && device_nanoseconds() < give_up_at) __nanosleep(1000);
-  *block = 0;
-  signals->state = signals->end != 0 ? kEnded : kGaveUp;
-}
-
-class Spinner {
- public:
-  Spinner() { CHECK(cudaHostAlloc(&signals_, sizeof(Signals), cudaHostAllocMapped)); }
-
-  // The kernel's last act is to write to the block.
-  void start(void* block) {
-    signals_->end = 0;
-    signals_->state = kQueued;
-    spin<<<1, 1, 0, stream_>>>(signals_, static_cast<unsigned*>(block));
-    CHECK(cudaGetLastError());
-    for (const Stopwatch watch; signals_->state == kQueued;) CHECK(watch.seconds() < 5);
-  }
-
-  void require_spinning(const std::string& after) const {
-    if (signals_->state != kSpinning) fail(after + " did not complete while the kernel spun");
-  }
-
-  void end() {
-    signals_->end = 1;
-    CHECK(cudaStreamSynchronize(stream_));
-    CHECK(signals_->state == kEnded);
-  }
-
- private:
-  const cudaStream_t stream_ = make_stream(cudaStreamNonBlocking);
-  Signals* signals_ = nullptr;
-};
 
 void run_on(Spinner& spinner, cudaStream_t other) {
   constexpr unsigned char kMark = 0x22;
@@ -111,7 +67,7 @@ void other_thread(Spinner& spinner) {
 int main(int argc, char** argv) {
   const std::string mode = argument(argc, argv, 1);
   settle();
-  Spinner spinner;
+  Spinner spinner(kGiveUpSeconds);
   const cudaStream_t other = make_stream(cudaStreamNonBlocking);
 
   // Loading a kernel waits for the GPU, so each runs once beforehand.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.build import CUDA_DIR, SHIM
+from harness.build import CUDA_DIR, SHIM, TESTING_DIR
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Contender:
     name: str
     preload: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def has_pool(self) -> bool:
+        return self.preload is not None and self.variables.get("HBMSHIM_POOL") != "off"
 
     def with_variables(self, **variables: str) -> Contender:
         return replace(self, variables={**self.variables, **variables})
@@ -35,5 +39,8 @@ class Contender:
 DRIVER = Contender("driver")
 SYNC = Contender("sync", SHIM, {"HBMSHIM_FREE": "sync"})
 ORDERED = Contender("ordered", SHIM, {"HBMSHIM_FREE": "ordered"})
+NO_POOL = Contender("pool off", SHIM, {"HBMSHIM_POOL": "off"})
+RESTLESS = Contender("restless", TESTING_DIR / "libhbmshim_restless.so")
+RECKLESS = Contender("reckless", TESTING_DIR / "libhbmshim_reckless.so")
 BARE_POOL = Contender("bare pool", CUDA_DIR / "libbare_pool.so")
 UNPROTECTED = Contender("unprotected", CUDA_DIR / "libbare_pool_no_wait.so")

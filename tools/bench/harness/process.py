@@ -89,7 +89,7 @@ class Process:
         """As `wait`, but the program must succeed and, if a pool is preloaded, must have used it."""
         outcome = self.wait(timeout)
         outcome.require_success()
-        if self._contender.preload is not None:
+        if self._contender.has_pool:
             outcome.require_pool_use()
         return outcome
 

@@ -2,11 +2,12 @@
 //   capacity largest        the largest single block
 //   capacity fill <bytes>   the total in blocks of that size
 //   capacity holes <bytes>  that, and the largest block once every second one is freed
+//   capacity timed <bytes>  the seconds for such a fill, for the frees, and for one block of 99% of them
 //   capacity churn          the total after a seeded churn and a fill with 20 MiB blocks
 #include <algorithm>
 
 #include "support/card.h"
-#include "support/log_uniform.h"
+#include "support/churn.h"
 
 using namespace support;
 
@@ -53,29 +54,23 @@ void report_holes(std::size_t bytes) {
   report("written", large_bytes);
 }
 
-// The calls depend only on the seed and the card, so every contender gets the same ones.
+void report_times(std::size_t bytes) {
+  const Stopwatch watch;
+  const std::vector<void*> blocks = fill_card(bytes);
+  const double filled_at = watch.seconds();
+  for (std::size_t i = 1; i < blocks.size(); i += 2) CHECK(cudaFree(blocks[i]));
+  const double freed_at = watch.seconds();
+  allocate(blocks.size() / 2 * bytes / 100 * 99);
+  const double allocated_at = watch.seconds();
+  report("fill", filled_at);
+  report("free", freed_at - filled_at);
+  report("large", allocated_at - freed_at);
+  report("all", allocated_at);
+}
+
 void report_churn() {
-  constexpr int kCalls = 100'000;
-  struct Block {
-    void* address;
-    std::size_t bytes;
-  };
-  const std::size_t target = card_bytes() / 5 * 4;
-  std::mt19937_64 random(1);
-  std::vector<Block> blocks;
   std::size_t live = 0;
-  for (int call = 0; call < kCalls; ++call) {
-    if (live < target) {
-      const std::size_t bytes = log_uniform(random, 512, kGiB);
-      blocks.push_back({allocate(bytes), bytes});
-      live += bytes;
-    } else {
-      std::swap(blocks[random() % blocks.size()], blocks.back());
-      CHECK(cudaFree(blocks.back().address));
-      live -= blocks.back().bytes;
-      blocks.pop_back();
-    }
-  }
+  for (const LiveBlock& block : churn(100'000)) live += block.bytes;
   constexpr std::size_t kFillBytes = 20 * kMiB;
   report("total", live + report_fill(kFillBytes).size() * kFillBytes);
 }
@@ -92,6 +87,8 @@ int main(int argc, char** argv) {
     report_fill(std::stoull(argument(argc, argv, 2)));
   } else if (mode == "holes") {
     report_holes(std::stoull(argument(argc, argv, 2)));
+  } else if (mode == "timed") {
+    report_times(std::stoull(argument(argc, argv, 2)));
   } else if (mode == "churn") {
     report_churn();
   } else {

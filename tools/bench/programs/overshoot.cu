@@ -6,17 +6,6 @@
 
 using namespace support;
 
-namespace {
-
-double free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  CHECK(cudaMemGetInfo(&free, &total));
-  return free;
-}
-
-}  // namespace
-
 int main(int argc, char** argv) {
   const std::string cause = argument(argc, argv, 1);
   CHECK(cause == "stack" || cause == "module");

@@ -109,9 +109,11 @@ class Bench:
         return Meter(self.card).watch() if wanted else contextlib.nullcontext([])
 
     def interleave_python(self, script: str, contenders: Sequence[Contender], turns: int) -> Runs:
+        return self.interleave([sys.executable, str(WORKLOADS / script)], contenders, turns)
+
+    def interleave(self, command: Sequence[str], contenders: Sequence[Contender], turns: int) -> Runs:
         """For small differences: all stay on the card, and take one sample each in turn."""
         runs = Runs()
-        command = [sys.executable, str(WORKLOADS / script)]
         self.card.wait_until_idle()
         with contextlib.ExitStack() as stack:
             processes = [

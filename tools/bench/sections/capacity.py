@@ -5,7 +5,7 @@ from harness.contender import DRIVER, SYNC
 from harness.units import MIB, size_text
 
 from sections.bench import Bench, Runs
-from sections.report import percent
+from sections.report import percent, times
 
 
 def measure(bench: Bench) -> None:
@@ -21,20 +21,34 @@ def measure(bench: Bench) -> None:
     with bench.keep_going():
         runs = compare(bench, "churn")
         show_share(bench, "20 MiB blocks after churn", runs, "filled")
-        judge_share(bench, "total after churn", runs, "total", 0.97)
-    # The worst case, and so without a target: every chunk keeps a live block.
-    measure_holes(bench, 2 * MIB)
+        judge_share(bench, "total after churn", runs, "total", 0.995)
+    # The worst case: every chunk keeps live blocks, and each of them has to move.
+    with bench.keep_going():
+        measure_holes(bench, 2 * MIB)
+    with bench.keep_going():
+        time_holes(bench, 2 * MIB)
 
 
 def compare(bench: Bench, *arguments: object) -> Runs:
-    return bench.compare(program("capacity", *arguments), (DRIVER, SYNC), timeout=40)
+    return bench.compare(program("capacity", *arguments), (DRIVER, SYNC), timeout=90)
 
 
 def measure_holes(bench: Bench, size: int) -> Runs:
     runs = compare(bench, "holes", size)
     judge_share(bench, f"blocks of {size_text(size)}", runs, "filled", 0.99)
-    show_share(bench, f"{size_text(size)} checkerboard", runs, "largest")
+    judge_share(bench, f"{size_text(size)} checkerboard", runs, "largest", 0.995)
     return runs
+
+
+def time_holes(bench: Bench, size: int) -> None:
+    runs = compare(bench, "timed", size)
+    parts = {"fill": "fill", "free": "free every second", "large": "one large block", "all": "all three"}
+    seconds = {
+        part: bench.report.row(title, {c.name: runs.samples_of(c, part) for c in (DRIVER, SYNC)})
+        for part, title in parts.items()
+    }
+    ratio = seconds["all"][SYNC.name] / seconds["all"][DRIVER.name]
+    bench.report.at_most(f"time for a {size_text(size)} checkerboard, shim / driver", ratio, 1, times)
 
 
 def show_share(bench: Bench, title: str, runs: Runs, result: str) -> float:

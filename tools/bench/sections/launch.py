@@ -22,4 +22,4 @@ def measure(bench: Bench) -> None:
         report.row(f"cuLaunchKernel, {contender.name}", {"as linked": linked, "the driver's own": direct})
         within[contender.name] = statistics.median(a / b for a, b in zip(linked, direct, strict=True))
     report.ratios("as linked / driver's own", within)
-    report.at_most("launch, shim / driver, within one process", within[SYNC.name], 1.02, times)
+    report.at_most("launch, shim / driver, within one process", within[SYNC.name], 1.01, times)

@@ -12,11 +12,23 @@ constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kMiB = 1024 * kKiB;
 constexpr std::size_t kGiB = 1024 * kMiB;
 
+struct LiveBlock {
+  void* address;
+  std::size_t bytes;
+};
+
 inline std::size_t card_bytes() {
   std::size_t free = 0;
   std::size_t total = 0;
   CHECK(cudaMemGetInfo(&free, &total));
   return total;
+}
+
+inline std::size_t free_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  CHECK(cudaMemGetInfo(&free, &total));
+  return free;
 }
 
 inline void* allocate(std::size_t bytes) {
