@@ -152,6 +152,7 @@ class Reclaimer::Search {
       return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
     };
     poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
+    is_waiting_ = false;
     return served;
   }
 
