@@ -58,6 +58,21 @@ struct ChargeRecord {
   bool operator==(const ChargeRecord&) const = default;
 };
 
+// A member's Splits on one card. A ChargeRecord is full, and release 0.1.0 refuses a file of another size. So
+// this lies in the member's ChargeRecord for the card split_place(card), unless the member sees that card.
+// Read as a ChargeRecord it has no flags, charge or claim, and every release then passes over it.
+struct SplitRecord {
+  Token token = 0;
+  std::array<std::uint64_t, 3> zeros{};
+  Splits splits;
+  std::array<std::uint64_t, 7> unused{};
+  std::uint64_t check = 0;
+};
+
+static_assert(offsetof(SplitRecord, splits) == offsetof(ChargeRecord, figures));
+
+constexpr std::size_t split_place(std::size_t card) { return (card + kMaxCards / 2) % kMaxCards; }
+
 // Introduces a card, or changes its limit. See card_log.h.
 struct CardEntry {
   std::array<char, 64> uuid{};

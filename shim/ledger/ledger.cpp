@@ -1,6 +1,7 @@
 #include "shim/ledger/ledger.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <mutex>
 
@@ -203,6 +204,17 @@ void Ledger::publish_paging(std::size_t card, const std::optional<Paging>& pagin
   own.faults = counts.faults;
   own.dropped = std::min<std::uint64_t>(counts.dropped, std::numeric_limits<std::uint32_t>::max());
   state_->write(state_->accounts[card]);
+}
+
+void Ledger::publish_splits(std::size_t card, const Splits& totals) {
+  if (state_->is_forked_child()) return;
+  const std::lock_guard lock(state_->mutex);
+  state_->check();
+  const std::size_t place = split_place(state_->accounts[card].index);
+  ChargeRecord& own = state_->member.charges[place];
+  if ((own.flags & ChargeRecord::kSeesCard) != 0) return;
+  own = std::bit_cast<ChargeRecord>(SplitRecord{.token = own.token, .splits = totals});
+  if (state_->connected) state_->member.write_charge(place);
 }
 
 GroupReport Ledger::report() const {

@@ -27,9 +27,9 @@ struct Balance {
 };
 
 // No call waits for another process, apart from the bounded pauses of try_raise. A `card` is an index into
-// the list given to join(). Calls on one card, publish_paging aside, must not overlap; calls on different
-// cards may. Never destroyed in the library: the place is given up when the process ends or calls exec, and a
-// forked child has no part in it.
+// the list given to join(). Calls on one card, publish_paging and publish_splits aside, must not overlap;
+// calls on different cards may. Never destroyed in the library: the place is given up when the process ends
+// or calls exec, and a forked child has no part in it.
 class Ledger {
  public:
   // `runtime_dir` is as for open_runtime_dir. Null if the ledger cannot be opened or trusted, or is full;
@@ -52,6 +52,7 @@ class Ledger {
   void publish(std::size_t card, const Figures& figures);
   // Nothing while the counters are unavailable.
   void publish_paging(std::size_t card, const std::optional<Paging>& paging);
+  void publish_splits(std::size_t card, const Splits& totals);
   GroupReport report() const;
 
   // The ledger's file, through a descriptor that forked children do not keep, and the start of a range of

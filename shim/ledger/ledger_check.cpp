@@ -40,10 +40,12 @@ void LedgerCheck::audit(MemberSlot& member) {
 
   const auto identity = member.file.read<MemberRecord>(member_offset(member.slot()));
   sound = sound && is_whole(identity) && identity.token == member.identity.token;
-  for (std::size_t index = 0; sound && index < member.log.cards().size(); ++index) {
-    sound =
-        member.file.read<ChargeRecord>(charge_offset(index, member.slot())) == sealed(member.charges[index]);
-  }
+  const auto is_intact = [&](std::size_t index) {
+    return member.file.read<ChargeRecord>(charge_offset(index, member.slot())) ==
+           sealed(member.charges[index]);
+  };
+  for (std::size_t index = 0; sound && index < member.log.cards().size(); ++index)
+    sound = is_intact(index) && is_intact(split_place(index));
   if (!sound) mend(member);
   // A long log takes longer to read, and is read less often.
   next_audit_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(100 + member.log.length());

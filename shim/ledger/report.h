@@ -40,6 +40,16 @@ struct Paging {
   bool operator==(const Paging&) const = default;
 };
 
+// What one process has done on one card to give back the holes in its chunks.
+struct Splits {
+  std::uint64_t count = 0;
+  std::uint64_t moved = 0;     // live bytes that were copied
+  std::uint64_t freed = 0;     // bytes of holes that went back to the driver
+  std::uint64_t pause_ns = 0;  // also of pauses that gave up
+
+  bool operator==(const Splits&) const = default;
+};
+
 struct MemberReport {
   std::int64_t pid = 0;  // in the member's own PID namespace
   std::string command;
@@ -48,6 +58,7 @@ struct MemberReport {
   std::size_t slot = 0;  // unlike the pid, no two live members of a group have the same
   bool wants_paging = false;
   std::optional<Paging> paging;  // only while it is counted
+  std::optional<Splits> splits;  // nothing if the ledger has no place for them; see SplitRecord
 };
 
 struct CardReport {

@@ -1,6 +1,7 @@
 #include "shim/ledger/snapshot.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace hbmshim::ledger {
 namespace {
@@ -38,6 +39,11 @@ bool has_lost_a_card(const LedgerFile& file, const CardLog& log, std::size_t slo
   return std::any_of(next_card.begin(), next_card.end(), is_on_it) && file.size() == log.file_size();
 }
 
+std::optional<Splits> splits_in(const ChargeRecord& record) {
+  if ((record.flags & ChargeRecord::kSeesCard) != 0) return std::nullopt;
+  return std::bit_cast<SplitRecord>(record).splits;
+}
+
 }  // namespace
 
 std::optional<Snapshot> Snapshot::read(const LedgerFile& file, Token own, std::string& damage) {
@@ -63,6 +69,12 @@ std::optional<Snapshot> Snapshot::read(const LedgerFile& file, Token own, std::s
     return std::nullopt;
   }
 
+  // No limit depends on these, so damage to them only leaves them out.
+  std::vector<std::optional<std::vector<ChargeRecord>>> split_tables(tables.size());
+  for (std::size_t card = 0; card < tables.size(); ++card)
+    split_tables[card] =
+        read_table<ChargeRecord>(file, charge_offset(split_place(card), 0), own, slots, tokens);
+
   Snapshot snapshot{.log = std::move(*log)};
   snapshot.members.reserve(tokens.size());
   for (const Token token : tokens) {
@@ -70,6 +82,8 @@ std::optional<Snapshot> Snapshot::read(const LedgerFile& file, Token own, std::s
     Member member{.identity = (*identities)[slot_of(token)]};
     member.charges.reserve(tables.size());
     for (const std::vector<ChargeRecord>& table : tables) member.charges.push_back(table[slot_of(token)]);
+    for (const auto& table : split_tables)
+      member.splits.push_back(table ? splits_in((*table)[slot_of(token)]) : std::nullopt);
     snapshot.members.push_back(std::move(member));
   }
   return snapshot;
@@ -89,6 +103,7 @@ GroupReport Snapshot::report(const std::string& group) const {
       const ChargeRecord& record = member.charges[index];
       if ((record.flags & ChargeRecord::kHasAsked) == 0) continue;
       card.members.push_back(report_member(member.identity, record));
+      card.members.back().splits = member.splits[index];
     }
     result.cards.push_back(std::move(card));
   }

@@ -12,7 +12,8 @@ namespace hbmshim::ledger {
 struct Snapshot {
   struct Member {
     MemberRecord identity;
-    std::vector<ChargeRecord> charges;  // one for each card of the log
+    std::vector<ChargeRecord> charges;          // one for each card of the log
+    std::vector<std::optional<Splits>> splits;  // the same
   };
 
   // `own` is the token that `file` itself holds, or 0. `damage` completes the sentence "the ledger ...".

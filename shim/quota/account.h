@@ -75,6 +75,7 @@ class Account {
   void publish(const PoolUse& pool);
 
   void publish_spilled(std::uint64_t bytes);
+  void publish_splits(const ledger::Splits& totals) { ledger_.publish_splits(card_, totals); }
 
   // Returns how many there have been.
   std::uint64_t count_refusal();

@@ -51,6 +51,7 @@ class DeviceQuota {
   // For the other members and `hbmshim status`.
   virtual void publish(const PoolUse& /*pool*/) {}
   virtual void publish_spilled(std::uint64_t /*bytes*/) {}
+  virtual void publish_splits(const ledger::Splits& /*totals*/) {}
   // Counts a request that failed for the limit, and logs who holds what for the first one.
   virtual void note_refusal(std::uint64_t /*bytes*/) {}
 

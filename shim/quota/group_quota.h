@@ -28,6 +28,7 @@ class GroupQuota final : public DeviceQuota {
 
   void publish(const PoolUse& pool) override { account_.publish(pool); }
   void publish_spilled(std::uint64_t bytes) override { account_.publish_spilled(bytes); }
+  void publish_splits(const ledger::Splits& totals) override { account_.publish_splits(totals); }
   void note_refusal(std::uint64_t bytes) override;
 
   Charge charge(std::uint64_t bytes) override { return Charge(&account_, bytes); }

@@ -30,6 +30,22 @@ TEST_F(Metrics, GiveGroupsAndProcesses) {
   EXPECT_TRUE(has(text, "\n# TYPE hbmshim_process_refusals_total counter\n"));
 }
 
+TEST_F(Metrics, CountSplitsFromZeroAndPausesInSeconds) {
+  add_member("train");
+  add_member("train").publish_splits(0, {5, 6 * kMiB, 7 * kMiB, 12'003'000'040});
+  const std::string text = monitor({"metrics"}).output;
+  const auto sample = [&](const std::string& name, const std::string& slot, const std::string& value) {
+    return "\nhbmshim_process_" + name + R"({group="train",uuid=")" + kFirstUuid + R"(",pid=")" + pid_ +
+           R"(",slot=")" + slot + "\"} " + value + "\n";
+  };
+  EXPECT_TRUE(has(text, sample("splits_total", "0", "0")));
+  EXPECT_TRUE(has(text, sample("splits_total", "1", "5")));
+  EXPECT_TRUE(has(text, sample("split_moved_bytes_total", "1", "6291456")));
+  EXPECT_TRUE(has(text, sample("split_freed_bytes_total", "1", "7340032")));
+  EXPECT_TRUE(has(text, sample("pause_seconds_total", "1", "12.003000040")));
+  EXPECT_TRUE(has(text, "\n# TYPE hbmshim_process_pause_seconds_total counter\n"));
+}
+
 TEST_F(Metrics, HaveNoSeriesTwiceForEqualPidsOrLookalikeNames) {
   for (const char* group : {"\n", "\n", "\\x0a", kHostileName}) add_member(group);
   std::istringstream text(monitor({"metrics"}).output);

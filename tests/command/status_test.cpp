@@ -78,6 +78,16 @@ TEST_F(Status, ShowsMigrationsOnlyWhileTheyAreCounted) {
   EXPECT_FALSE(has(monitor({"metrics"}).output, "hbmshim_process_page_faults_total{"));
 }
 
+TEST_F(Status, JsonHasTheSplitsWhereTheyAreKnown) {
+  add_member("train").publish_splits(0, {5, 6, 7, 8});
+  EXPECT_TRUE(has(without_layout(monitor({"status", "--json"}).output),
+                  R"("splits":5,"split_moved_bytes":6,"split_freed_bytes":7,"pause_ns":8,)"));
+
+  const ledger::Survey unknown = {.groups = {{.cards = {{.members = {{.pid = 1}}}}}}};
+  EXPECT_TRUE(has(command::status_json(unknown), R"("splits": null)"));
+  EXPECT_FALSE(has(command::metrics_text(unknown), "hbmshim_process_splits_total{"));
+}
+
 TEST_F(Status, TakesOneGroupWhateverItsName) {
   const Strings names = {"train", "top", "[a,b]", "++", "-x"};
   for (const std::string& name : names) add_member(name);
@@ -140,6 +150,8 @@ TEST_F(Status, TheDocsNameEveryColumnKeyAndMetric) {
   };
   std::ranges::for_each(command::kQuantities, expect_row);
   std::ranges::for_each(command::kPagingQuantities, expect_row);
+  for (const command::SplitQuantity& quantity : command::kSplitQuantities)
+    EXPECT_TRUE(has(page.str(), "| `" + std::string(quantity.key) + "` |"));
   std::istringstream metrics(command::metrics_text({}));
   for (std::string word; metrics >> word;) {
     if (!word.starts_with("hbmshim_")) continue;

@@ -27,6 +27,12 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
+// Exact, and whatever the locale.
+std::string seconds_text(std::uint64_t ns) {
+  constexpr std::uint64_t kSecond = 1'000'000'000;
+  return std::to_string(ns / kSecond) + "." + std::to_string(kSecond + ns % kSecond).substr(1);
+}
+
 // The format wants the samples of one metric together, after its description.
 class Exposition {
  public:
@@ -36,9 +42,11 @@ class Exposition {
     text_.append("# TYPE ").append(name_).append(" ").append(type).append("\n");
   }
 
-  void sample(const std::string& labels, std::uint64_t value) {
+  void sample(const std::string& labels, std::uint64_t value) { sample(labels, std::to_string(value)); }
+
+  void sample(const std::string& labels, const std::string& value) {
     text_.append(name_).append(labels.empty() ? "" : "{" + labels + "}");
-    text_.append(" ").append(std::to_string(value)).append("\n");
+    text_.append(" ").append(value).append("\n");
   }
 
   const std::string& text() const { return text_; }
@@ -80,6 +88,20 @@ void add_process_metrics(const Processes& processes, Exposition& metrics) {
   }
 }
 
+void add_split_metrics(const Processes& processes, Exposition& metrics) {
+  for (const SplitQuantity& quantity : kSplitQuantities) {
+    std::string name(quantity.key);
+    const bool is_time = name.ends_with(kNanosecondsSuffix);
+    if (is_time) name.replace(name.rfind(kNanosecondsSuffix), kNanosecondsSuffix.size(), "_seconds");
+    metrics.begin("process_" + name + "_total", "counter", quantity.help);
+    for (const auto& [labels, member] : processes) {
+      if (!member->splits) continue;
+      const std::uint64_t value = *member->splits.*quantity.figure;
+      metrics.sample(labels, is_time ? seconds_text(value) : std::to_string(value));
+    }
+  }
+}
+
 }  // namespace
 
 std::string metrics_text(const ledger::Survey& survey) {
@@ -107,6 +129,7 @@ std::string metrics_text(const ledger::Survey& survey) {
   metrics.sample("", survey.problems.size());
   add_group_metrics(devices, metrics);
   add_process_metrics(processes, metrics);
+  add_split_metrics(processes, metrics);
   return metrics.text();
 }
 

@@ -76,4 +76,22 @@ inline constexpr std::array<PagingQuantity, 4> kPagingQuantities = {{
      "Records of migrations and faults that were lost."},
 }};
 
+// The same for splits, which have no column. Each of these only grows.
+struct SplitQuantity {
+  std::string_view key;
+  std::uint64_t ledger::Splits::*figure;
+  std::string_view help;
+};
+
+// A key that ends in this is of nanoseconds. Its metric ends in "_seconds", as Prometheus has it.
+inline constexpr std::string_view kNanosecondsSuffix = "_ns";
+
+inline constexpr std::array<SplitQuantity, 4> kSplitQuantities = {{
+    {"splits", &ledger::Splits::count, "Pool chunks, or pieces of them, whose live blocks were moved."},
+    {"split_moved_bytes", &ledger::Splits::moved, "Live memory that splits copied."},
+    {"split_freed_bytes", &ledger::Splits::freed, "Holes that splits gave back to the driver."},
+    {"pause_ns", &ledger::Splits::pause_ns,
+     "For how long the program's GPU calls were held back, also by pauses that gave up."},
+}};
+
 }  // namespace hbmshim::command

@@ -16,6 +16,8 @@ constexpr int kJsonVersion = 1;
 
 Json process_json(const ledger::MemberReport& member) {
   Json process = {{"pid", member.pid}, {"slot", member.slot}, {"command", config::printable(member.command)}};
+  for (const SplitQuantity& quantity : kSplitQuantities)
+    process[std::string(quantity.key)] = member.splits ? Json(*member.splits.*quantity.figure) : Json();
   for (const Quantity& quantity : kQuantities) process[std::string(quantity.key)] = quantity.of(member);
   for (const PagingQuantity& quantity : kPagingQuantities)
     process[std::string(quantity.key)] = member.paging ? Json(*member.paging.*quantity.figure) : Json();
