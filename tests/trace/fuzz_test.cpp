@@ -61,6 +61,8 @@ TraceBuilder every_kind_of_record() {
   trace.add(trace::Hint{.origin = origin, .region = 1});
   trace.add(trace::RegionEnd{1});
   trace.add(trace::Sample{0, 1, 2, 3});
+  trace.add(trace::PagesGone{0, 4096, 8192});
+  trace.add(trace::Pause{0, 500, 1, 4096, 8192});
   trace.add(trace::Refusal{origin});
   trace.free(2);
   trace.free(5, trace::FreeCause::kContextEnded);

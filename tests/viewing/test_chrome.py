@@ -58,6 +58,22 @@ def test_blocks_counters_refusals_and_marks(exported, options):
     ]
 
 
+@pytest.mark.parametrize("options", [[], ["--every-event"]])
+def test_pauses_are_slices_and_the_pool_falls_with_a_split(exported, options):
+    query = exported(traces.splitting(), *options)
+    assert query("""select name, (ts - trace_start()) / 1000000 as begin, dur / 1000000 as length,
+        extract_arg(arg_set_id, 'args.splits') as splits,
+        extract_arg(arg_set_id, 'args.moved_bytes') as moved,
+        extract_arg(arg_set_id, 'args.freed_bytes') as freed
+        from slice where category = 'pause' order by ts""") == [
+        ("GPU 0 pause", 3, 1, 0, 0, 0),
+        ("GPU 0 pause", 4, 3, 1, 14 * MIB, 50 * MIB),
+    ]
+    pool = query("""select cast(value as int) as bytes from counter join counter_track
+        on track_id = counter_track.id where name = 'GPU 0 pool bytes' order by counter.id""")
+    assert [size // MIB for (size,) in pool] == [64, 128, 112, 78, 74, 64, 128]
+
+
 def test_ranks_with_one_pid_stay_apart_and_line_up(exported, tmp_path):
     query = exported(traces.write_ranks(tmp_path / "ranks"))
     assert query("""select process.name, (ts - trace_start()) / 1000000 as begin from slice

@@ -109,6 +109,7 @@ def test_it_opens_at_the_peak(show):
     assert "Permission is hereby granted" in page.text_content("footer")
     assert not page.is_visible("#sampling")
     assert not page.is_visible("#managed")
+    assert not page.is_visible("#pauses")
 
 
 def test_a_click_picks_a_moment_and_a_drag_zooms(show):
@@ -161,6 +162,32 @@ def test_everything_works_by_keyboard(show):
     page.focus("#sites summary")
     press(page, "Enter")
     assert "→ forward at /app/model.py:20" in page.text_content("#sites pre")
+
+
+def test_pauses_are_marked_and_pages_that_went_leave_the_map(show):
+    page = show(traces.splitting())
+    assert texts(page, "#pool .legend b") == ["74 MiB", "54 MiB", "0 B", "34 MiB"]
+    assert texts(page, "#pauses .bar p") == [
+        "2 pauses, 4 ms in all: 1 split moved 14 MiB and gave back 50 MiB."
+    ]
+    assert rows(page, "#pauses") == [
+        ["1 ms", "gave up", "0 B", "0 B", "4 ms"],
+        ["3 ms", "1", "14 MiB", "50 MiB", "7 ms"],
+    ]
+    width = point_at(page, 7)[0] - point_at(page, 3)[0]
+    # Their bars are three pixels high, and the pixels at the edges are blended.
+    bars = page.eval_on_selector("#chart canvas", COLOURS)["rgb(217, 112, 8)"]
+    assert 2 * (width - 4) <= bars <= 3 * width
+
+    page.click("#pauses tbody tr:last-child button")
+    assert texts(page, "#paused") == ["After a pause of 3 ms: 1 split moved 14 MiB and gave back 50 MiB."]
+    assert texts(page, "#now-pool") == ["78 MiB"]
+    assert texts(page, "#pool .legend b") == ["74 MiB", "4 MiB", "0 B", "4 MiB"]
+    press(page, "End")
+    assert not page.is_visible("#paused")
+    assert texts(page, "#pool .legend b") == ["60 MiB", "4 MiB", "64 MiB", "64 MiB"]
+    press(page, "Shift+ArrowLeft")
+    assert texts(page, "#pool .legend b") == ["60 MiB", "4 MiB", "0 B", "4 MiB"]
 
 
 def test_each_rank_and_device_has_a_view(show, tmp_path):

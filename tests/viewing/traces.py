@@ -68,6 +68,12 @@ class Trace:
         for slot in range(chunks):
             self.add(12, 0, slot, 0, 0)
 
+    def pages_gone(self, offset, size):
+        self.add(15, 0, offset, size)
+
+    def pause(self, duration, splits=0, moved=0, freed=0):
+        self.add(16, 0, duration, splits, moved, freed, wait=duration)
+
     def sample(self, overhead, limit):
         self.add(13, 0, 0, 0, overhead, 0, limit)
 
@@ -138,6 +144,28 @@ def training():
     trace.free(trace.allocate(trace.line("overflow", 60), 8 * MIB, GIB, SPILL, spilled=6 * MIB))
     trace.free(weights)
     trace.allocate(trace.line("pin", 70), 3 * MIB, 2 * GIB, PINNED_HOST, HOST)
+    return trace
+
+
+def splitting():
+    """A pause from 3 to 4 ms gives up. One from 4 to 7 ms leaves 14 MiB of the first of two chunks, in two
+    pieces. Those go at 9 ms, and at 10 ms the slot has a whole chunk again."""
+    trace = Trace()
+    trace.open_pool(chunks=2)
+    keep = trace.line("keep", 10)
+    pieces = {0: 4 * MIB, 20 * MIB: 10 * MIB}
+    blocks = [trace.allocate(keep, size, offset) for offset, size in pieces.items()]
+    trace.allocate(keep, 60 * MIB, CHUNK)
+    trace.pause(MS)
+    trace.pages_gone(4 * MIB, 16 * MIB)
+    trace.pages_gone(30 * MIB, 34 * MIB)
+    trace.pause(3 * MS, splits=1, moved=14 * MIB, freed=50 * MIB)
+    for block in blocks:
+        trace.free(block)
+    for offset, size in pieces.items():
+        trace.pages_gone(offset, size)
+    trace.add(12, 0, 0, 1)
+    trace.add(12, 0, 0, 0, wait=MS)
     return trace
 
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "shim/base/units.h"
 #include "tools/export/fair_share.h"
 #include "tracer/format/names.h"
 
@@ -64,7 +65,10 @@ void AllocationTracks::refused(analysis::Replay& replay, const trace::Refusal& r
 void AllocationTracks::other(analysis::Replay& replay, const analysis::RawRecord& raw) {
   const auto resized = [&](std::int32_t device) { take(replay, device, levels_.resized(replay, device)); };
   if (raw.tag == trace::Chunk::kTag) resized(analysis::decode<trace::Chunk>(raw).device);
+  if (raw.tag == trace::PagesGone::kTag) resized(analysis::decode<trace::PagesGone>(raw).device);
   if (raw.tag == trace::Sample::kTag) resized(analysis::decode<trace::Sample>(raw).device);
+  if (raw.tag == trace::Pause::kTag)
+    take(Paused{replay.process_index(), raw.time_ns, analysis::decode<trace::Pause>(raw)});
   if (raw.tag == trace::Mark::kTag) {
     auto span = open_ranges_.follow(replay.process_index(), analysis::decode<trace::Mark>(raw), raw.time_ns);
     if (span) take(replay, std::move(*span));
@@ -90,10 +94,12 @@ void AllocationTracks::finish(const analysis::Analysis& analysis) {
   for (const auto& [weight, life] : lives_.entries())
     write(analysis.stacks, analysis.processes[life.process], life);
   for (const auto& [weight, refused] : refusals_.entries()) write(analysis.stacks, refused);
+  for (const auto& [weight, paused] : pauses_.entries()) write(paused);
   for (const Span& span : spans_.sorted()) write(analysis.processes[span.process], span);
   events_.note_left_out(lives_.left_out(), "small or short-lived blocks");
   events_.note_left_out(levels_left_out, "counter values between the highs and lows");
   events_.note_left_out(refusals_.left_out(), "refusals");
+  events_.note_left_out(pauses_.left_out(), "short pauses");
   events_.note_left_out(spans_.left_out(), "marks");
 }
 
@@ -121,6 +127,14 @@ void AllocationTracks::take(const analysis::Replay& replay, Span span) {
     write(replay.summary(), span);
   } else {
     spans_.offer(std::move(span));
+  }
+}
+
+void AllocationTracks::take(const Paused& paused) {
+  if (every_event_) {
+    write(paused);
+  } else {
+    pauses_.offer(static_cast<double>(paused.pause.duration_ns), paused);
   }
 }
 
@@ -177,6 +191,20 @@ void AllocationTracks::write(const analysis::ProcessSummary& process, const Span
   JsonWriter& json = events_.begin(span.instant ? "i" : "X", span.process, span.begin_ns, span.name);
   json.field("cat", "mark").field("tid", tid_of(process, span.thread));
   if (!span.instant) json.key("dur").thousandths(span.end_ns - span.begin_ns);
+  events_.end();
+}
+
+void AllocationTracks::write(const Paused& paused) {
+  const trace::Pause& pause = paused.pause;
+  const std::string name = device_name(pause.device) + " pause";
+  const std::uint64_t begin_ns = saturating_sub(paused.end_ns, pause.duration_ns);
+  const std::uint64_t id = ++pauses_written_;
+
+  JsonWriter& json = events_.begin_slice_edge("b", paused.process, begin_ns, name, "pause", id);
+  json.key("args").begin_object().field("device", pause.device).field("splits", pause.splits);
+  json.field("moved_bytes", pause.moved).field("freed_bytes", pause.freed).end_object();
+  events_.end();
+  events_.begin_slice_edge("e", paused.process, paused.end_ns, name, "pause", id);
   events_.end();
 }
 

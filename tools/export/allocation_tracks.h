@@ -1,5 +1,5 @@
-// Perfetto's tracks for allocations: counters for each device, a track of blocks for each call site, refusals
-// and marks.
+// Perfetto's tracks for allocations: counters for each device, a track of blocks for each call site,
+// refusals, pauses and marks.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ class AllocationTracks : public analysis::Observer {
  public:
   static constexpr std::size_t kMostBlocks = 50'000;
   static constexpr std::size_t kMostLevels = 200'000;  // of all devices together
-  static constexpr std::size_t kMostMarks = 20'000;    // of ranges, of instants and of refusals, each
+  static constexpr std::size_t kMostMarks = 20'000;    // of ranges, instants, refusals and pauses, each
 
   AllocationTracks(ChromeEvents& events, bool every_event) : events_(events), every_event_(every_event) {}
 
@@ -47,6 +47,12 @@ class AllocationTracks : public analysis::Observer {
     analysis::StackId stack = 0;
   };
 
+  struct Paused {
+    std::size_t process = 0;
+    std::uint64_t end_ns = 0;
+    trace::Pause pause;
+  };
+
   struct Counters {
     Timeline timeline{kMostLevels};
     Level written;
@@ -57,6 +63,7 @@ class AllocationTracks : public analysis::Observer {
   void take(const analysis::Replay& replay, std::int32_t device, const Level& level);
   void take(const analysis::Replay& replay, const Life& life);
   void take(const analysis::Replay& replay, Span span);
+  void take(const Paused& paused);
   [[nodiscard]] std::size_t levels_kept() const;
   void share_levels();
 
@@ -64,6 +71,7 @@ class AllocationTracks : public analysis::Observer {
   void write(const analysis::Stacks& stacks, const analysis::ProcessSummary& process, const Life& life);
   void write(const analysis::Stacks& stacks, const Refused& refused);
   void write(const analysis::ProcessSummary& process, const Span& span);
+  void write(const Paused& paused);
 
   ChromeEvents& events_;
   bool every_event_;
@@ -72,6 +80,8 @@ class AllocationTracks : public analysis::Observer {
   std::map<CountersKey, Counters> counters_;
   Heaviest<Life> lives_{kMostBlocks};
   Heaviest<Refused> refusals_{kMostMarks};
+  Heaviest<Paused> pauses_{kMostMarks};
+  std::uint64_t pauses_written_ = 0;
   KeptSpans spans_{kMostMarks};
 };
 

@@ -27,7 +27,7 @@ class Levels {
   const Level& allocated(const analysis::Replay& replay, const analysis::Block& block);
   const Level& freed(const analysis::Replay& replay, const analysis::Block& block);
   const Level& refused(const analysis::Replay& replay, std::int32_t device);
-  // After a Chunk or a Sample.
+  // After a Chunk, a PagesGone, a Pause or a Sample.
   const Level& resized(const analysis::Replay& replay, std::int32_t device);
 
  private:

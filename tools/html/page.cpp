@@ -30,11 +30,17 @@ void Page::refused(analysis::Replay& replay, const trace::Refusal& refusal, anal
 }
 
 void Page::other(analysis::Replay& replay, const analysis::RawRecord& raw) {
+  const auto remapped = [&](const auto& record) {
+    const trace::PoolOpened& pool = replay.devices().at(record.device).pool;
+    view(replay, record.device).remapped(pool, record, levels_.resized(replay, record.device));
+  };
   if (raw.tag == trace::Chunk::kTag) {
-    const auto chunk = analysis::decode<trace::Chunk>(raw);
-    const auto state = replay.devices().find(chunk.device);
-    if (state == replay.devices().end()) return;
-    view(replay, chunk.device).remapped(state->second.pool, chunk, levels_.resized(replay, chunk.device));
+    remapped(analysis::decode<trace::Chunk>(raw));
+  } else if (raw.tag == trace::PagesGone::kTag) {
+    remapped(analysis::decode<trace::PagesGone>(raw));
+  } else if (raw.tag == trace::Pause::kTag) {
+    const auto pause = analysis::decode<trace::Pause>(raw);
+    view(replay, pause.device).paused(pause, levels_.resized(replay, pause.device));
   } else if (raw.tag == trace::Sample::kTag) {
     const std::int32_t device = analysis::decode<trace::Sample>(raw).device;
     view(replay, device).advance(levels_.resized(replay, device));

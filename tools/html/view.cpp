@@ -59,11 +59,26 @@ void View::refused(const trace::Refusal& refusal, analysis::StackId stack, expor
 }
 
 void View::remapped(const trace::PoolOpened& pool, const trace::Chunk& chunk, const exports::Level& level) {
-  const CellId place = cell(Kind::kChunk, (pool.base + chunk.slot * pool.chunk_bytes) / kPageBytes);
-  const Change change{place, 0, pool.chunk_bytes, 1};
-  const bool comes =
-      chunk.change == trace::ChunkChange::kCreated || chunk.change == trace::ChunkChange::kMovedIn;
-  history_.add(comes ? change : change.undone());
+  remap(pool, mapped_.follow(pool, chunk));
+  advance(level);
+}
+
+void View::remapped(const trace::PoolOpened& pool, const trace::PagesGone& pages,
+                    const exports::Level& level) {
+  remap(pool, mapped_.follow(pages));
+  advance(level);
+}
+
+void View::remap(const trace::PoolOpened& pool, const std::vector<analysis::MappedRuns::Change>& runs) {
+  for (const analysis::MappedRuns::Change& run : runs) {
+    const Change change{cell(Kind::kChunk, (pool.base + run.offset) / kPageBytes), 0, run.bytes, 1};
+    history_.add(run.comes ? change : change.undone());
+  }
+}
+
+void View::paused(const trace::Pause& pause, const exports::Level& level) {
+  pause_totals_ += pause;
+  pauses_.offer(static_cast<double>(pause.duration_ns), {level.event, level.time_ns, pause});
   advance(level);
 }
 
@@ -93,6 +108,7 @@ void View::limit(std::size_t room) {
   if (of_map > room) drop_map();
   if (!history_.limit(room)) drop_map();
   timeline_.limit(room / 8);
+  pauses_.limit(room / 32 + 1);
   // The last refusal is the one that ended the job.
   const std::size_t most_refusals = room / 32 + 1;
   if (refusals_.size() > most_refusals) {

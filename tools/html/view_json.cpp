@@ -1,4 +1,5 @@
 // The part of View that page/state.js reads back.
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -50,12 +51,26 @@ void View::write(exports::JsonWriter& json, const analysis::ProcessSummary& proc
     json.field("bytes", refused.refusal.requested).field("byLimit", refused.refusal.by_limit);
     json.field("times", refused.times).end_object();
   });
+  write_pauses(json);
   write_levels(json, "moments", history_.moments());
   if (timeline_.levels().size() > history_.moments().size())
     write_levels(json, "timeline", timeline_.levels());
   write_rows(json, process, stacks);
   write_changes(json);
   json.end_object();
+}
+
+void View::write_pauses(exports::JsonWriter& json) const {
+  auto entries = pauses_.entries();
+  std::ranges::sort(entries, {}, [](const auto& entry) { return entry.item.event; });
+  json.list("pauses", entries, [&](const auto& entry) {
+    const auto& [event, end_ns, pause] = entry.item;
+    json.begin_object().field("event", event).field("time", end_ns).field("duration", pause.duration_ns);
+    json.field("splits", pause.splits).field("moved", pause.moved).field("freed", pause.freed).end_object();
+  });
+  json.key("pauseTotals").begin_object().field("pauses", pause_totals_.count);
+  json.field("duration", pause_totals_.total_ns).field("splits", pause_totals_.splits);
+  json.field("moved", pause_totals_.moved).field("freed", pause_totals_.freed).end_object();
 }
 
 void View::write_rows(exports::JsonWriter& json, const analysis::ProcessSummary& process,

@@ -69,6 +69,15 @@ void put_lists(const analysis::Stacks& stacks, Processes processes, const Style&
                          {"leaked_bytes", host.leaked_bytes},
                          {"peak_sites", sites(&Usage::at_peak, Memory::kHost)},
                          {"leak_sites", sites(&Usage::leaked, Memory::kHost)}};
+
+  const analysis::Pauses pauses = pauses_of(processes);
+  json["splits"] = {{"count", pauses.splits},
+                    {"moved_bytes", pauses.moved},
+                    {"freed_bytes", pauses.freed},
+                    {"pauses", pauses.count},
+                    {"pauses_given_up", pauses.given_up},
+                    {"pause_ns", pauses.total_ns},
+                    {"longest_pause_ns", pauses.longest_ns}};
 }
 
 Json card_json(const analysis::CardUse& card) {

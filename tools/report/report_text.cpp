@@ -26,6 +26,7 @@ class TextReport {
     add_leaks();
     add_short_lived();
     add_spilled();
+    add_splits();
     add_refusals();
     add_libraries();
     add_host();
@@ -126,6 +127,18 @@ class TextReport {
     if (ranked.empty()) return;
     add_section("Spilled to host memory: " + size_text(sum_of(ranked).spilled) + " over the whole run",
                 site_table(analysis_.stacks, ranked, style_, &analysis::Amount::spilled));
+  }
+
+  void add_splits() {
+    const analysis::Pauses pauses = pauses_of(processes_);
+    if (pauses.count == 0) return;
+    std::string line = "Splits: " + std::to_string(pauses.splits) + ", which moved " +
+                       size_text(pauses.moved) + " and gave back " + size_text(pauses.freed) +
+                       "; paused for " + time_text(pauses.total_ns);
+    if (pauses.count > 1)
+      line += " in " + counted(pauses.count, "pause") + ", the longest " + time_text(pauses.longest_ns);
+    if (pauses.given_up > 0) line += "; " + counted(pauses.given_up, "pause") + " gave up";
+    add_section(line);
   }
 
   // The rows are shared among the processes, but each shows its last refusal, which is often the fatal one.

@@ -200,4 +200,25 @@ struct Mark {
   HBMSHIM_FIELDS(thread, kind, name)
 };
 
+// A part of one chunk is no longer mapped. Once all of it has gone, a Chunk with kGivenBack follows.
+struct PagesGone {
+  static constexpr std::uint8_t kTag = 15;
+  std::int32_t device = 0;
+  std::uint64_t offset = 0;  // from the pool's base
+  std::uint64_t bytes = 0;
+  HBMSHIM_FIELDS(device, offset, bytes)
+};
+
+// The program's GPU calls were held back until now, so that chunks could be split. It follows the PagesGone
+// of those splits.
+struct Pause {
+  static constexpr std::uint8_t kTag = 16;
+  std::int32_t device = 0;
+  std::uint64_t duration_ns = 0;
+  std::uint64_t splits = 0;  // 0: it gave up
+  std::uint64_t moved = 0;   // live bytes that were copied
+  std::uint64_t freed = 0;   // bytes of holes that went back to the driver
+  HBMSHIM_FIELDS(device, duration_ns, splits, moved, freed)
+};
+
 }  // namespace hbmshim::trace

@@ -16,6 +16,7 @@ hbmshim_layer(hbmshim_trace_read
     function_names.cpp
     libdw.cpp
     managed.cpp
+    mapped_runs.cpp
     process_replay.cpp
     ranges.cpp
     ranking.cpp

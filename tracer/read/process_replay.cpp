@@ -1,6 +1,5 @@
 #include "tracer/read/process_replay.h"
 
-#include "shim/base/units.h"
 #include "shim/config/printable.h"
 #include "tracer/read/card_use.h"
 
@@ -70,6 +69,14 @@ void ProcessReplay::note(const RawRecord& record) {
     }
     case trace::Chunk::kTag:
       return change(decode<trace::Chunk>(record));
+    case trace::PagesGone::kTag:
+      return change(decode<trace::PagesGone>(record));
+    case trace::Pause::kTag: {
+      const auto pause = decode<trace::Pause>(record);
+      device(pause.device);
+      summary_.pauses += pause;
+      return;
+    }
     case trace::Sample::kTag: {
       const auto sample = decode<trace::Sample>(record);
       device(sample.device).sample = sample;
@@ -173,11 +180,18 @@ void ProcessReplay::refuse(const trace::Refusal& refusal) {
 
 void ProcessReplay::change(const trace::Chunk& chunk) {
   DeviceState& state = device(chunk.device);
-  if (state.pool.chunk_bytes == 0) throw TraceError("a chunk belongs to no pool");
-  std::uint64_t& held = state.pool_on_card;
+  MappedRuns& runs = pools_[chunk.device];
+  runs.follow(state.pool, chunk);
   // A chunk that is being moved stays on the card.
-  if (chunk.change == trace::ChunkChange::kCreated) add_size(held, state.pool.chunk_bytes);
-  if (chunk.change == trace::ChunkChange::kGivenBack) held = saturating_sub(held, state.pool.chunk_bytes);
+  if (chunk.change != trace::ChunkChange::kMovedOut) state.pool_on_card = runs.bytes();
+}
+
+void ProcessReplay::change(const trace::PagesGone& pages) {
+  DeviceState& state = device(pages.device);
+  if (state.pool.chunk_bytes == 0) throw TraceError("pages belong to no pool");
+  MappedRuns& runs = pools_[pages.device];
+  runs.follow(pages);
+  state.pool_on_card = runs.bytes();
 }
 
 void ProcessReplay::leave_peak() {

@@ -8,6 +8,7 @@
 #include "tracer/read/definitions.h"
 #include "tracer/read/flat_index.h"
 #include "tracer/read/live_blocks.h"
+#include "tracer/read/mapped_runs.h"
 #include "tracer/read/ranges.h"
 #include "tracer/read/refusals.h"
 #include "tracer/read/snapshot.h"
@@ -48,6 +49,7 @@ class ProcessReplay final : public Replay {
   void free(const trace::Free& free);
   void refuse(const trace::Refusal& refusal);
   void change(const trace::Chunk& chunk);
+  void change(const trace::PagesGone& pages);
   void note(const RawRecord& record);
 
   DeviceState& device(std::int32_t ordinal);
@@ -66,6 +68,7 @@ class ProcessReplay final : public Replay {
   std::uint64_t allocations_ = 0;
   FlatIndex usage_indexes_;
   std::map<std::int32_t, DeviceState> devices_;
+  std::map<std::int32_t, MappedRuns> pools_;  // not in DeviceState, which is often copied
   Side on_devices_{summary_.device};
   Side on_host_{summary_.host};
   Ranges ranges_;

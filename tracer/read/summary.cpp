@@ -1,5 +1,7 @@
 #include "tracer/read/summary.h"
 
+#include <algorithm>
+
 namespace hbmshim::analysis {
 
 Amount& Amount::operator+=(const Amount& other) {
@@ -16,6 +18,33 @@ Amount& Amount::operator-=(const Amount& other) {
   taken -= other.taken;
   spilled -= other.spilled;
   return *this;
+}
+
+Pauses& Pauses::operator+=(const trace::Pause& pause) {
+  return *this += Pauses{.count = 1,
+                         .given_up = pause.splits == 0 ? 1U : 0U,
+                         .total_ns = pause.duration_ns,
+                         .longest_ns = pause.duration_ns,
+                         .splits = pause.splits,
+                         .moved = pause.moved,
+                         .freed = pause.freed};
+}
+
+Pauses& Pauses::operator+=(const Pauses& other) {
+  count += other.count;
+  given_up += other.given_up;
+  total_ns += other.total_ns;
+  longest_ns = std::max(longest_ns, other.longest_ns);
+  splits += other.splits;
+  moved += other.moved;
+  freed += other.freed;
+  return *this;
+}
+
+Pauses pauses_of(std::span<const ProcessSummary> processes) {
+  Pauses sum;
+  for (const ProcessSummary& process : processes) sum += process.pauses;
+  return sum;
 }
 
 std::string ProcessSummary::label() const {

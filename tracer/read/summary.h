@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -106,6 +107,20 @@ struct Totals {
   std::uint64_t reclaimed_bytes = 0;  // the part of that which went with its context
 };
 
+// The sum of some trace::Pause.
+struct Pauses {
+  std::uint64_t count = 0;
+  std::uint64_t given_up = 0;  // those without a split
+  std::uint64_t total_ns = 0;
+  std::uint64_t longest_ns = 0;
+  std::uint64_t splits = 0;
+  std::uint64_t moved = 0;
+  std::uint64_t freed = 0;
+
+  Pauses& operator+=(const trace::Pause& pause);
+  Pauses& operator+=(const Pauses& other);
+};
+
 struct ProcessSummary {
   std::string path;  // of the trace
   trace::Process process;
@@ -126,6 +141,7 @@ struct ProcessSummary {
   std::uint64_t refusal_count = 0;
   std::vector<RefusalSummary> refusals;  // the first kDetailedRefusals, and the last
   std::vector<RangeSummary> ranges;
+  Pauses pauses;
 
   static constexpr std::size_t kDetailedRefusals = 100;
 
@@ -136,6 +152,8 @@ struct ProcessSummary {
   // Why the trace ends before the process's exit, as a phrase; empty if it does not.
   [[nodiscard]] std::string incompleteness() const;
 };
+
+Pauses pauses_of(std::span<const ProcessSummary> processes);
 
 struct Analysis {
   Stacks stacks;

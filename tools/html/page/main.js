@@ -4,6 +4,7 @@ import { element, find } from "page/dom.js";
 import { flamePanel } from "page/flame.js";
 import { managedPanel } from "page/managed.js";
 import { overviewPanel } from "page/overview.js";
+import { pausesPanel } from "page/pauses.js";
 import { poolPanel } from "page/pool.js";
 import { refusalsPanel } from "page/refusals.js";
 import { sitesPanel } from "page/sites.js";
@@ -13,7 +14,16 @@ import { counted } from "page/words.js";
 
 // Each takes the page, owns a part of index.html, and returns any of viewChanged, momentChanged, queryChanged
 // and repaint, which take the view.
-const PANELS = [overviewPanel, timelinePanel, flamePanel, poolPanel, sitesPanel, refusalsPanel, managedPanel];
+const PANELS = [
+  overviewPanel,
+  timelinePanel,
+  flamePanel,
+  poolPanel,
+  sitesPanel,
+  refusalsPanel,
+  pausesPanel,
+  managedPanel,
+];
 
 class Page {
   view;

@@ -1,4 +1,5 @@
-// The map of the pool: its chunks in the order of their addresses, wrapped into lines.
+// The map of the pool: its chunks in the order of their addresses, wrapped into lines. Of a split chunk, only
+// the pieces are there.
 
 import { clamp, element, find, fitted, onKeys, startDrawing, swatch, themed } from "page/dom.js";
 import { largest, lastUpTo, matches, sumOf } from "page/state.js";

@@ -87,6 +87,8 @@ class View {
     this.mostHeld = largest(this.timeline.held);
 
     this.refusals = raw.refusals.map((refusal) => ({ ...refusal, stack: data.stacks[refusal.stack] }));
+    this.pauses = raw.pauses;
+    this.pauseTotals = raw.pauseTotals;
     this.rows = raw.rows.map((row) => ({
       ...row,
       stack: data.stacks[row.stack] ?? otherStacks(row.otherStacks),

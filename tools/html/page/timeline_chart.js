@@ -1,4 +1,4 @@
-// Draws the timeline with Chart.js: the series, and on top of them marks, refusals and the picked moment.
+// Draws the timeline with Chart.js: the series, and on top of them marks, pauses, refusals and the picked moment.
 
 import { CANVAS_FONT, fitted, themed } from "page/dom.js";
 import { largest, lastUpTo } from "page/state.js";
@@ -117,6 +117,7 @@ export class TimelineChart {
     context.font = CANVAS_FONT;
     context.textBaseline = "middle";
     this.#drawMarks(context, area, x);
+    this.#drawPauses(context, area, x);
     this.#drawRefusals(context, area, x);
 
     if (this.selection) {
@@ -162,6 +163,19 @@ export class TimelineChart {
       const label = fitted(context, mark.name, Math.min(160, area.right - left));
       context.fillText(label, left, top + LANE_HEIGHT / 2);
       labelEnd = left + context.measureText(label).width + 10;
+    }
+  }
+
+  #drawPauses(context, area, x) {
+    const colour = themed("warm");
+    for (const { time, duration } of this.view.pauses) {
+      if (time < this.from || time - duration > this.to) continue;
+      const left = Math.max(x(time - duration), area.left);
+      const width = Math.max(Math.min(x(time), area.right) - left, 2);
+      context.fillStyle = rgba(colour, 0.18);
+      context.fillRect(left, area.top, width, area.height);
+      context.fillStyle = colour;
+      context.fillRect(left, area.top, width, 3);
     }
   }
 
