@@ -10,7 +10,16 @@ void DeviceTrace::pool_opened(pool::Backing& backing) const {
     recorder_->write(trace::Chunk{
         device_, slot, is_mapped ? (moves ? kMovedIn : kCreated) : (moves ? kMovedOut : kGivenBack)});
   };
-  backing.watch({chunk, [](const pool::Run&) { /* PAGES */ }});
+  const auto pages_gone = [this](const pool::Run& run) {
+    recorder_->write(trace::PagesGone{device_, run.offset, run.bytes});
+  };
+  backing.watch({chunk, pages_gone});
+}
+
+void DeviceTrace::paused(const pool::SplitFigures& figures) const {
+  if (recorder_ == nullptr) return;
+  recorder_->write(trace::Pause{device_, static_cast<std::uint64_t>(figures.pause.count()), figures.splits,
+                                figures.moved, figures.freed});
 }
 
 void DeviceTrace::sample(const quota::DeviceQuota& quota) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/pool/backing.h"
+#include "shim/pool/split_figures.h"
 #include "shim/quota/device_quota.h"
 #include "tracer/record/recorder.h"
 
@@ -13,6 +14,7 @@ class DeviceTrace {
   DeviceTrace(trace::Recorder* recorder, CUdevice device) : recorder_(recorder), device_(device) {}
 
   void pool_opened(pool::Backing& backing) const;
+  void paused(const pool::SplitFigures& figures) const;
   // Writes a trace::Sample if that has changed. The limit in it is as of the last note_limit, since reading
   // the ledger is too slow for each allocation.
   void sample(const quota::DeviceQuota& quota);

@@ -124,7 +124,7 @@ void Mover::explain(const pool::Pool& pool, const Outcome& outcome) {
 
 void Mover::report(const pool::SplitFigures& figures) {
   if (figures.pause == Clock::duration::zero()) return;
-  // TRACE
+  parts_.trace.paused(figures);
   if (figures.splits > 0) {
     log::info("device %d: split %" PRIu64 " chunks in %.1f ms: moved %s, and gave back %s",
               parts_.card.ordinal, figures.splits,
@@ -133,7 +133,8 @@ void Mover::report(const pool::SplitFigures& figures) {
   }
   const std::lock_guard lock(mutex_);
   totals_ += figures;
-  // PUBLISH
+  parts_.quota.publish_splits(
+      {totals_.splits, totals_.moved, totals_.freed, static_cast<std::uint64_t>(totals_.pause.count())});
 }
 
 pool::SplitFigures Mover::totals() const {

@@ -49,7 +49,7 @@ add_executable(preload_tests
   life_cycle_test.cpp managed_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
   quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
-  trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp)
+  split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
