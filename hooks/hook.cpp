@@ -13,10 +13,11 @@
 namespace hbmshim::hooks {
 namespace {
 
-// The library is linked with -Bsymbolic-functions, so these are its own exports.
-#define HOOK(symbol, arity, handler)                                                      \
-  Hook{#symbol, &real::symbol, reinterpret_cast<void*>(&::symbol), real::symbol.kLibrary, \
-       std::string_view(#handler) == "pass"},
+// The library is linked with -Bsymbolic-functions, so these are its own exports. dlsym reads the table before
+// any constructor has run, so each value must be one that the linker can fill in.
+#define HOOK(symbol, arity, handler)                                             \
+  Hook{&real::symbol, reinterpret_cast<void*>(&::symbol), real::symbol.kLibrary, \
+       std::bool_constant<std::string_view(#handler) == "pass">::value},
 const Hook kHooks[] = {
 #include "hooks/table.def"
 };
@@ -29,9 +30,7 @@ constinit std::array<std::atomic<int>, std::size(kHooks)> unknown_variants{};
 
 void note_unknown_variant(std::string_view name, int cuda_version) {
   for (std::size_t i = 0; i < std::size(kHooks); ++i) {
-    if (kHooks[i].only_gates || !kHooks[i].symbol.starts_with(name) ||
-        driver::base_name(kHooks[i].symbol) != name)
-      continue;
+    if (kHooks[i].only_gates || driver::base_name(kHooks[i].real->name()) != name) continue;
     int none = 0;
     unknown_variants[i].compare_exchange_strong(none, cuda_version);
     warn_of_unknown_variants();
@@ -43,7 +42,7 @@ void note_unknown_variant(std::string_view name, int cuda_version) {
 
 const Hook* find_hook(std::string_view symbol) noexcept {
   for (const Hook& hook : kHooks) {
-    if (symbol == hook.symbol) return &hook;
+    if (symbol == hook.real->name()) return &hook;
   }
   return nullptr;
 }
@@ -81,7 +80,7 @@ void warn_of_unknown_variants() noexcept {
   for (std::size_t i = 0; i < std::size(kHooks); ++i) {
     if (unknown_variants[i] <= 0) continue;
     const int version = unknown_variants[i].exchange(kWarned);
-    const std::string_view name = driver::base_name(kHooks[i].symbol);
+    const std::string_view name = driver::base_name(kHooks[i].real->name());
     if (version == kWarned) continue;
     log::warn(
         "the program uses a variant of %.*s (CUDA %d.%d) that this hbmshim does not know, so those calls "

@@ -32,7 +32,6 @@ namespace real {
 }  // namespace real
 
 struct Hook {
-  std::string_view symbol;
   driver::Symbol* real;
   void* exported;
   driver::Library library;

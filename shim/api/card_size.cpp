@@ -13,6 +13,7 @@ CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, Dr
   if (device == nullptr) return call();
   // The page that registering takes must not come out of the answer later.
   if (runtime.has_group()) runtime.current_context();
+  device->reap();  // a small block's page is free only once all its blocks have been released
   device->quota().refresh();
 
   const auto read_free = [&](std::size_t& on_card) {

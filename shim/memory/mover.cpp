@@ -12,7 +12,7 @@
 namespace hbmshim::memory {
 
 Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency) {
-  if (urgency == Urgency::kWanted && is_resting()) return {};
+  if (pool.usage().holes == 0 || (urgency == Urgency::kWanted && is_resting())) return {};
   pool.hold_off();
   const std::uint64_t unused = pool.give_back(bytes);
   if (unused >= bytes || pool.usage().holes == 0) return {unused};

@@ -277,13 +277,13 @@ TEST_F(GivingBack, AnUnusableRuntimeFolderCostsOnlyAWarning) {
 
 TEST_F(ShimTest, AHoleServesAnAllocationDuringACapture) {
   start({"CUDASIM_DEVICES=16G", "HBMSHIM_POOL=auto"});
+  CUstream stream = new_stream();
   const CUdeviceptr hole = allocate(8 * kMiB);
   allocate(8 * kMiB);  // keeps the chunk in use
   for (size_t bytes = 8 * kGiB; bytes >= 2 * kMiB;) {
     if (try_allocate(bytes) != CUDA_SUCCESS) bytes /= 2;
   }
   ASSERT_CU(cuMemFree(hole));
-  CUstream stream = new_stream();
   ASSERT_CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
   EXPECT_EQ(allocate(8 * kMiB), hole);
   CUgraph graph = nullptr;

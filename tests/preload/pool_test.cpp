@@ -65,8 +65,8 @@ TEST_F(Pool, RemapsACheckerboardIntoOneBlock) {
   EXPECT_TRUE(has_stamp(large, kLarge, 1000));
 }
 
-TEST_F(Pool, HolesInsideChunksServeBlocksThatFit) {
-  start({kLargeCard});
+TEST_F(Pool, WithoutMovingHolesServeOnlyBlocksThatFit) {
+  start({kLargeCard, "HBMSHIM_MOVE=0"});
   const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
   for (size_t i = 0; i < blocks.size(); i += 2) ASSERT_CU(cuMemFree(blocks[i]));
   EXPECT_EQ(reported_free(), (blocks.size() + 1) / 2 * 2 * kMiB);
@@ -139,7 +139,8 @@ TEST_F(Pool, FreeMemoryFollowsEachAllocationAndIgnoresMapping) {
   }));
   for (const size_t bytes : {size_t{1024}, kMiB, 6 * kMiB, 3900 * kMiB}) {
     const CUdeviceptr block = allocate(bytes);
-    EXPECT_EQ(reported_free(), before - bytes);
+    // Like the driver's figure, it counts whole pages, and the first block's has room for the small ones.
+    EXPECT_EQ(reported_free(), before - (bytes > kMiB ? bytes : 0));
     ASSERT_CU(cuMemFree(block));
     EXPECT_EQ(reported_free(), before);
   }

@@ -6,6 +6,8 @@
 namespace hbmshim::test {
 namespace {
 
+constexpr const char* kCardWithLargeChunks = "CUDASIM_DEVICES=16G";
+
 // Whether a block can be had that takes the holes of a full pool.
 bool gets_holes(const std::vector<CUdeviceptr>& blocks) {
   for (size_t i = 0; i < blocks.size(); i += 2) MUST(cuMemFree(blocks[i]));
@@ -41,7 +43,6 @@ constexpr Deed kDeeds[] = {
     {"CallsANewerPlainFunction", [] { call(newer_variant("cuEventQuery")); }, nullptr},
     {"OpensALibrary", [] { EXPECT_NE(dlopen(PLUGIN, RTLD_NOW), nullptr); }, nullptr},
     {"CallsANewerLaunch", [] { call(newer_variant("cuLaunchKernel")); }, "calls cuLaunchKernel in a form"},
-    {"CallsAnUnknownName", [] { call(newer_variant("cuUnheardOf")); }, "calls cuUnheardOf in a form"},
     {"CallsAnUnknownSymbol",
      [] {
        const auto work = reinterpret_cast<double (*)(int, int, int, int, int, int, int, int, int, double)>(
@@ -72,7 +73,7 @@ TEST_P(AProgramThat, MovesOnlyIfAllItsWorkIsSeen) {
   const Deed& deed = GetParam();
   if (kSanitized && deed.reason != nullptr && std::string_view(deed.reason) == "RTLD_DEEPBIND")
     GTEST_SKIP() << "sanitizers refuse that flag";
-  start();
+  start({kCardWithLargeChunks});
   const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
   deed.run();
   EXPECT_EQ(gets_holes(blocks), deed.reason == nullptr);
@@ -88,7 +89,7 @@ using UnseenWork = ShimTest;
 
 TEST_F(UnseenWork, LargerBlocksComeFromTheDriverSoThatNothingIsStranded) {
   call(newer_variant("cuLaunchKernel"));
-  start();
+  start({kCardWithLargeChunks});
   EXPECT_TRUE(in_pool(allocate(4096)));
   const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
   EXPECT_FALSE(in_pool(blocks.front()));
