@@ -2,6 +2,7 @@
 
 #include <cinttypes>
 
+#include "shim/base/background.h"
 #include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
@@ -38,7 +39,11 @@ Mover::Outcome Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offs
   // The kernel that outlasted the long wait just now is most likely still there.
   const bool is_patient = urgency == Urgency::kNeeded && !(has_timed_out_ && is_resting());
   const Clock::duration timeout = is_patient ? timeouts::kPauseIfNeeded : timeouts::kPauseIfWanted;
-  const auto goes_on = [&] { return outcome.obstacle.empty() && !offsets.empty() && outcome.freed < bytes; };
+  const auto goes_on = [&] {
+    // exit() waits for the keeper only so long, and then shuts the driver down.
+    if (urgency == Urgency::kWanted && process_is_exiting()) return false;
+    return outcome.obstacle.empty() && !offsets.empty() && outcome.freed < bytes;
+  };
   while (goes_on()) {
     pool::SplitFigures figures;
     parts_.quota.refresh_if_stale();
