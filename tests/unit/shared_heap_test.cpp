@@ -32,7 +32,7 @@ class SharedHeapTest : public testing::Test {
     }
   }
 
-  // A live block that this thread's thread cache served.
+  // A live block that this thread's cache served.
   std::uint64_t from_cache(std::uint64_t bytes, void* owner = nullptr) {
     crowd();
     const std::uint64_t offset = heap_.allocate(rounded_size(bytes), nullptr).value();

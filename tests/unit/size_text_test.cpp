@@ -49,6 +49,15 @@ TEST(SizeText, TakesTheLargestValue) {
   EXPECT_EQ(size_text(std::numeric_limits<std::uint64_t>::max()), "16.0 EiB");
 }
 
+TEST(MibFigure, RoundsToTheNearestWholeMiBAndHalvesUp) {
+  EXPECT_EQ(mib_figure(0), "0");
+  EXPECT_EQ(mib_figure(kMiB / 2 - 1), "0");
+  EXPECT_EQ(mib_figure(kMiB / 2), "1");
+  EXPECT_EQ(mib_figure(kMiB + kMiB / 2 - 1), "1");
+  EXPECT_EQ(mib_figure(80 * kGiB), "81920");
+  EXPECT_EQ(mib_figure(std::numeric_limits<std::uint64_t>::max()), "17592186044416");
+}
+
 TEST(SizeText, KeepsThePointInAnotherLocale) {
   struct Commas : std::numpunct<char> {
     char do_decimal_point() const override { return ','; }

@@ -15,12 +15,12 @@ struct Scene {
   explicit Scene(const config::PoolSetting& setting)
       : budget(Budget::of(setting, geometry_for(setting, kCard), kFree)), sizer(budget) {}
 
-  MemorySnapshot standing() const { return {mapped, mapped - busy, kFree - mapped - others}; }
+  MemorySnapshot snapshot() const { return {mapped, mapped - busy, kFree - mapped - others}; }
 
   Resize round() {
     seen.time += std::chrono::milliseconds(10);
     seen.peak_busy = std::max(busy, passing_peak);
-    const Resize change = sizer.decide(standing(), seen);
+    const Resize change = sizer.decide(snapshot(), seen);
     mapped += change.map;
     mapped -= std::min(round_up(change.give_back, budget.chunk_bytes), mapped - busy);
     return change;
@@ -112,7 +112,7 @@ TEST(Sizing, ManagedMemoryComesOffThePool) {
        {config::PoolSetting{}, {.kind = Kind::kBytes, .bytes = 8 * kGiB}}) {
     Scene scene(setting);
     const std::uint64_t before = scene.settle();
-    EXPECT_EQ(round_up(scene.budget.surplus(scene.standing(), 2 * kGiB), scene.budget.chunk_bytes), 2 * kGiB);
+    EXPECT_EQ(round_up(scene.budget.surplus(scene.snapshot(), 2 * kGiB), scene.budget.chunk_bytes), 2 * kGiB);
     scene.seen.managed = 2 * kGiB;
     EXPECT_EQ(scene.settle(), before - 2 * kGiB);
   }

@@ -36,6 +36,16 @@ TEST(TextTable, GrowsBeyondTheLeastWidthsOnlyWhereItMust) {
             "     1  234  5  6\n");
 }
 
+TEST(TextTable, ATightOneHasNoMarginAndOneSpaceBetweenItsFigures) {
+  Table table({"PID", "LIVE", "IDLE", "COMMAND"}, {5}, Table::Spacing::kTight);
+  table.add({"12345", "81920", "0", "python"});
+  table.add({"total", "1"});
+  EXPECT_EQ(table.text(),
+            "  PID  LIVE IDLE  COMMAND\n"
+            "12345 81920    0  python\n"
+            "total     1\n");
+}
+
 TEST(TextTable, CountsCharactersAndNotBytes) {
   Table table({"HOST", "SITE"});
   table.add({"nœud-é", "größe"});
