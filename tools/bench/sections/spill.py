@@ -12,6 +12,7 @@ from sections.report import times
 SIZES = (4 * KIB, 32 * MIB, GIB)
 UNSET = replace(SYNC, name="no spill")
 UNUSED = replace(SYNC, name="spill unused").with_variables(HBMSHIM_SPILL="8G")
+LIMITED = replace(SYNC, name="limit").with_variables(HBMSHIM_LIMIT="20G")
 NEEDED = replace(UNUSED, name="limit 4G + spill").with_variables(HBMSHIM_LIMIT="4G")
 # Above what two runs of one contender differ by.
 NOISE = 1.03
@@ -24,16 +25,17 @@ def measure(bench: Bench) -> None:
 
 
 def measure_calls(bench: Bench) -> None:
+    """With spill, stream-ordered allocations are counted as under a limit, and should cost no more."""
     report = bench.report
-    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED), rounds=6))
-    for call, results, text in (
-        ("cudaMalloc pair", [f"malloc.{size}" for size in SIZES], time_text),
-        ("cuMemAllocAsync pair", [f"async_over_direct.{size}" for size in SIZES], times),
-        ("launch", ["launch"], time_text),
+    runs = bench.compare(program("hot_calls", *SIZES), alternate((UNSET, UNUSED, LIMITED), rounds=6))
+    for call, results, text, baseline in (
+        ("cudaMalloc pair", [f"malloc.{size}" for size in SIZES], time_text, UNSET),
+        ("cuMemAllocAsync pair", [f"async_over_direct.{size}" for size in SIZES], times, LIMITED),
+        ("launch", ["launch"], time_text, UNSET),
     ):
         rows = [report.row(result, runs.samples(result), text) for result in results]
-        worst = max(row[UNUSED.name] / row[UNSET.name] for row in rows)
-        report.at_most(f"{call}, spill unused / no spill", worst, NOISE, times)
+        worst = max(row[UNUSED.name] / row[baseline.name] for row in rows)
+        report.at_most(f"{call}, spill unused / {baseline.name}", worst, NOISE, times)
 
 
 def measure_unused(bench: Bench) -> None:
