@@ -308,6 +308,27 @@ TEST_F(AsyncFree, NeverBlocksAndHoldsTheBlockForItsOwnStream) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(AsyncFree, OneThatIsHeldUpInTheDriverHoldsUpNoMissAndNotTheKeeper) {
+  start({kNoProgress});
+  const CUdeviceptr earlier = allocate(4 * kMiB);
+  const CUdeviceptr block = allocate(4 * kMiB);
+  CUstream stream = new_stream();
+  ASSERT_CU(cuMemsetD32Async(earlier, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(earlier, stream));  // so that a miss has an event to look at
+
+  cudasim_block("cuEventRecord");
+  auto frees = on_thread([&] { MUST(cuMemFreeAsync(block, stream)); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuEventRecord", 20'000));
+  auto misses = on_thread([] {
+    EXPECT_TRUE(in_pool(allocate(kMostOfTheCard)));
+    let_keeper_run();
+  });
+  EXPECT_TRUE(is_done(misses, kDeadline));
+  cudasim_unblock("cuEventRecord");
+  frees.get();
+  misses.get();
+}
+
 TEST_F(AsyncFree, FollowsAStreamOfAnotherContext) {
   start();
   const CUdeviceptr block = allocate(kMostOfTheCard);

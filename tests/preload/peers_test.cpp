@@ -154,24 +154,24 @@ TEST_P(PeerAccess, CoversChunksMappedBeforeAndAfterAndRemapped) {
   const std::vector<Gpu> gpus = open_all_devices(60 * kMiB);
   uint32_t value = 0;
   for (const Gpu& owner : gpus) {
-    const auto for_each_visitor = [&](const std::function<void()>& visit) {
-      for (const Gpu& visitor : gpus) {
-        visitor.use();
-        if (&visitor != &owner) visit();
+    const auto for_each_peer = [&](const std::function<void()>& visit) {
+      for (const Gpu& peer : gpus) {
+        peer.use();
+        if (&peer != &owner) visit();
       }
       owner.use();
     };
-    for_each_visitor([&] {
+    for_each_peer([&] {
       MUST(cuCtxEnablePeerAccess(owner.context, 0));
       expect_kernel_reaches(owner.block, ++value);
     });
     const CUdeviceptr later = allocate(8 * kMiB);
-    for_each_visitor([&] { expect_kernel_reaches(later, ++value); });
+    for_each_peer([&] { expect_kernel_reaches(later, ++value); });
 
     ASSERT_CU(cuMemFree(owner.block));  // too small a gap, so its chunks move
     const CUdeviceptr remapped = allocate(100 * kMiB);
     ASSERT_TRUE(in_pool(remapped));
-    for_each_visitor([&] {
+    for_each_peer([&] {
       expect_kernel_reaches(remapped, ++value);
       expect_kernel_reaches(remapped + 99 * kMiB, ++value);
     });
@@ -181,13 +181,13 @@ TEST_P(PeerAccess, CoversChunksMappedBeforeAndAfterAndRemapped) {
 TEST_P(PeerAccess, CoversAPoolThatOpensLaterOnTheRightCard) {
   CUcontext owner = start(GetParam().settings);
   const size_t free_here = driver_free();
-  CUcontext visitor = use_device(1);
+  CUcontext peer = use_device(1);
   ASSERT_CU(cuCtxEnablePeerAccess(owner, 0));
   const size_t free_there = driver_free();
   ASSERT_CU(cuCtxSetCurrent(owner));
   const CUdeviceptr block = allocate(64 * kMiB);
   EXPECT_LE(driver_free(), free_here - 64 * kMiB);
-  ASSERT_CU(cuCtxSetCurrent(visitor));
+  ASSERT_CU(cuCtxSetCurrent(peer));
   EXPECT_EQ(driver_free(), free_there);
   expect_kernel_reaches(block, 1);
 }
@@ -211,7 +211,7 @@ class PeerFree : public ShimTestWith<FreeMode> {
     write_word(visitor_.block, 1);
   }
 
-  // The visitor has a write of 1 pending, which must land before the block is used again.
+  // The peer has a write of 1 pending, which must land before the block is used again.
   void expect_free_covers_the_visitor() const {
     owner_.use();
     ASSERT_EQ(read_word(owner_.block), 0U);

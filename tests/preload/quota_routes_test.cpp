@@ -97,7 +97,23 @@ TEST_P(QuotaOverhead, IsNotMeasuredAgainForALookupThatWasMadeBefore) {
 
 INSTANTIATE_TEST_SUITE_P(, QuotaOverhead, testing::ValuesIn(kNvmlKinds, kNvmlKinds + 3), kByName);
 
-TEST_F(Quota, ABlindGaugeDoesNotChargeANeighboursMemoryForGood) {
+// Registering a context takes the loader's lock, which a second thread may hold while it retains the same.
+TEST_F(Quota, RegisteringThePrimaryContextHoldsUpNoOtherRetain) {
+  MUST(cuInit(0));
+  cudasim_reset();
+  cudasim_block("cuMemAlloc");  // for the witness
+  auto first = on_thread([] { use_device(0); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuMemAlloc", 20'000));
+  EXPECT_EQ(cudasim_calls("cuDevicePrimaryCtxRetain"), 1U);
+  auto second = on_thread([] { use_device(0); });
+  EXPECT_TRUE(eventually([] { return cudasim_calls("cuDevicePrimaryCtxRetain") == 2; }));
+  cudasim_unblock("cuMemAlloc");
+  first.get();
+  second.get();
+  EXPECT_TRUE(settles_at(kContext));
+}
+
+TEST_F(Quota, AnEstimateDoesNotChargeANeighboursMemoryForGood) {
   Puppet neighbour({kWithoutShim});
   neighbour.run("start");
   neighbour.run("allocate", {3 * kGiB});
@@ -333,7 +349,7 @@ TEST_F(Quota, AGraphIsRefusedOnceAnotherHasItsMemory) {
   EXPECT_LE(cudasim_process_bytes(0), kLimit);
 }
 
-// A blind gauge cannot make up for a charge that is dropped too early.
+// An estimated overhead cannot make up for a charge that is dropped too early.
 TEST_F(Quota, PhysicalMemoryIsChargedWhileAHandleOrAMappingHoldsIt) {
   start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});
   CUmemGenericAllocationHandle handle = 0;
@@ -418,7 +434,7 @@ TEST_P(QuotaWhenEachCallFails, NoChargeIsLeftBehind) {
 
 INSTANTIATE_TEST_SUITE_P(, QuotaWhenEachCallFails,
                          testing::Values(Variant{"Growing", {}},
-                                         Variant{"OffAndBlind",
+                                         Variant{"OffAndEstimated",
                                                  {"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"}}),
                          kByName);
 

@@ -1,8 +1,10 @@
 // Allocations that host memory backs, wholly or in part.
 #include <sys/sysinfo.h>
 
+#include <csignal>
 #include <cstring>
 
+#include "shim/sharing/neighbours.h"
 #include "tests/preload/support/c_api.h"
 #include "tests/preload/support/quota_test.h"
 
@@ -10,12 +12,20 @@ namespace hbmshim::test {
 namespace {
 
 constexpr size_t kSpillRoom = 512 * kMiB;  // the card, or the limit
-constexpr size_t kSpillReserve = kSpillRoom / 16;
-constexpr size_t kOnCard = kSpillRoom - kSpillReserve - kContext;
+constexpr size_t kSpillMargin = kSpillRoom / 16;
+constexpr size_t kOnCard = kSpillRoom - kSpillMargin - kContext;
 constexpr size_t kMixed = kOnCard + 64 * kMiB;
 
 size_t pinned() { return cudasim_live().host_handle_bytes; }
 bool on_host(CUdeviceptr address) { return cudasim_is_on_host(address) != 0; }
+
+Puppet::Numbers exported(CUdeviceptr block) {
+  CUipcMemHandle handle{};
+  MUST(cuIpcGetMemHandle(&handle, block));
+  Puppet::Numbers words(sizeof handle / sizeof(uint64_t));
+  std::memcpy(words.data(), &handle, sizeof handle);
+  return words;
+}
 
 class Spill : public ShimTest {
  protected:
@@ -45,7 +55,7 @@ TEST_P(SpillWhenFull, UsesTheCardFirstAndGivesTheHostsPartBack) {
   EXPECT_EQ(stats_of().spilled_bytes, 64 * kMiB);
   const CUdeviceptr next = allocate(8 * kMiB);
   EXPECT_TRUE(on_host(next) && has_stamp(block, kMixed, 1));
-  EXPECT_EQ(cudasim_card_bytes(0), kSpillRoom - kSpillReserve);
+  EXPECT_EQ(cudasim_card_bytes(0), kSpillRoom - kSpillMargin);
   EXPECT_LE(cudasim_card_peak(0), kSpillRoom);
   EXPECT_EQ(logged("spilling to host memory"), 1U);
 
@@ -54,7 +64,7 @@ TEST_P(SpillWhenFull, UsesTheCardFirstAndGivesTheHostsPartBack) {
   EXPECT_TRUE(eventually([] { return pinned() == 8 * kMiB; }));
 }
 
-TEST_P(SpillWhenFull, EndsAtTheSettingAndThenUsesTheReserve) {
+TEST_P(SpillWhenFull, EndsAtTheSettingAndThenUsesTheMargin) {
   const size_t got = allocate_all(2 * kMiB).size() * 2 * kMiB;
   EXPECT_EQ(got, kSpillRoom - kContext + 128 * kMiB);
   EXPECT_EQ(pinned(), 128 * kMiB);
@@ -66,6 +76,32 @@ TEST_P(SpillWhenFull, LeavesRoomForWhatCannotSpill) {
   CUarray array = nullptr;
   const CUDA_ARRAY_DESCRIPTOR shape{2048, 3072, CU_AD_FORMAT_FLOAT, 1};
   EXPECT_CU(cuArrayCreate(&array, &shape));
+}
+
+TEST_P(SpillWhenFull, StreamOrderedAllocationsKeepTheMarginUntilNothingCanSpill) {
+  CUstream stream = new_stream();
+  CUdeviceptr block = 0;
+  while (pinned() == 0) MUST(cuMemAllocAsync(&block, 4 * kMiB, stream));
+  EXPECT_EQ(cudasim_card_bytes(0), kSpillRoom - kSpillMargin);
+
+  while (cuMemAllocAsync(&block, 4 * kMiB, stream) == CUDA_SUCCESS) {
+    ASSERT_TRUE(pinned() > 124 * kMiB || cudasim_card_bytes(0) == kSpillRoom - kSpillMargin);
+  }
+  EXPECT_GT(cudasim_card_bytes(0), kSpillRoom - kSpillMargin);
+}
+
+// The kernel may be waiting for this very thread, and the freed block could not help anyway.
+TEST_P(SpillWhenFull, AHopelessRequestDoesNotWaitForTheGpu) {
+  const CUdeviceptr block = allocate(kMixed);
+  SpinFlag flag;
+  CUstream stream = new_stream();
+  MUST(Kernels().spin(flag.address(), stream));
+  MUST(cuMemFreeAsync(block, stream));
+  for (const size_t bytes : {2 * kSpillRoom, 1000 * kGiB})
+    EXPECT_CU_EQ(try_allocate(bytes), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CU_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+  flag.release();
+  EXPECT_FALSE(flag.timed_out());
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -161,7 +197,7 @@ TEST_F(Spill, AFailureHalfwayLeaksNothing) {
   EXPECT_CU(try_allocate(128 * kMiB));
 }
 
-TEST_F(Spill, ADriverWithoutHostMemoryIsNamedAndKeepsNoReserve) {
+TEST_F(Spill, ADriverWithoutHostMemoryIsNamedAndKeepsNoMargin) {
   start({"CUDASIM_NO_HOST_VMM=1"});
   EXPECT_EQ(allocate_all(2 * kMiB).size() * 2 * kMiB, kSpillRoom - kContext);
   EXPECT_EQ(logged("HBMSHIM_SPILL has no effect on device 0: its driver has no host-located"), 1U);
@@ -216,21 +252,6 @@ TEST_F(Spill, DoesNotWaitForTheGpuWhileThereIsRoomToSpill) {
   EXPECT_CU_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
 }
 
-TEST_F(Spill, LeavesStreamOrderedAllocationsAloneUntilTheCardFills) {
-  start();
-  CUstream stream = new_stream();
-  const auto is_looked_at = [&] {
-    CUdeviceptr block = 0;
-    const auto before = cudasim_calls("cuStreamGetCtx");
-    MUST(cuMemAllocAsync(&block, kMiB, stream));
-    return cudasim_calls("cuStreamGetCtx") > before;
-  };
-  EXPECT_TRUE(eventually([&] { return !is_looked_at(); }));
-  allocate(300 * kMiB);
-  let_keeper_run();
-  EXPECT_TRUE(is_looked_at());
-}
-
 TEST_F(Spill, WorksDuringACapture) {
   start();
   CUstream stream = new_stream();
@@ -260,19 +281,36 @@ TEST_F(Spill, CrossesIpcAndReachesPeers) {
   ASSERT_TRUE(!on_host(block) && on_host(block + 4 * kMiB));
   stamp(block, 8 * kMiB, 1);
 
-  CUipcMemHandle handle{};
-  MUST(cuIpcGetMemHandle(&handle, block));
-  Puppet::Numbers words(sizeof handle / sizeof(uint64_t));
-  std::memcpy(words.data(), &handle, sizeof handle);
   Puppet importer;
   importer.run("start", {1});
-  EXPECT_EQ(importer.run("has_stamp", {importer.run("open", words), 8 * kMiB, 1}), 1U);
+  EXPECT_EQ(importer.run("has_stamp", {importer.run("open", exported(block)), 8 * kMiB, 1}), 1U);
 
   use_device(1);
   MUST(cuCtxEnablePeerAccess(owner, 0));
   MUST(Kernels().fill(block + 4 * kMiB - 4, 2, 9));
   EXPECT_CU(cuCtxSynchronize());
   EXPECT_EQ(read_word(block + 4 * kMiB), 9U);
+}
+
+// Pinning many GiB takes longer than an importer waits.
+TEST_F(Spill, AnImporterIsServedWhileAnotherBlockIsSpilling) {
+  start({"CUDASIM_DEVICES=512M,512M"});
+  allocate(kOnCard);
+  const CUdeviceptr block = allocate(8 * kMiB);
+  ASSERT_TRUE(on_host(block));
+  stamp(block, 8 * kMiB, 1);
+  const Puppet::Numbers handle = exported(block);
+  Puppet importer;
+  importer.run("start", {1});
+
+  cudasim_block("cuMemCreate");
+  auto spills = on_thread([] { EXPECT_TRUE(on_host(allocate(32 * kMiB))); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuMemCreate", 20'000));
+  const CUresult opened = importer.attempt("open", handle);
+  cudasim_unblock("cuMemCreate");
+  spills.get();
+  ASSERT_CU(opened);
+  EXPECT_EQ(importer.run("has_stamp", {importer.reply().at(0), 8 * kMiB, 1}), 1U);
 }
 
 TEST_F(Spill, DevicesShareTheSettingAndAResetReturnsIt) {
@@ -292,7 +330,36 @@ TEST_F(Spill, TakesTheGroupsIdleMemoryFirst) {
   idler.run("free", {idler.run("allocate", {256 * kMiB})});
   start();
   allocate(kSpillRoom + 2 * kMiB);
-  EXPECT_EQ(pinned(), 2 * kContext + kSpillReserve + 2 * kMiB);
+  EXPECT_EQ(pinned(), 2 * kContext + kSpillMargin + 2 * kMiB);
+}
+
+TEST_F(Spill, UsesMappedSpillSpaceWithoutAskingAStoppedNeighbour) {
+  // The first spill comes before the neighbour does, so that no rest from asking follows it.
+  start();
+  const CUdeviceptr filler = allocate(kOnCard);
+  allocate(1000);
+  MUST(cuMemFree(filler));
+  Puppet neighbour;
+  neighbour.run("start");
+  neighbour.run("allocate", {2 * kMiB});
+  allocate(kOnCard - kContext - 2 * kMiB);
+  ASSERT_EQ(pinned(), 2 * kMiB);
+  neighbour.stop();
+
+  // A request stays open for as long as the neighbour is stopped, up to timeouts::kNeighbours.
+  sharing::Neighbours listener(path("run"), "51d00000-0000-4000-8000-000000000000");
+  const auto asks = [&](size_t bytes) {
+    auto allocates = on_thread([&] { EXPECT_TRUE(on_host(allocate(bytes))); });
+    bool asked = false;
+    EXPECT_TRUE(eventually([&] {
+      return (asked = !listener.open_requests(sharing::Offer::kIdleChunks).empty()) || is_done(allocates);
+    }));
+    if (asked) neighbour.signal(SIGCONT);
+    allocates.get();
+    return asked;
+  };
+  EXPECT_FALSE(asks(1000));
+  EXPECT_TRUE(asks(8 * kMiB));
 }
 
 TEST_F(Spill, ShowsInStatusAndMetricsAndIsNoRefusal) {
@@ -302,7 +369,7 @@ TEST_F(Spill, ShowsInStatusAndMetricsAndIsNoRefusal) {
     return output_of({COMMAND, "status", "--json"}, {kWithoutShim}).find(text) != std::string::npos;
   };
   EXPECT_TRUE(status_has("\"spilled_bytes\": 67108864") && status_has("\"refusals\": 0"));
-  EXPECT_TRUE(status_has("\"charge_bytes\": " + std::to_string(kSpillRoom - kSpillReserve)));
+  EXPECT_TRUE(status_has("\"charge_bytes\": " + std::to_string(kSpillRoom - kSpillMargin)));
   const auto metrics = lines_of(output_of({COMMAND, "metrics"}, {kWithoutShim}));
   EXPECT_TRUE(std::ranges::any_of(metrics, [](const std::string& line) {
     return line.starts_with("hbmshim_process_spilled_bytes{") && line.ends_with(" 67108864");
@@ -311,7 +378,7 @@ TEST_F(Spill, ShowsInStatusAndMetricsAndIsNoRefusal) {
   EXPECT_TRUE(status_has("\"spilled_bytes\": 0"));
 }
 
-TEST_F(Spill, ThreadsKeepTheirContentsAndTheBooks) {
+TEST_F(Spill, ThreadsKeepTheirContentsAndTheCounts) {
   start({"CUDASIM_DEVICES=96M", "HBMSHIM_SPILL=256M"});
   std::vector<std::future<void>> threads;
   for (uint32_t seed = 1; seed <= 4; ++seed) {
