@@ -134,7 +134,9 @@ class Reclaimer::Search {
 
   // What is known to be missing, and then more in doubling steps. Each step pauses the program's GPU work.
   bool split_chunks() {
-    if (missing(kAll) > need_.spillable) return false;
+    const std::uint64_t margin = pool::spill_margin(supply_.capacity(), ledger::kNoLimit).card_margin;
+    if (missing(kAll) > (margin_ == Margin::kKeep ? saturating_sub(need_.spillable, margin) : 0))
+      return false;
     const Urgency urgency = margin_ == Margin::kKeep || is_waiting_ ? Urgency::kWanted : Urgency::kNeeded;
     for (std::uint64_t least = 32 * kMiB;; least *= 2) {
       const std::uint64_t step = std::max(least, missing({.idle = true}));

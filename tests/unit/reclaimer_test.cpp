@@ -16,6 +16,7 @@ using Splits = FakeSupply::Splits;
 class Remedies : public testing::Test {
  protected:
   static constexpr Clock::duration kNever = FakeSupply::kNever;
+  static constexpr std::uint64_t kMargin = 512 * kMiB;
 
   // A request that has failed once.
   Status run() { return run({.bytes = kGiB}); }
@@ -299,11 +300,15 @@ TEST_F(Remedies, ASplitIsNeededOnlyOnceSpillHasFailed) {
 }
 
 TEST_F(Remedies, ASplitKeepsOnTheCardWhatItCanOfABlockThatSpills) {
-  supply_.memory = {.holes = 512 * kMiB};
-  supply_.cure = "spill";
-  run({.bytes = kGiB, .spillable = 512 * kMiB});
-  EXPECT_TRUE(supply_.took("split"));
-  run({.bytes = kGiB + 1, .spillable = 512 * kMiB});
+  supply_.memory = {.holes = kGiB};
+  run({.bytes = 2 * kGiB, .spillable = kGiB + kMargin});
+  // There is no second one once spill has failed, as the holes alone are not enough.
+  EXPECT_EQ(supply_.splits, (Splits{{2 * kGiB, Urgency::kWanted}}));
+}
+
+TEST_F(Remedies, NothingIsSplitForABlockThatTheHolesAndSpillCannotHoldBesideTheMargin) {
+  supply_.memory = {.holes = kGiB};
+  EXPECT_TRUE(run({.bytes = 2 * kGiB + 1, .spillable = kGiB + kMargin}).is_short());
   EXPECT_FALSE(supply_.took("split"));
 }
 
