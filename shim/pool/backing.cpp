@@ -150,7 +150,7 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
   std::size_t created = 0;
   ScopeExit undo([&] {
     for (const Extent& piece : std::span(pieces).first(created))
-      driver::clean_up(driver::cuMemRelease, piece.handle);
+      driver::clean_up_at_once(driver::cuMemRelease, piece.handle);
   });
   for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
   HBMSHIM_TRY(pieces.empty() ? driver::cuMemUnmap(base_ + old.offset, old.bytes)
@@ -162,7 +162,7 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
     for (const Extent& piece : pieces) count(entries.at(piece.offset) = piece, 1);
     extents_.merge(entries);
   }
-  driver::clean_up(driver::cuMemRelease, old.handle);
+  driver::clean_up_at_once(driver::cuMemRelease, old.handle);
   report_gaps(old, pieces);
   return CUDA_SUCCESS;
 }

@@ -49,7 +49,7 @@ CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUde
   HBMSHIM_TRY(driver::cuMemAddressReserve(&second, old.bytes, heap::kPage, 0, 0));
   const ScopeExit free_second([&] { driver::clean_up(driver::cuMemAddressFree, second, old.bytes); });
   HBMSHIM_TRY(driver::map(second, old.bytes, old.handle, access.first(1)));
-  const ScopeExit unmap_second([&] { driver::clean_up(driver::cuMemUnmap, second, old.bytes); });
+  const ScopeExit unmap_second([&] { driver::clean_up_at_once(driver::cuMemUnmap, second, old.bytes); });
 
   HBMSHIM_TRY(driver::cuMemUnmap(base + old.offset, old.bytes));
   std::size_t mapped = 0;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "shim/base/log.h"
 #include "shim/base/scope_exit.h"
 #include "shim/driver/api.h"
+#include "text/size.h"
 
 namespace hbmshim::pool {
 namespace {
@@ -98,7 +100,14 @@ Status Splitter::replace_through_host(const Extent& old, std::span<const Run> li
   HBMSHIM_TRY(backing.replace(old, live, Place::kHost));
   for (const Extent& piece : backing.extents(old.offset, old.bytes)) {
     const Run whole{piece.offset, piece.bytes};
-    backing.replace(piece, {&whole, 1}, Place::kCard);
+    const auto bring_back = [&] { return backing.replace(piece, {&whole, 1}, Place::kCard); };
+    // Tried twice, since the request that is waiting will take the room.
+    if (bring_back() == CUDA_SUCCESS) continue;
+    static constinit log::Sparingly message;
+    if (const CUresult result = bring_back(); result != CUDA_SUCCESS && message.is_due()) {
+      log::warn("%s stay in host memory, where work on them is slow, until the card has room again (%s)",
+                size_text(piece.bytes).c_str(), driver::error_name(result));
+    }
   }
   return CUDA_SUCCESS;
 }

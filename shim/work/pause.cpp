@@ -15,7 +15,10 @@ CUresult drain(CUcontext context, Clock::time_point deadline) {
   HBMSHIM_TRY(scope.status());
   CUevent event = nullptr;
   HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  const ScopeExit destroy([&] { driver::logged(driver::cuEventDestroy_v2, event); });
+  // Not left to driver::retry_later, as the context may end before that.
+  const ScopeExit destroy([&] {
+    if (driver::cuEventDestroy_v2(event) != CUDA_SUCCESS) driver::logged(driver::cuEventDestroy_v2, event);
+  });
   HBMSHIM_TRY(driver::cuCtxRecordEvent(context, event));
   CUresult result = CUDA_SUCCESS;
   poll_until(timeouts::kAtGate.until(deadline),
