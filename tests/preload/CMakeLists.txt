@@ -37,6 +37,9 @@ target_compile_options(preload_calls PUBLIC -O0)
 add_library(cupti_client MODULE programs/cupti_client.c)
 target_link_libraries(cupti_client PRIVATE cuptisim)
 
+add_executable(busy_threads programs/busy_threads.cpp)
+target_link_libraries(busy_threads PRIVATE preload_calls)
+
 add_executable(managed_program programs/managed_program.cpp)
 target_compile_options(managed_program PRIVATE -O0 -g)
 target_link_libraries(managed_program PRIVATE cudasim cuptisim ${CMAKE_DL_LIBS})
@@ -49,7 +52,9 @@ add_executable(preload_tests
   life_cycle_test.cpp managed_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
   quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
-  split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp)
+  split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
+  support/holes.cpp split_deadline_test.cpp split_fault_test.cpp split_restless_test.cpp split_routes_test.cpp
+  split_test.cpp split_users_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
@@ -57,6 +62,7 @@ target_link_libraries(preload_tests PRIVATE preload_calls hbmshim_header hbmshim
 target_compile_definitions(preload_tests PRIVATE
   ALLOC_WRAPPER="$<TARGET_FILE:alloc_wrapper>"
   ALLOCATING_LIBRARY="$<TARGET_FILE:allocating_library>"
+  BUSY_THREADS="$<TARGET_FILE:busy_threads>"
   COMMAND="$<TARGET_FILE:hbmshim_command>"
   CUPTI_CLIENT="$<TARGET_FILE:cupti_client>"
   DEPS_FOLDER="${PROJECT_SOURCE_DIR}/.deps"
@@ -73,6 +79,8 @@ target_compile_definitions(preload_tests PRIVATE
   PUPPET="$<TARGET_FILE:preload_puppet>"
   PYTHON_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/programs/python_frames.py"
   READELF="${CMAKE_READELF}"
+  RECKLESS_SHIM="$<TARGET_FILE:hbmshim_reckless>"
+  RESTLESS_SHIM="$<TARGET_FILE:hbmshim_restless>"
   SANITIZED=${sanitized}
   SHIM="$<TARGET_FILE:hbmshim>"
   SMALL_FRAME_LIBRARY="$<TARGET_FILE:frame_200>"
@@ -80,7 +88,8 @@ target_compile_definitions(preload_tests PRIVATE
   VIDEO_LIBRARY="$<TARGET_FILE:nvcuvid>")
 add_dependencies(preload_tests cupti_client managed_program example_growable example_spill example_window
   alloc_wrapper allocating_library dlsym_wrapper frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
-  preload_probe preload_puppet linked_with_newer nvcuvid)
+  preload_probe preload_puppet linked_with_newer nvcuvid
+  busy_threads hbmshim_reckless hbmshim_restless old_drivers)
 
 set(preloading LD_PRELOAD=${PROJECT_BINARY_DIR}/lib/libhbmshim.so LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 if(CMAKE_CROSSCOMPILING_EMULATOR)

@@ -43,6 +43,7 @@ EVENTS = [
     "resizes",
     "threads",
 ]
+MOVES = ["forced_moves", "splits"]
 
 
 def left_over(vitals, entry, context_bytes, simulated):
@@ -97,7 +98,8 @@ def flaws_of_trace(report, counts, farewell):
         yield f"its trace has {process['allocations']} allocations and {process['frees']} frees"
 
 
-def not_exercised(counts, faults, spill):
-    for name in (*ROUTES, *EVENTS, *(["faults"] if faults else []), *(["spills_seen"] if spill else [])):
+def not_exercised(counts, faults, spill, moves):
+    optional = (["faults"] if faults else []) + (["spills_seen"] if spill else []) + (MOVES if moves else [])
+    for name in (*ROUTES, *EVENTS, *optional):
         if counts[name] == 0:
             yield f"the soak has had no '{name}', and so shows nothing about that"

@@ -41,7 +41,7 @@ class Verdicts(unittest.TestCase):
         for role in SIMULATED.survivors:
             counts = everything | ({"array": 0} if role.group else {})
             conductor._bury(mock.Mock(role=role, counts=counts), farewell=None)
-        (finding,) = checks.not_exercised(conductor.counts, faults=False, spill=False)
+        (finding,) = checks.not_exercised(conductor.counts, faults=False, spill=False, moves=False)
         self.assertIn("'array'", finding)
 
 

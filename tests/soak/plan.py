@@ -16,6 +16,7 @@ class Role:
     )
     shim: bool = True
     renews: bool = False  # makes a new context after each rest
+    restless: bool = False  # runs under tests/restless, which moves its live memory all the time
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Plan:
             "HBMSHIM_ZERO": dice.choice("0001"),
             "HBMSHIM_WAIT": dice.choice(["0", "0", "20ms"]),
             "HBMSHIM_NATIVE_ABOVE": dice.choice(["none", "none", "4M"]),
+            "HBMSHIM_MOVE": dice.choice("01111"),
         }
-        name = "mortal " + ",".join(settings.values())
-        return Role(name, settings, dice.choice(self.groups))
+        restless = dice.random() < 0.25
+        name = "mortal " + ",".join([*settings.values(), *(["restless"] if restless else [])])
+        return Role(name, settings, dice.choice(self.groups), restless=restless)
 
 
 LANES = 4
@@ -56,7 +59,11 @@ SURVIVORS = (
 
 # The card is smaller than the two limits together, so it is full at times too.
 SIMULATED = Plan(
-    survivors=(*SURVIVORS, Role("neighbour", {"HBMSHIM_POOL": "auto", "HBMSHIM_SPILL": "64M"}, "other")),
+    survivors=(
+        *SURVIVORS,
+        Role("neighbour", {"HBMSHIM_POOL": "auto", "HBMSHIM_SPILL": "64M"}, "other"),
+        Role("restless", {"HBMSHIM_POOL": "grow"}, "other", restless=True),
+    ),
     mortals=4,
     groups=("main", "main", "other"),
     worker_bytes=256 * MIB,

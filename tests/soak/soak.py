@@ -84,8 +84,11 @@ def print_summary(conductor):
         )
 
 
-def print_log(path):
-    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
+def count_splits(lines):
+    return sum(int(found[1]) for line in lines if (found := re.search(r": split (\d+) chunks", line)))
+
+
+def print_log(lines):
     for kind, count in collections.Counter(map(kind_of, lines)).most_common(12):
         print(f"Logged {count} x {kind}")
 
@@ -100,7 +103,8 @@ def judge(conductor, options, complain):
     for worker in conductor.survivors:
         for finding in checks.growth(worker.history, control if options.card else None):
             complain(f"{worker}: {finding}")
-    for finding in checks.not_exercised(conductor.counts, options.faults, spill=options.driver != "11.8"):
+    spill, moves = options.driver != "11.8", options.driver == "13.0"
+    for finding in checks.not_exercised(conductor.counts, options.faults, spill, moves):
         complain(finding)
 
 
@@ -112,8 +116,11 @@ def main():
     print(f"Soaking for {options.seconds:g} s on {where}, with seed {options.seed}, in {folder}", flush=True)
     conductor = Conductor(Stage(options, CARD if options.card else SIMULATED, folder, complain), complain)
     conductor.run()
+    log = folder / "log"
+    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    conductor.counts["splits"] = count_splits(lines)
     print_summary(conductor)
-    print_log(folder / "log")
+    print_log(lines)
     judge(conductor, options, complain)
     if not complain.kinds:
         shutil.rmtree(folder)

@@ -55,8 +55,11 @@ class Stage:
     def start(self, role, seed, limit, mortal):
         environment = self._environment | role.settings
         if role.shim:
-            environment["LD_PRELOAD"] = str(self.options.build / "lib/libhbmshim.so")
+            library = "testing/libhbmshim_restless.so" if role.restless else "libhbmshim.so"
+            environment["LD_PRELOAD"] = str(self.options.build / "lib" / library)
             environment["HBMSHIM_LOG_FILE"] = str(self.folder / "log")
+            # The log then counts the splits that a shortage has caused, and no others.
+            environment["HBMSHIM_LOG"] = "warn" if role.restless else "info"
         if role.group:
             environment["HBMSHIM_GROUP"] = role.group
             environment["HBMSHIM_LIMIT"] = str(limit)

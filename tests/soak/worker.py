@@ -80,6 +80,8 @@ class Worker:
         if kind in ("counts", "vitals"):
             pairs = (word.split("=") for word in rest.split())
             setattr(self, kind, {name: int(value) for name, value in pairs})
+        elif kind == "restless:":
+            self.counts["forced_moves"] = int(rest.split()[0])
         elif kind == "done":
             with self._changed:
                 self._unanswered -= 1

@@ -28,8 +28,10 @@ constexpr std::array kTargets = {"cuCtxRecordEvent",
                                  "cuMemRelease",
                                  "cuMemSetAccess",
                                  "cuMemUnmap",
+                                 "cuMemcpyDtoDAsync",
                                  "cuPointerGetAttribute",
-                                 "cuStreamIsCapturing"};
+                                 "cuStreamIsCapturing",
+                                 "cuStreamSynchronize"};
 
 // No capture should be in any call's way. If one is, the worker waits for its end, and goes on.
 constexpr int kMostClashes = 1000;
