@@ -15,11 +15,19 @@ class Reclaimer::Search {
   Search(Reclaimer& reclaimer, Supply& supply, const Need& need)
       : reclaimer_(reclaimer), timer_(reclaimer.timer_), supply_(supply), need_(need) {}
 
+  Status run() {
+    const bool fits = saturating_sub(need_.bytes, need_.spillable) <= supply_.capacity();
+    try_remedies((need_.failure ? 0U : kMissed) | (fits ? kFits : 0U) | (need_.spillable > 0 ? kSpills : 0U) |
+                 (need_.wait > Clock::duration::zero() ? kWaits : 0U));
+    return status_;
+  }
+
+ private:
   enum When : unsigned { kMissed = 1, kFits = 2, kWaits = 4, kSpills = 8 };
 
   // Tries the remedies in order, and stops at the first that ends the shortage. One is skipped unless all of
   // its conditions hold. If none helps, the caller refuses the request.
-  bool run(unsigned conditions) {
+  bool try_remedies(unsigned conditions) {
     static constexpr std::pair<bool (Search::*)(), unsigned> kRemedies[] = {
         {&Search::wait_for_backlog, kMissed},
         {&Search::grow, kMissed},
@@ -40,9 +48,6 @@ class Reclaimer::Search {
     });
   }
 
-  Status status() const { return status_; }
-
- private:
   static constexpr pool::Reach kAll{.idle = true, .holes = true, .members_idle = true, .evictable = true};
 
   // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
@@ -75,7 +80,7 @@ class Reclaimer::Search {
   // In doubling steps, as the driver does not say how much it lacks.
   bool give_back_idle_chunks() {
     // Frameworks probe with requests that cannot fit. Those should not cost them the pool.
-    if (missing({.idle = true, .evictable = true}) > 0) return false;
+    if (supply_.missing(need_.bytes, {.idle = true, .evictable = true}) > 0) return false;
     for (std::uint64_t step = pool::Sizer::kFirstStep;; step *= 2) {
       // Also tried when nothing was left to give: another thread may have given it since the last attempt.
       const bool was_last = supply_.give_back(step) < step || step > supply_.capacity();
@@ -118,7 +123,7 @@ class Reclaimer::Search {
 
   // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
   bool wait_for_deferred_frees() {
-    if (deferred_frees_ == 0 || missing(kAll) > need_.spillable) return false;
+    if (deferred_frees_ == 0 || supply_.missing(need_.bytes, kAll) > need_.spillable) return false;
     const bool spill_has_failed = need_.spillable > 0 && margin_ == Margin::kUse;
     bool served = false;
     const auto is_over = [&] {
@@ -135,11 +140,11 @@ class Reclaimer::Search {
   // What is known to be missing, and then more in doubling steps. Each step pauses the program's GPU work.
   bool split_chunks() {
     const std::uint64_t margin = pool::spill_margin(supply_.capacity(), ledger::kNoLimit).card_margin;
-    if (missing(kAll) > (margin_ == Margin::kKeep ? saturating_sub(need_.spillable, margin) : 0))
-      return false;
+    const std::uint64_t to_host = margin_ == Margin::kKeep ? saturating_sub(need_.spillable, margin) : 0;
+    if (supply_.missing(need_.bytes, kAll) > to_host) return false;
     const Urgency urgency = margin_ == Margin::kKeep || is_waiting_ ? Urgency::kWanted : Urgency::kNeeded;
     for (std::uint64_t least = 32 * kMiB;; least *= 2) {
-      const std::uint64_t step = std::max(least, missing({.idle = true}));
+      const std::uint64_t step = std::max(least, supply_.missing(need_.bytes, {.idle = true}));
       const bool was_last = supply_.split(step, urgency) < step || least > supply_.capacity();
       if (try_again()) return true;
       if (was_last) return false;
@@ -150,7 +155,7 @@ class Reclaimer::Search {
   bool wait_for_room() {
     bool served = false;
     const auto is_over = [&] {
-      served = std::exchange(is_waiting_, true) && run(kFits);
+      served = std::exchange(is_waiting_, true) && try_remedies(kFits);
       return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
     };
     poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
@@ -163,7 +168,7 @@ class Reclaimer::Search {
   // Spill must never refuse what would fit without it, so the request is tried once more as one that cannot.
   bool use_spill_margin() {
     margin_ = Margin::kUse;
-    return run(kFits);
+    return try_remedies(kFits);
   }
 
   bool use_own_memory() { return (need_.bytes > 0 && try_again()) || give_back_idle_chunks(); }
@@ -178,11 +183,6 @@ class Reclaimer::Search {
     return served;
   }
 
-  std::uint64_t missing(const pool::Reach& reach) {
-    const auto now = need_.bytes > 0 ? supply_.snapshot() : std::nullopt;
-    return now ? saturating_sub(need_.bytes, now->obtainable(reach)) : 0;
-  }
-
   Reclaimer& reclaimer_;
   const Timer& timer_;
   Supply& supply_;
@@ -194,13 +194,6 @@ class Reclaimer::Search {
   bool is_waiting_ = false;
 };
 
-Status Reclaimer::run(Supply& supply, const Need& need) {
-  const bool fits = saturating_sub(need.bytes, need.spillable) <= supply.capacity();
-  Search search(*this, supply, need);
-  search.run((need.failure ? 0U : Search::kMissed) | (fits ? Search::kFits : 0U) |
-             (need.wait > Clock::duration::zero() ? Search::kWaits : 0U) |
-             (need.spillable > 0 ? Search::kSpills : 0U));
-  return search.status();
-}
+Status Reclaimer::run(Supply& supply, const Need& need) { return Search(*this, supply, need).run(); }
 
 }  // namespace hbmshim::memory

@@ -32,6 +32,11 @@ class Supply {
   virtual std::uint64_t capacity() = 0;
   // Nothing if the device has no context that can tell.
   virtual std::optional<pool::MemorySnapshot> snapshot() = 0;
+  // What cannot be had of `bytes`, as far as that is known.
+  std::uint64_t missing(std::uint64_t bytes, const pool::Reach& reach) {
+    const auto now = bytes > 0 ? snapshot() : std::nullopt;
+    return now ? saturating_sub(bytes, now->obtainable(reach)) : 0;
+  }
   virtual void refresh_quota() = 0;
   // Idle chunks, which are then not mapped ahead again for a while. Returns how much that was.
   virtual std::uint64_t give_back(std::uint64_t bytes) = 0;
