@@ -56,6 +56,8 @@ inline constexpr Clock::duration kPauseIfWanted = 1500ms;
 // Once the GPU is idle, no further extent is begun after this long. The program then gets its turn.
 inline constexpr Clock::duration kLongestMove = 100ms;
 inline constexpr Clock::duration kBetweenPauses = 1ms;
+// A split that comes this soon after the last one belongs to the same streak.
+inline constexpr Clock::duration kSplitStreak = 1s;
 // After pausing has not given enough, those who can do without leave it for this many times as long.
 inline constexpr int kRestFromPausing = 10;
 // For each driver call that undoes a move that has failed.

@@ -28,9 +28,8 @@ constexpr int kUnexplainedRounds = 3;
 // the allowance is still half of a context on a data-centre card.
 constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
-// For a neighbour, who does not say how much it lacks. A round's pause stays short even at the largest.
+// For a neighbour, who does not say how much it lacks.
 constexpr std::uint64_t kFirstSplit = 32 * kMiB;
-constexpr std::uint64_t kLargestSplit = 2 * kGiB;
 
 // Programs open their network cards early, and looking costs more in a process that has grown large.
 constexpr Clock::duration kFirstLook = 100ms;
@@ -104,9 +103,9 @@ class Keeper {
     }
     if (!has_context || mover.is_resting()) return swept;
 
-    split_step_ = asking.empty() ? 0 : std::clamp(2 * split_step_, kFirstSplit, kLargestSplit);
     const std::uint64_t overdraft = usage.holes > 0 ? quota_.allowance().overdraft : 0;
-    const std::uint64_t wanted = std::max(split_step_, std::min(overdraft, kLargestSplit));
+    const std::uint64_t wanted =
+        std::max(asking.empty() ? 0 : kFirstSplit, std::min(overdraft, Mover::kLargestStep));
     if (wanted == 0) {
       mover.bring_back(pool);
       return swept;
@@ -198,7 +197,6 @@ class Keeper {
 
   std::map<sharing::Neighbours::Ticket, work::Moment> first_seen_;
 
-  std::uint64_t split_step_ = 0;
   Clock::duration look_interval_ = kFirstLook;
   Clock::time_point next_look_ = Clock::now() + kFirstLook;
   std::uint64_t allocations_at_look_ = 0;

@@ -20,7 +20,12 @@ Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urg
 
   const Clock::time_point start = Clock::now();
   const pool::Splitter::Plan plan = pool::Splitter(pool).plan();
-  Outcome outcome = move(pool, plan.offsets, bytes - unused, urgency);
+  // A program that fills the card would otherwise pause for every block, and each time copy through the host.
+  const std::uint64_t streak = start < streak_until_.load() ? streak_bytes_.load() : 0;
+  Outcome outcome =
+      move(pool, plan.offsets, std::max(bytes - unused, std::min(streak, kLargestStep)), urgency);
+  streak_bytes_ = streak + outcome.freed;
+  streak_until_ = Clock::now() + timeouts::kSplitStreak;
   outcome.freed += unused;
   pool.hold_off();
   if (outcome.freed >= bytes) return outcome;

@@ -27,7 +27,10 @@ class Mover {
     std::uint64_t freed = 0;
     std::string obstacle;  // why the rest was left; empty if there was no more
   };
-  // Gives the driver `bytes` of the pool's holes, or as much as can be had.
+  // A step of this size keeps the keeper from its other work for well under timeouts::kNeighbours.
+  static constexpr std::uint64_t kLargestStep = 2 * kGiB;
+  // Gives the driver `bytes` of the pool's holes, or as much as can be had. Calls that follow each other
+  // closely give in doubling steps, up to kLargestStep.
   Outcome take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
   // Splits the extents at `offsets` in turn, until `bytes` are freed.
   Outcome move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
@@ -57,6 +60,8 @@ class Mover {
   std::atomic<bool> is_unmovable_ = false;
   std::atomic<bool> has_timed_out_ = false;
   std::atomic<Clock::time_point> rest_until_{};
+  std::atomic<Clock::time_point> streak_until_{};
+  std::atomic<std::uint64_t> streak_bytes_ = 0;
   log::Sparingly explanation_;
 
   mutable Ranked<Rank::kTable> mutex_;

@@ -60,7 +60,8 @@ class Runtime {
     context = known;
     return CUDA_SUCCESS;
   }
-  Status find_current_context(work::Context*& context) {
+  // Inlined, as every cudaMalloc calls it, and a Status is too large to be returned in registers.
+  [[gnu::always_inline]] Status find_current_context(work::Context*& context) {
     CUcontext handle = nullptr;
     HBMSHIM_TRY(driver::cuCtxGetCurrent(&handle));
     return find_context(handle, context);

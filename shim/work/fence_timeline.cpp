@@ -14,7 +14,8 @@ constexpr std::size_t kMostSpareEvents = 4096;
 
 }  // namespace
 
-CUresult FenceTimeline::add(RecordEvent record, const HeldBlock& held) {
+// Flattened, as every ordered free comes through here.
+[[gnu::flatten]] CUresult FenceTimeline::add(RecordEvent record, const HeldBlock& held) {
   std::array<Query, kQueriesPerAdd> space{};
   CUevent event = nullptr;
   std::unique_lock lock(lock_);
