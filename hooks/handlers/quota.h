@@ -146,7 +146,15 @@ CUresult destroy_array(Runtime& runtime, const auto& real, auto handle) {
 
 CUresult instantiate_graph(Runtime& runtime, const auto& real, CUgraphExec* executable, CUgraph graph,
                            auto... rest) {
-  return api::instantiate_graph(runtime, executable, graph, [&] { return real(executable, graph, rest...); });
+  return api::instantiate_graph(runtime, executable, graph, false,
+                                [&] { return real(executable, graph, rest...); });
+}
+
+CUresult instantiate_graph_with(Runtime& runtime, const auto& real, CUgraphExec* executable, CUgraph graph,
+                                CUDA_GRAPH_INSTANTIATE_PARAMS* params) {
+  const bool uploads = params != nullptr && (params->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0;
+  return api::instantiate_graph(runtime, executable, graph, uploads,
+                                [&] { return real(executable, graph, params); });
 }
 
 CUresult destroy_graph(Runtime& runtime, const auto& real, CUgraphExec executable) {

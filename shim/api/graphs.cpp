@@ -1,23 +1,65 @@
 #include "shim/api/graphs.h"
 
+#include <algorithm>
+
 #include "shim/api/overhead.h"
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
+#include "shim/memory/graph_room.h"
 
 namespace hbmshim::api {
 namespace {
 
-// A graph can allocate on several devices. Each one's quota surrounds those of the later ones, and the call.
-Status launch_on(std::span<const std::unique_ptr<DeviceMemory>> devices, CUgraphExec executable,
-                 CUstream stream, DriverCall call) {
-  if (devices.empty()) return call();
-  const auto on_the_rest = [&] { return launch_on(devices.subspan(1), executable, stream, call); };
-  return devices.front()->quota().launch_graph(executable, stream, on_the_rest, *devices.front());
+using memory::GraphRoom;
+
+// The room for one call that maps a graph's memory, on each device where the graph allocates.
+class Rooms {
+ public:
+  Rooms(Runtime& runtime, FunctionRef<driver::GraphNeed(DeviceMemory&)> need_on) {
+    for (const auto& device : runtime.devices()) {
+      const driver::GraphNeed need = need_on(*device);
+      if (need.total == 0) continue;
+      runtime.current_context();  // registers it, as what is free cannot be read without one
+      rooms_.emplace_back(*device, need, runtime.settings().wait);
+    }
+  }
+
+  std::span<const GraphRoom> all() const { return rooms_; }
+
+  // Once the driver has run out of memory, it is asked again only when that will not happen twice.
+  Status attempt(FunctionRef<Status()> call) {
+    if (has_failed_ && !std::ranges::all_of(rooms_, &GraphRoom::has_room_for_all))
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    const Status status = call();
+    has_failed_ = has_failed_ || (status.is_short() && !status.is_over_limit());
+    return status;
+  }
+
+ private:
+  std::vector<GraphRoom> rooms_;
+  bool has_failed_ = false;
+};
+
+// Each device's quota surrounds those of the later ones, and the call.
+Status launch_in(std::span<const GraphRoom> rooms, CUgraphExec executable, CUstream stream, DriverCall call) {
+  if (rooms.empty()) return call();
+  const GraphRoom& room = rooms.front();
+  const auto in_the_rest = [&] { return launch_in(rooms.subspan(1), executable, stream, call); };
+  HBMSHIM_TRY(
+      room.device().quota().launch_graph(executable, stream, room.need(), in_the_rest, room.device()));
+  room.note_mapped(executable);
+  return CUDA_SUCCESS;
 }
 
 Status launch_or_upload(Runtime& runtime, CUgraphExec executable, CUstream stream, DriverCall call) {
   if (runtime.captures().includes(stream)) return retry_on_oom(runtime, {}, call);
-  return retry_on_oom(runtime, {}, [&] { return launch_on(runtime.devices(), executable, stream, call); });
+  Rooms rooms(runtime, [&](DeviceMemory& device) { return device.graph_needs().of(executable); });
+  const auto launch = [&] { return launch_in(rooms.all(), executable, stream, call); };
+  if (std::ranges::none_of(rooms.all(), &GraphRoom::is_hopeless))
+    return retry_on_oom(runtime, {}, [&] { return rooms.attempt(launch); });
+  const Status status = launch();
+  note_refusal(runtime, status, 0);
+  return status;
 }
 
 void record_launch(Runtime& runtime, const Status& result,
@@ -43,19 +85,24 @@ void record_launch(Runtime& runtime, const Status& result,
 
 }  // namespace
 
-CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgraph graph, DriverCall call) {
-  std::vector<driver::MemoryNode> nodes;
+CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgraph graph, bool uploads,
+                           DriverCall call) {
+  const std::vector<driver::MemoryNode> nodes = driver::memory_nodes(graph);
+  const auto need_on = [&](DeviceMemory& device) { return driver::graph_need(nodes, device.ordinal()); };
+  Rooms rooms(runtime, [&](DeviceMemory& device) { return uploads ? need_on(device) : driver::GraphNeed{}; });
   const auto instantiate = [&]() -> Status {
     HBMSHIM_TRY(call());
-    if (runtime.has_group_or_trace()) nodes = driver::memory_nodes(graph);
     const auto undo = [&] {
       destroy_graph(runtime, *executable, [&] { return driver::cuGraphExecDestroy(*executable); });
     };
-    for (const auto& device : runtime.devices())
-      HBMSHIM_TRY(device->quota().admit_graph(*executable, nodes, undo, *device));
+    for (const auto& device : runtime.devices()) {
+      const driver::GraphNeed need = need_on(*device);
+      device->graph_needs().set(*executable, need);
+      HBMSHIM_TRY(device->quota().admit_graph(need, undo, *device));
+    }
     return CUDA_SUCCESS;
   };
-  HBMSHIM_TRY(adds_overhead(runtime, instantiate));
+  HBMSHIM_TRY(adds_overhead(runtime, [&] { return rooms.attempt(instantiate); }));
   if (runtime.recorder() == nullptr) return CUDA_SUCCESS;
   runtime.graph_steps().forget(*executable);  // one that ended with its context may have had this handle
   if (!nodes.empty()) runtime.graph_steps().note(*executable, nodes, runtime.recorder()->origin());
@@ -63,7 +110,7 @@ CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgr
 }
 
 CUresult destroy_graph(Runtime& runtime, CUgraphExec executable, DriverCall call) {
-  for (const auto& device : runtime.devices()) device->quota().forget_graph(executable);
+  for (const auto& device : runtime.devices()) device->graph_needs().forget(executable);
   if (runtime.recorder() != nullptr) runtime.graph_steps().forget(executable);
   return call();
 }

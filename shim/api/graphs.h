@@ -5,7 +5,9 @@
 
 namespace hbmshim::api {
 
-CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgraph graph, DriverCall call);
+// `uploads`: the call has CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD.
+CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgraph graph, bool uploads,
+                           DriverCall call);
 CUresult destroy_graph(Runtime& runtime, CUgraphExec executable, DriverCall call);
 // `stream` is never 0.
 CUresult upload_graph(Runtime& runtime, CUgraphExec executable, CUstream stream, DriverCall call);

@@ -1,5 +1,9 @@
 #include "shim/driver/graph_memory.h"
 
+#include <algorithm>
+#include <map>
+
+#include "shim/base/units.h"
 #include "shim/driver/api.h"
 
 namespace hbmshim::driver {
@@ -36,6 +40,24 @@ std::vector<MemoryNode> memory_nodes(CUgraph graph) {
   std::vector<MemoryNode> found;
   add_memory_nodes(graph, found);
   return found;
+}
+
+// Allocations whose lives do not overlap can have the same addresses, and then have the same memory.
+GraphNeed graph_need(std::span<const MemoryNode> nodes, CUdevice device) {
+  constexpr std::uint64_t kAlignment = 512;
+  std::multimap<CUdeviceptr, std::uint64_t> by_address;
+  for (const MemoryNode& node : nodes) {
+    if (node.device == device) by_address.emplace(node.address, node.bytes);
+  }
+  GraphNeed need;
+  CUdeviceptr covered = 0;
+  for (const auto& [address, bytes] : by_address) {
+    const CUdeviceptr end = std::max<CUdeviceptr>(covered, address + round_up(bytes, kAlignment));
+    need.total += end - std::max(address, covered);
+    need.largest = std::max(need.largest, bytes);
+    covered = end;
+  }
+  return need;
 }
 
 }  // namespace hbmshim::driver

@@ -90,6 +90,14 @@ CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now) {
   });
 }
 
+std::optional<pool::MemorySnapshot> DeviceMemory::snapshot_in_any_context() {
+  std::optional<pool::MemorySnapshot> taken;
+  shared_.contexts.in_any(ordinal(), [&] {
+    if (snapshot(taken.emplace()) != CUDA_SUCCESS) taken.reset();
+  });
+  return taken;
+}
+
 std::uint64_t DeviceMemory::room_after_giving_back() {
   const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
   return pool::MemorySnapshot::of(usage, 0, quota_->allowance()).under_limit({.idle = true});

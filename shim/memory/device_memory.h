@@ -5,6 +5,7 @@
 #include "shim/driver/card.h"
 #include "shim/memory/address_map.h"
 #include "shim/memory/device_trace.h"
+#include "shim/memory/graph_needs.h"
 #include "shim/memory/mover.h"
 #include "shim/memory/request.h"
 #include "shim/work/contexts.h"
@@ -29,6 +30,7 @@ class DeviceMemory final : public quota::IdleChunks {
   quota::DeviceQuota& quota() const { return *quota_; }
   sharing::Neighbours& neighbours();
   Mover& mover() { return mover_; }
+  GraphNeeds& graph_needs() { return graph_needs_; }
 
   // Null until it is open, and for good if the device runs without one.
   pool::Pool* pool() const { return pool_.load(std::memory_order_acquire); }
@@ -59,6 +61,8 @@ class DeviceMemory final : public quota::IdleChunks {
   // `read_free` is the cuMemGetInfo by which to go. A context of the device must be current.
   CUresult snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(std::size_t& free)> read_free);
   CUresult snapshot(pool::MemorySnapshot& now);
+  // Nothing if the device has no context that can tell.
+  std::optional<pool::MemorySnapshot> snapshot_in_any_context();
 
   std::uint64_t give_back(std::uint64_t bytes) override {
     return pool() != nullptr ? pool()->give_back(bytes) : 0;
@@ -97,6 +101,7 @@ class DeviceMemory final : public quota::IdleChunks {
   DeviceTrace trace_;
   Reclaimer reclaimer_;
   Mover mover_;
+  GraphNeeds graph_needs_;
 
   std::atomic<bool> has_keeper_ = false;
   std::atomic<bool> keeper_runs_ = false;

@@ -83,13 +83,7 @@ std::uint64_t DeviceSupply::capacity() {
   return std::min(device_.card().bytes, device_.quota().allowance().limit);
 }
 
-std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
-  std::optional<pool::MemorySnapshot> taken;
-  device_.shared_.contexts.in_any(device_.ordinal(), [&] {
-    if (device_.snapshot(taken.emplace()) != CUDA_SUCCESS) taken.reset();
-  });
-  return taken;
-}
+std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() { return device_.snapshot_in_any_context(); }
 
 std::uint64_t DeviceSupply::give_back(std::uint64_t bytes) {
   if (device_.pool() != nullptr) device_.pool()->hold_off();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "shim/base/function_ref.h"
 #include "shim/driver/graph_memory.h"
@@ -108,16 +107,14 @@ class DeviceQuota {
   virtual Status destroy_pool(CUmemoryPool /*pool*/, Call call) { return call(); }
 
   // After cuGraphInstantiate, which takes the graph's memory if the program asks for an upload with it.
-  virtual Status admit_graph(CUgraphExec /*executable*/, std::span<const driver::MemoryNode> /*nodes*/,
-                             Undo /*undo*/, IdleChunks& /*idle*/) {
+  virtual Status admit_graph(const driver::GraphNeed& /*need*/, Undo /*undo*/, IdleChunks& /*idle*/) {
     return CUDA_SUCCESS;
   }
-  // cuGraphLaunch or cuGraphUpload.
-  virtual Status launch_graph(CUgraphExec /*executable*/, CUstream /*stream*/, Call call,
-                              IdleChunks& /*idle*/) {
+  // cuGraphLaunch or cuGraphUpload, of a graph that allocates.
+  virtual Status launch_graph(CUgraphExec /*executable*/, CUstream /*stream*/,
+                              const driver::GraphNeed& /*need*/, Call call, IdleChunks& /*idle*/) {
     return call();
   }
-  virtual void forget_graph(CUgraphExec /*executable*/) {}
 };
 
 }  // namespace hbmshim::quota

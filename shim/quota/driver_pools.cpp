@@ -49,8 +49,8 @@ std::optional<DriverPools::Figures> DriverPools::of_pool(CUmemoryPool pool) {
                       CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
 }
 
-std::optional<DriverPools::Figures> DriverPools::of_graphs() const {
-  return read_figures(driver::cuDeviceGetGraphMemAttribute, device_, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+std::optional<DriverPools::Figures> DriverPools::of_graphs(CUdevice device) {
+  return read_figures(driver::cuDeviceGetGraphMemAttribute, device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
                       CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT);
 }
 
@@ -63,7 +63,7 @@ std::optional<std::uint64_t> DriverPools::reserved() const {
     if (figures) total += figures->reserved;
     return figures.has_value();
   };
-  const bool is_known = (!has_graphs_ || add(of_graphs())) &&
+  const bool is_known = (!has_graphs_ || add(of_graphs(device_))) &&
                         std::ranges::all_of(pools_, [&](CUmemoryPool pool) { return add(of_pool(pool)); });
   return is_known ? std::optional(total) : std::nullopt;
 }

@@ -71,7 +71,7 @@ class DriverPools {
 
   // Nothing if the driver does not answer.
   static std::optional<Figures> of_pool(CUmemoryPool pool);
-  std::optional<Figures> of_graphs() const;
+  static std::optional<Figures> of_graphs(CUdevice device);
   std::optional<std::uint64_t> reserved() const;
 
   // Returns to the driver what is reserved and not in use. False if there is nothing to trim.

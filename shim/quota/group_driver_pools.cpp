@@ -57,9 +57,7 @@ Status GroupQuota::destroy_pool(CUmemoryPool pool, Call call) {
   });
 }
 
-Status GroupQuota::admit_graph(CUgraphExec executable, std::span<const driver::MemoryNode> nodes, Undo undo,
-                               IdleChunks& idle) {
-  const GraphNeeds::Need need = graph_needs_.note(executable, nodes, card_.ordinal);
+Status GroupQuota::admit_graph(const driver::GraphNeed& need, Undo undo, IdleChunks& idle) {
   if (need.total == 0) return CUDA_SUCCESS;
   driver_pools_.watch_graphs();
   if (!has_uncharged_growth()) return CUDA_SUCCESS;
@@ -70,17 +68,15 @@ Status GroupQuota::admit_graph(CUgraphExec executable, std::span<const driver::M
   return keep_or_undo_growth(need.total, undo_and_trim, idle);
 }
 
-Status GroupQuota::launch_graph(CUgraphExec executable, CUstream stream, Call call, IdleChunks& idle) {
-  const GraphNeeds::Need need = graph_needs_.of(executable);
-  if (need.total == 0) return call();
+Status GroupQuota::launch_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need,
+                                Call call, IdleChunks& idle) {
   {
     const auto kept = driver_pools_.keep_graph_memory();
-    const DriverPools::Request pending(driver_pools_,
-                                       need.total);  // uploaded memory looks spare until it runs
+    // Uploaded memory looks spare until the graph runs.
+    const DriverPools::Request pending(driver_pools_, need.total);
     HBMSHIM_TRY(upload_graph(executable, stream, need, pending, idle));
     HBMSHIM_TRY(call());
   }
-  graph_needs_.note_fitted(executable);
   if (has_uncharged_growth()) {
     refresh();
     relieve_overdraft(idle);
@@ -89,14 +85,14 @@ Status GroupQuota::launch_graph(CUgraphExec executable, CUstream stream, Call ca
 }
 
 // cuGraphLaunch cannot be undone. cuGraphUpload maps the same memory and runs nothing, so it goes first.
-Status GroupQuota::upload_graph(CUgraphExec executable, CUstream stream, const GraphNeeds::Need& need,
+Status GroupQuota::upload_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need,
                                 const DriverPools::Request& request, IdleChunks& idle) {
   HBMSHIM_TRY(check_earlier_undos(need.total, idle));
-  const auto before = driver_pools_.of_graphs().value_or(DriverPools::Figures{});
+  const auto before = DriverPools::of_graphs(card_.ordinal).value_or(DriverPools::Figures{});
   // A graph that has run most likely has its memory still, which the driver does not tell. For another, the
   // sum of its nodes is claimed where that can be had. Else it may still fit, by reusing what it frees.
   std::uint64_t bytes = 0;
-  if (!need.has_fitted) {
+  if (!need.reserved_when_mapped) {
     const std::uint64_t spare = request.spare_in(before);
     bytes = round_up(saturating_sub(need.total, spare), DriverPools::kStep);
     if (bytes > idle.room_after_giving_back()) bytes = saturating_sub(need.largest, spare);
@@ -109,7 +105,7 @@ Status GroupQuota::upload_graph(CUgraphExec executable, CUstream stream, const G
       return CUDA_ERROR_OUT_OF_MEMORY;
     charge_driver_pools(charge);
   }
-  const auto after = driver_pools_.of_graphs();
+  const auto after = DriverPools::of_graphs(card_.ordinal);
   if (after && after->reserved <= before.reserved + bytes && !driver_pools_.has_unsettled_undo())
     return CUDA_SUCCESS;
   const auto undo = [&] {

@@ -6,7 +6,6 @@
 #include "shim/driver/card.h"
 #include "shim/quota/device_quota.h"
 #include "shim/quota/driver_pools.h"
-#include "shim/quota/graph_needs.h"
 #include "shim/quota/overhead_probe.h"
 
 namespace hbmshim::quota {
@@ -47,10 +46,9 @@ class GroupQuota final : public DeviceQuota {
   bool watches(CUmemoryPool pool) const override { return driver_pools_.watches(pool); }
   Status destroy_pool(CUmemoryPool pool, Call call) override;
 
-  Status admit_graph(CUgraphExec executable, std::span<const driver::MemoryNode> nodes, Undo undo,
-                     IdleChunks& idle) override;
-  Status launch_graph(CUgraphExec executable, CUstream stream, Call call, IdleChunks& idle) override;
-  void forget_graph(CUgraphExec executable) override { graph_needs_.forget(executable); }
+  Status admit_graph(const driver::GraphNeed& need, Undo undo, IdleChunks& idle) override;
+  Status launch_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need, Call call,
+                      IdleChunks& idle) override;
 
  private:
   // False if the driver did not tell what its pools hold.
@@ -68,7 +66,7 @@ class GroupQuota final : public DeviceQuota {
   bool has_uncharged_growth() const;
   Status keep_or_undo_growth(std::uint64_t bytes, Undo undo, IdleChunks& idle);
   Status check_earlier_undos(std::uint64_t bytes, IdleChunks& idle);
-  Status upload_graph(CUgraphExec executable, CUstream stream, const GraphNeeds::Need& need,
+  Status upload_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need,
                       const DriverPools::Request& request, IdleChunks& idle);
 
   const ledger::Ledger& ledger_;
@@ -76,7 +74,6 @@ class GroupQuota final : public DeviceQuota {
   Account account_;
   DriverPools driver_pools_;
   OverheadProbe probe_;
-  GraphNeeds graph_needs_;
   sharing::Neighbours group_;
   unsigned rounds_ = 0;  // the keeper's
 

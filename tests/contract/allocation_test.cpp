@@ -37,6 +37,31 @@ TEST_F(Allocation, BlocksAreAlignedAndApart) {
   }
 }
 
+// So the shim must find a graph's memory before the launch, and not after a refusal.
+TEST(GraphMemory, IsLostWhenALaunchRunsOutOfIt) {
+  if (delegated()) return;
+  enter_primary_context();
+  CUDA_MEM_ALLOC_NODE_PARAMS request{.poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                                   .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}}};
+  ASSERT_CU(cuDeviceTotalMem(&request.bytesize, 0));
+  request.bytesize -= 32 * kMiB;  // less than a context takes
+  CUgraph graph = nullptr;
+  CUgraphNode node = nullptr;
+  CUgraphExec executable = nullptr;
+  ASSERT_CU(cuGraphCreate(&graph, 0));
+  ASSERT_CU(cuGraphAddMemAllocNode(&node, graph, nullptr, 0, &request));
+  ASSERT_CU(cuGraphInstantiate(&executable, graph, 0));
+  EXPECT_CU_EQ(cuGraphLaunch(executable, new_stream()), CUDA_ERROR_OUT_OF_MEMORY);
+
+  EXPECT_CU(cuGraphExecDestroy(executable));
+  EXPECT_CU(cuGraphDestroy(graph));
+  EXPECT_CU(cuCtxSynchronize());
+  EXPECT_CU(cuDeviceGraphMemTrim(0));
+  cuuint64_t reserved = 0;
+  EXPECT_CU(cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &reserved));
+  EXPECT_GT(reserved, request.bytesize / 2);
+}
+
 TEST_F(Allocation, PitchIsTheWidthRoundedTo512) {
   for (const auto& [width, expected] : {std::pair<size_t, size_t>{1, 512},
                                         {512, 512},

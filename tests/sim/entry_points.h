@@ -167,6 +167,7 @@
   X(cuGraphCreate, , 10000, 2, graph_create) \
   X(cuGraphDestroy, , 10000, 1, graph_destroy) \
   X(cuGraphInstantiateWithFlags, , 11040, 3, graph_instantiate) \
+  S(cuGraphInstantiateWithParams, , 12000, 3, graph_instantiate_with, _ptsz) \
   X(cuGraphExecDestroy, , 10000, 1, graph_exec_destroy) \
   X(cuGraphGetNodes, , 10000, 3, graph_get_nodes) \
   X(cuGraphNodeGetType, , 10000, 2, node_get_type) \

@@ -51,6 +51,8 @@ struct AsyncPool {
 
   // Refuses if the card lacks room.
   void make_room(size_t bytes);
+  // For graphs. If it refuses, it keeps what the card had, and neither uses nor trims that again.
+  void make_room_or_lose(size_t bytes);
   void trim(size_t keep);
 
   CUdevice device;
@@ -60,6 +62,7 @@ struct AsyncPool {
   size_t small_blocks = 0;  // those below a page, which share pages
   size_t holes = 0;         // between them; spare, but only for others of their kind
   size_t release_threshold = 0;
+  size_t lost = 0;  // what make_room_or_lose has kept
 };
 
 // A block at its requested size, or a mapped handle.

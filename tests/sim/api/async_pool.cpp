@@ -31,11 +31,22 @@ CUdeviceptr allocate(const std::shared_ptr<AsyncPool>& pool, size_t bytes, const
 }  // namespace
 
 void AsyncPool::make_room(size_t bytes) {
-  reserved.resize(std::max(reserved.bytes(), round_up(used + holes + bytes, kPoolStep)));
+  reserved.resize(std::max(reserved.bytes(), round_up(used + holes + lost + bytes, kPoolStep)));
+}
+
+void AsyncPool::make_room_or_lose(size_t bytes) {
+  const size_t before = reserved.bytes();
+  try {
+    while (reserved.bytes() < used + holes + lost + bytes) reserved.resize(reserved.bytes() + kPoolStep);
+  } catch (const Refusal&) {
+    lost += reserved.bytes() - before;
+    throw;
+  }
 }
 
 void AsyncPool::trim(size_t keep) {
-  reserved.resize(round_up(std::min(std::max(used + holes + freeing, keep), reserved.bytes()), kPoolStep));
+  reserved.resize(
+      round_up(std::min(std::max(used + holes + lost + freeing, keep), reserved.bytes()), kPoolStep));
 }
 
 Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes) {

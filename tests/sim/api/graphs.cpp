@@ -31,7 +31,7 @@ void map_memory(const Graph& graph) {
     if (block.launched) continue;
     size_t& need = needs[block.pool.get()];
     need = node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ? need + block.size : need - std::min(need, block.size);
-    block.pool->make_room(need);
+    block.pool->make_room_or_lose(need);
   }
 }
 
@@ -78,6 +78,13 @@ void api::graph_instantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
   require(executable != nullptr);
   const auto source = graph_of(graph);
   *executable = add<CUgraphExec>(driver().executable_graphs, std::make_shared<Graph>(*source));
+}
+
+void api::graph_instantiate_with(CUgraphExec* executable, CUgraph graph,
+                                 CUDA_GRAPH_INSTANTIATE_PARAMS* params) {
+  if ((required(params).flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0) map_memory(*graph_of(graph));
+  graph_instantiate(executable, graph, params->flags);
+  params->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
 }
 
 void api::graph_exec_destroy(CUgraphExec executable) {
@@ -131,7 +138,7 @@ void api::graph_memory_attribute(CUdevice device, CUgraphMem_attribute attribute
   const AsyncPool& memory = *device_of(device).graph_memory;
   const bool used = attribute == CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT;
   require(used || attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, CUDA_ERROR_NOT_SUPPORTED);
-  required(static_cast<cuuint64_t*>(value)) = used ? memory.used : memory.reserved.bytes();
+  required(static_cast<cuuint64_t*>(value)) = used ? memory.used + memory.lost : memory.reserved.bytes();
 }
 
 void api::graph_memory_trim(CUdevice device) { device_of(device).graph_memory->trim(0); }
