@@ -37,8 +37,8 @@ void DeferredFrees::reap() {
   if (context_fences_.passed() != context_fences_.last() ||
       stream_fences_.passed() != stream_fences_.last()) {
     const driver::RelaxedCapture relaxed;
-    context_fences_.poll(FenceTimeline::Order::kInOrder);
-    stream_fences_.poll(FenceTimeline::Order::kAnyOrder);
+    context_fences_.poll();
+    stream_fences_.poll();
   }
   const std::uint64_t passed = context_fences_.passed();
   if (passed == 0) return;

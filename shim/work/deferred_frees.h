@@ -51,11 +51,11 @@ class DeferredFrees {
   };
 
   SharedWait shared_record_;
-  FenceTimeline context_fences_;
+  FenceTimeline context_fences_{FenceTimeline::Order::kInOrder};
   std::array<Queue, kThreadSlots> by_thread_;
   std::atomic<std::uint64_t> stalled_before_ = 0;
 
-  FenceTimeline stream_fences_;
+  FenceTimeline stream_fences_{FenceTimeline::Order::kAnyOrder};
 };
 
 }  // namespace hbmshim::work

@@ -20,13 +20,21 @@ constexpr std::size_t kMostSpareEvents = 4096;
   CUevent event = nullptr;
   std::unique_lock lock(lock_);
   const std::span<Query> queries = begin_queries(0, space);
+  const std::uint64_t follows = last();
   if (!spare_.empty()) {
     event = spare_.back();
     spare_.pop_back();
   }
   lock.unlock();
 
-  run(queries, Order::kInOrder);
+  // In order, one cuEventQuery can answer for two fences, so a single one is left for later.
+  auto& [first, second] = space;
+  const bool has_both = queries.size() == space.size();
+  if (order_ == Order::kInOrder && has_both && second.follows >= first.number) {
+    first.has_passed = ask(second);
+  } else if (has_both || (order_ == Order::kAnyOrder && !queries.empty())) {
+    if (ask(first) && has_both) ask(second);
+  }
   CUresult result = event != nullptr ? CUDA_SUCCESS : driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
   const bool has_event = result == CUDA_SUCCESS;
   if (has_event) result = record(event);
@@ -34,7 +42,7 @@ constexpr std::size_t kMostSpareEvents = 4096;
   lock.lock();
   finish_queries(queries);
   if (result == CUDA_SUCCESS) {
-    pending_.push_back({last() + 1, event, held});
+    pending_.push_back({last() + 1, event, follows, held});
     last_.store(last() + 1, std::memory_order_release);
   } else if (has_event) {
     spare_.push_back(event);
@@ -42,14 +50,15 @@ constexpr std::size_t kMostSpareEvents = 4096;
   return result;
 }
 
-void FenceTimeline::poll(Order order) {
+void FenceTimeline::poll() {
   std::array<Query, kQueriesAtOnce> space{};
   // Not those that are added meanwhile, or a busy thread could keep this one here for good.
   for (std::uint64_t after = 0, end = last(); after < end;) {
     std::unique_lock lock(lock_);
     const std::span<Query> queries = begin_queries(after, space);
     lock.unlock();
-    const bool goes_on = run(queries, order) && !queries.empty();
+    const auto is_worth_going_on = [&](Query& query) { return ask(query) || order_ == Order::kAnyOrder; };
+    const bool goes_on = !queries.empty() && std::ranges::all_of(queries, is_worth_going_on);
     lock.lock();
     finish_queries(queries);
     after = goes_on ? queries.back().number : end;
@@ -62,19 +71,15 @@ std::span<FenceTimeline::Query> FenceTimeline::begin_queries(std::uint64_t after
   std::size_t count = 0;
   auto fence = after == 0 ? pending_.begin() : std::ranges::upper_bound(pending_, after, {}, &Fence::number);
   for (; fence != pending_.end() && count < space.size(); ++fence)
-    space[count++] = {fence->number, fence->event};
+    space[count++] = {fence->number, fence->event, fence->follows};
   return space.first(count);
 }
 
-// Returns whether later fences are worth asking about.
-bool FenceTimeline::run(std::span<Query> queries, Order order) {
-  for (Query& query : queries) {
-    const CUresult result = driver::cuEventQuery(query.event);
-    failing_.store(result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY, std::memory_order_relaxed);
-    query.has_passed = result == CUDA_SUCCESS;
-    if (!query.has_passed && order == Order::kInOrder) return false;
-  }
-  return true;
+bool FenceTimeline::ask(Query& query) {
+  const CUresult result = driver::cuEventQuery(query.event);
+  failing_.store(result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY, std::memory_order_relaxed);
+  query.has_passed = result == CUDA_SUCCESS;
+  return query.has_passed;
 }
 
 void FenceTimeline::finish_queries(std::span<const Query> queries) {

@@ -29,12 +29,15 @@ using RecordEvent = FunctionRef<CUresult(CUevent)>;
 // driver::RelaxedCapture if a capture may be open.
 class FenceTimeline {
  public:
+  // In order: a fence passes only after those that were recorded before it, as with cuCtxRecordEvent.
+  enum class Order : std::uint8_t { kInOrder, kAnyOrder };
+  explicit FenceTimeline(Order order) : order_(order) {}
+
   // Has `record` record the next fence. The context must be current.
   CUresult add(RecordEvent record, const HeldBlock& held = {});
 
-  enum class Order : std::uint8_t { kInOrder, kAnyOrder };
   // Asks the driver which have passed, and releases their blocks.
-  void poll(Order order);
+  void poll();
 
   // Numbers start at 1.
   std::uint64_t last() const { return last_.load(std::memory_order_acquire); }
@@ -51,6 +54,8 @@ class FenceTimeline {
   struct Fence {
     std::uint64_t number;
     CUevent event;
+    // The last number when its record began. Threads that record at once may number theirs in any order.
+    std::uint64_t follows;
     HeldBlock held;
   };
   // A copy, with which an event is queried. If another thread has meanwhile found it passed and recorded it
@@ -58,14 +63,20 @@ class FenceTimeline {
   struct Query {
     std::uint64_t number;
     CUevent event;
+    std::uint64_t follows;
     bool has_passed;
   };
 
-  // The lock is held for the first and the last.
+  // The lock is held for these two.
   std::span<Query> begin_queries(std::uint64_t after, std::span<Query> space);
-  bool run(std::span<Query> queries, Order order);
+
   void finish_queries(std::span<const Query> queries);
+
+  // Returns whether the fence has passed.
+  bool ask(Query& query);
   void destroy_surplus_events();
+
+  const Order order_;
 
   alignas(kApart) std::atomic<std::uint64_t> last_ = 0;
   std::atomic<std::uint64_t> passed_ = 0;

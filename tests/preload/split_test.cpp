@@ -100,6 +100,15 @@ TEST_P(Splitting, TakesTheEmptiestChunksAndNoMoreThanItNeeds) {
   EXPECT_TRUE(are_intact());
 }
 
+TEST_P(Splitting, PausesEverLessOftenForAProgramThatGoesOnFilling) {
+  fill();
+  keep(0b0101'0101);
+  const size_t blocks = allocate_all(2 * kPage).size();
+  EXPECT_EQ(blocks, kRoom / 2 / (2 * kPage));
+  EXPECT_EQ(logged("device 0: split "), 3U);  // for 32, 32 and 64 MiB
+  EXPECT_TRUE(are_intact());
+}
+
 TEST_P(Splitting, GivesAllThatIsCalledFree) {
   fill();
   keep(0b0101'0101);
