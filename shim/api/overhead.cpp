@@ -20,10 +20,16 @@ CUresult make_context(Runtime& runtime, const CUcontext* handle, CUdevice ordina
     Context* context = nullptr;
     return runtime.find_context(*handle, context);
   };
+  // At certain amounts of free memory, the driver answers CUDA_ERROR_UNKNOWN for a lack of it.
+  CUresult answer = CUDA_SUCCESS;
   const auto attempt = [&] {
-    return device->quota().create_context({handle, is_primary, call, register_it, undo}, *device);
+    const Status status =
+        device->quota().create_context({handle, is_primary, call, register_it, undo}, *device);
+    answer = status.code;
+    return answer == CUDA_ERROR_UNKNOWN ? CUDA_ERROR_OUT_OF_MEMORY : status;
   };
-  return retry_on_oom(runtime, {device}, attempt).code;
+  retry_on_oom(runtime, {device}, attempt);
+  return answer;
 }
 
 }  // namespace

@@ -22,8 +22,10 @@ Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urg
   const pool::Splitter::Plan plan = pool::Splitter(pool).plan();
   // A program that fills the card would otherwise pause for every block, and each time copy through the host.
   const std::uint64_t streak = start < streak_until_.load() ? streak_bytes_.load() : 0;
-  Outcome outcome =
-      move(pool, plan.offsets, std::max(bytes - unused, std::min(streak, kLargestStep)), urgency);
+  // It leaves no small rest: that would be in the fullest chunks, which take longest to make room for a copy.
+  const std::uint64_t step = 2 * streak > pool.usage().holes ? pool::Pool::kEverything : streak;
+  const std::uint64_t most = urgency == Urgency::kWanted ? kLargestStep : pool::Pool::kEverything;
+  Outcome outcome = move(pool, plan.offsets, std::max(bytes - unused, std::min(step, most)), urgency);
   streak_bytes_ = streak + outcome.freed;
   streak_until_ = Clock::now() + timeouts::kSplitStreak;
   outcome.freed += unused;

@@ -30,7 +30,7 @@ class Mover {
   // A step of this size keeps the keeper from its other work for well under timeouts::kNeighbours.
   static constexpr std::uint64_t kLargestStep = 2 * kGiB;
   // Gives the driver `bytes` of the pool's holes, or as much as can be had. Calls that follow each other
-  // closely give in doubling steps, up to kLargestStep.
+  // closely give in doubling steps, for Urgency::kWanted up to kLargestStep.
   Outcome take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
   // Splits the extents at `offsets` in turn, until `bytes` are freed.
   Outcome move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,

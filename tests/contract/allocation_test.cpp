@@ -62,6 +62,26 @@ TEST(GraphMemory, IsLostWhenALaunchRunsOutOfIt) {
   EXPECT_GT(reserved, request.bytesize / 2);
 }
 
+// Where the second error comes depends on the card. The shim would find memory for the context instead.
+TEST(NewContext, HasTwoErrorsForALackOfMemory) {
+  if (shim_is_loaded()) GTEST_SKIP();
+  if (delegated()) return;
+  enter_primary_context();
+  CUdeviceptr ballast = 0;
+  ASSERT_CU(cuMemAlloc(&ballast, (static_cast<size_t>(free_mib()) - 256) * kMiB));
+  const CUmemAllocationProp on_card{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                    .location = RawMapping::kAccess.location};
+  CUcontext context = nullptr;
+  for (CUmemGenericAllocationHandle page = 0; free_mib() > 28;) {
+    ASSERT_CU(cuMemCreate(&page, kPageBytes, &on_card, 0));
+    if (free_mib() > 36) continue;
+    const CUresult result = cuCtxCreate(&context, nullptr, 0, 0);
+    EXPECT_TRUE(result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_UNKNOWN) << result;
+  }
+  ASSERT_CU(cuMemFree(ballast));
+  EXPECT_CU(cuCtxCreate(&context, nullptr, 0, 0));
+}
+
 TEST_F(Allocation, PitchIsTheWidthRoundedTo512) {
   for (const auto& [width, expected] : {std::pair<size_t, size_t>{1, 512},
                                         {512, 512},

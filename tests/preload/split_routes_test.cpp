@@ -106,6 +106,19 @@ TEST_P(HolesOfANeighbour, ServeAProcessThatAsks) {
 
 INSTANTIATE_TEST_SUITE_P(, HolesOfANeighbour, testing::ValuesIn(kBounds), kByName);
 
+TEST_F(Holes, ServeANeighboursContextThatFailsWithAnUnknownError) {
+  begin(Bound::kCard);
+  CUarray ballast = nullptr;
+  const CUDA_ARRAY_DESCRIPTOR shape{4096, 2048, CU_AD_FORMAT_FLOAT, 1};
+  ASSERT_CU(cuArrayCreate(&ballast, &shape));
+  fragment();
+  ASSERT_CU(cuArrayDestroy(ballast));
+  ASSERT_EQ(driver_free(), 32 * kMiB);
+  Puppet other;
+  EXPECT_CU(other.attempt("start"));
+  EXPECT_TRUE(eventually([&] { return are_intact(); }));
+}
+
 TEST_F(Holes, GoBackUnderALoweredLimit) {
   begin(Bound::kGroup);
   fragment();

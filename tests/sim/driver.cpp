@@ -76,7 +76,11 @@ Context& new_context(CUdevice device) {
 void activate(Context& context) {
   refuse_if_spoilt(context);
   if (context.active) return;
-  context.overhead = std::make_unique<Charge>(device_of(context.device).card, settings().context_bytes);
+  const int card = device_of(context.device).card;
+  // An H200 gives this answer with 33 MiB free, and "out of memory" with 31 and with 35.
+  const size_t free = settings().card_bytes.at(card) - used_bytes(card);
+  require(free >= settings().context_bytes || free / kPage != 16, CUDA_ERROR_UNKNOWN);
+  context.overhead = std::make_unique<Charge>(card, settings().context_bytes);
   context.limits = {{CU_LIMIT_STACK_SIZE, kDefaultStack},
                     {CU_LIMIT_PRINTF_FIFO_SIZE, 8 * kMiB},
                     {CU_LIMIT_MALLOC_HEAP_SIZE, 8 * kMiB}};
