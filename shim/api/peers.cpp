@@ -26,17 +26,17 @@ CUresult admit(Runtime& runtime, CUcontext peer) {
   Context* owner = nullptr;
   HBMSHIM_TRY(find_user_and_owner(runtime, peer, user, owner));
   HBMSHIM_TRY(
-      retry_on_oom(runtime, {}, [&] { return runtime.device_of(*owner).grant(user->device()); }).code);
+      retry_on_oom(runtime, {}, [&] { return runtime.device_of(*owner).allow_peer(user->device()); }).code);
   owner->add_peer_user(*user, Context::Reach::kAllWork);
   for (const auto& import : runtime.addresses().all<memory::Import>()) {
-    if (import->owner() == owner) import->block.grant(user->device());
+    if (import->owner() == owner) import->block.allow_peer(user->device());
   }
   return CUDA_SUCCESS;
 }
 
 bool open_to(Runtime& runtime, const AddressInfo& info, CUdevice device) {
-  const CUresult result = info.import != nullptr ? info.import->block.grant(device)
-                                                 : runtime.device_of(*info.owner).grant(device);
+  const CUresult result = info.import != nullptr ? info.import->block.allow_peer(device)
+                                                 : runtime.device_of(*info.owner).allow_peer(device);
   return result == CUDA_SUCCESS;
 }
 

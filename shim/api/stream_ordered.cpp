@@ -80,7 +80,7 @@ memory::Grant serve_async(Runtime& runtime, DeviceMemory& device, const CUdevice
   // Which peers cuMemPoolSetAccess has let into the driver's pool is not known, so it is all of them.
   std::vector<CUdevice> peers;
   if (grant.address != 0) device.card().reached_by(peers);
-  for (const CUdevice peer : peers) device.spill_pool()->grant(peer);
+  for (const CUdevice peer : peers) device.spill_pool()->allow_peer(peer);
   return grant;
 }
 

@@ -15,7 +15,7 @@ namespace hbmshim {
 enum class Rank : std::uint8_t {
   kCleanUpRound,    // driver::retry_clean_ups
   kPrimaryContext,  // GroupQuota, around cuDevicePrimaryCtxRetain
-  kOpening,         // DeviceMemory, to open a pool or grant a peer; Runtime, to start the IPC server
+  kOpening,         // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
   kRegion,          // one growable buffer, window or import
   kMapping,         // Pool, around whatever maps or unmaps
   kGate,            // the thread that closes the Gate

@@ -39,7 +39,7 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
       context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
       trace_(shared.recorder, card.ordinal),
       mover_({card_, shared.settings.move, shared.contexts, shared.captures, *quota_, trace_}),
-      granted_(card.device_count) {}
+      allowed_peers_(card.device_count) {}
 
 [[gnu::noinline]] Grant DeviceMemory::allocate_slowly(const Request& request, DriverAttempt driver) {
   const bool can_spill =
@@ -181,7 +181,7 @@ pool::Pool* DeviceMemory::open_spill_pool() {
 pool::Pool* DeviceMemory::make_pool(std::unique_ptr<pool::Backing> backing,
                                     const pool::Pool::Options& options) {
   for (CUdevice peer = 0; peer < card_.device_count; ++peer) {
-    if (granted_[peer]) backing->grant(peer);  // nothing is mapped, so it cannot fail
+    if (allowed_peers_[peer]) backing->allow_peer(peer);  // nothing is mapped, so it cannot fail
   }
   auto* made = new pool::Pool(std::move(backing), *quota_, options);
   shared_.addresses.add(*made);
@@ -204,19 +204,19 @@ void DeviceMemory::ensure_keeper() {
   if (pool() != nullptr) neighbours().set_member(true);
 }
 
-CUresult DeviceMemory::grant(CUdevice peer) {
-  if (peer == ordinal() || granted_[peer]) return CUDA_SUCCESS;
+CUresult DeviceMemory::allow_peer(CUdevice peer) {
+  if (peer == ordinal() || allowed_peers_[peer]) return CUDA_SUCCESS;
   int reachable = 0;
   HBMSHIM_TRY(driver::cuDeviceCanAccessPeer(&reachable, peer, ordinal()));
   if (reachable == 0) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
 
   const std::lock_guard lock(opening_mutex_);
-  if (pool() != nullptr) HBMSHIM_TRY(pool()->grant(peer));
-  if (spill_pool() != nullptr) HBMSHIM_TRY(spill_pool()->grant(peer));
+  if (pool() != nullptr) HBMSHIM_TRY(pool()->allow_peer(peer));
+  if (spill_pool() != nullptr) HBMSHIM_TRY(spill_pool()->allow_peer(peer));
   for (const auto& buffer : shared_.addresses.all<Growable>()) {
-    if (buffer->owner()->device() == ordinal()) HBMSHIM_TRY(buffer->grant(peer));
+    if (buffer->owner()->device() == ordinal()) HBMSHIM_TRY(buffer->allow_peer(peer));
   }
-  granted_[peer] = true;
+  allowed_peers_[peer] = true;
   return CUDA_SUCCESS;
 }
 

@@ -74,7 +74,7 @@ class DeviceMemory final : public quota::IdleChunks {
   void reap();
 
   // Lets another device reach the pools and the growable buffers, whether they are there yet or not.
-  CUresult grant(CUdevice peer);
+  CUresult allow_peer(CUdevice peer);
 
   // No lock may be held.
   void context_registered();
@@ -113,7 +113,7 @@ class DeviceMemory final : public quota::IdleChunks {
   std::atomic<bool> spill_is_settled_ = false;
   std::atomic<pool::Pool*> spill_pool_ = nullptr;
   std::optional<pool::HostSupply> host_;
-  std::vector<std::atomic<bool>> granted_;  // by ordinal
+  std::vector<std::atomic<bool>> allowed_peers_;  // by ordinal
 
   std::once_flag neighbours_once_;
   std::unique_ptr<sharing::Neighbours> neighbours_;

@@ -92,9 +92,9 @@ std::uint64_t DeviceSupply::give_back(std::uint64_t bytes) {
 
 std::uint64_t DeviceSupply::split(std::uint64_t bytes, Urgency urgency) {
   if (device_.pool() == nullptr) return 0;
-  Mover::Outcome outcome = device_.mover().take_back_holes(*device_.pool(), bytes, urgency);
-  if (!outcome.obstacle.empty()) last_split_ = outcome;
-  return outcome.freed;
+  Mover::Yield yield = device_.mover().take_back_holes(*device_.pool(), bytes, urgency);
+  if (!yield.obstacle.empty()) last_split_ = yield;
+  return yield.freed;
 }
 
 void DeviceSupply::ask_neighbours(Shortage::Of of, sharing::Offer offer) {

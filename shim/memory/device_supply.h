@@ -48,7 +48,7 @@ class DeviceSupply final : public Supply {
   CUdeviceptr address_ = 0;
   std::optional<sharing::Neighbours::Request> question_;
   work::Moment counted_at_{};
-  Mover::Outcome last_split_;
+  Mover::Yield last_split_;
 };
 
 }  // namespace hbmshim::memory

@@ -90,7 +90,7 @@ void Growable::drop_chunks_from(std::uint64_t kept, Changed& removed) {
   held_bytes_ = kept;
 }
 
-CUresult Growable::grant(CUdevice device) {
+CUresult Growable::allow_peer(CUdevice device) {
   const std::lock_guard lock(mutex_);
   const CUmemAccessDesc access = driver::read_write_from(device);
   return held_bytes_ > 0 ? driver::cuMemSetAccess(base_, held_bytes_, &access, 1) : CUDA_SUCCESS;

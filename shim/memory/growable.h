@@ -38,7 +38,7 @@ class Growable : public Region {
   bool outlives_owner() override;
 
   // Opens the buffer to a device that the pool has been opened to.
-  CUresult grant(CUdevice device);
+  CUresult allow_peer(CUdevice device);
 
  private:
   void drop_chunks_from(std::uint64_t kept, Changed& removed);

@@ -9,7 +9,7 @@ CUresult Import::map() {
   base_ = block.reservation();
   bytes_ = block.reserved_bytes();
   // A peer user that is no peer of the exporter's device could not reach the driver's import either.
-  for (const auto& user : owner()->peer_users()) block.grant(user.context->device());
+  for (const auto& user : owner()->peer_users()) block.allow_peer(user.context->device());
   return CUDA_SUCCESS;
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using sharing::Offer;
-using Tickets = std::vector<sharing::Neighbours::Ticket>;
+using RequestIds = std::vector<sharing::Neighbours::RequestId>;
 
 // Between two batches, long enough for a waiting allocation to get the mapping mutex.
 constexpr auto kBatchInterval = 100us;
@@ -38,7 +38,7 @@ constexpr Clock::duration kRarestLook = 10s;
 // Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
 struct Requesters {
   sharing::Neighbours* neighbours;
-  Tickets requests;
+  RequestIds requests;
 };
 
 class Keeper {
@@ -98,7 +98,7 @@ class Keeper {
     std::vector<Requesters> asking;
     for (const Requesters& some : requesters) {
       some.neighbours->offer_holes(has_context && usage.holes > 0);
-      auto requests = usage.holes > 0 ? some.neighbours->open_requests(Offer::kHoles) : Tickets();
+      auto requests = usage.holes > 0 ? some.neighbours->open_requests(Offer::kHoles) : RequestIds();
       if (!requests.empty()) asking.push_back({some.neighbours, std::move(requests)});
     }
     if (!has_context || mover.is_resting()) return swept;
@@ -110,11 +110,11 @@ class Keeper {
       mover.bring_back(pool);
       return swept;
     }
-    const Mover::Outcome outcome = mover.take_back_holes(pool, wanted, Urgency::kWanted);
-    if (outcome.freed >= wanted) return swept;
-    mover.explain(pool, outcome);
+    const Mover::Yield yield = mover.take_back_holes(pool, wanted, Urgency::kWanted);
+    if (yield.freed >= wanted) return swept;
+    mover.explain(pool, yield);
     for (const Requesters& some : asking) {
-      for (const auto ticket : some.requests) some.neighbours->answer(Offer::kHoles, ticket);
+      for (const auto request : some.requests) some.neighbours->answer(Offer::kHoles, request);
     }
     return swept;
   }
@@ -124,19 +124,19 @@ class Keeper {
   void answer(const std::vector<Requesters>& requesters, const pool::Pool* pool) {
     const auto known = std::exchange(first_seen_, {});
     for (const Requesters& some : requesters) {
-      for (const auto ticket : some.requests) {
-        const auto seen = known.contains(ticket) ? known.at(ticket) : work::DeferredFrees::now();
-        first_seen_[ticket] = seen;
+      for (const auto request : some.requests) {
+        const auto seen = known.contains(request) ? known.at(request) : work::DeferredFrees::now();
+        first_seen_[request] = seen;
         if (contexts_.waiting_blocks(device_.ordinal(), seen) == 0 &&
             (pool == nullptr || pool->usage().idle == 0))
-          some.neighbours->answer(Offer::kIdleChunks, ticket);
+          some.neighbours->answer(Offer::kIdleChunks, request);
       }
     }
   }
 
   static Requesters listen(sharing::Neighbours& neighbours, bool has_context) {
     neighbours.set_member(has_context);
-    return {&neighbours, has_context ? neighbours.open_requests(Offer::kIdleChunks) : Tickets()};
+    return {&neighbours, has_context ? neighbours.open_requests(Offer::kIdleChunks) : RequestIds()};
   }
 
   bool resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked) {
@@ -195,7 +195,7 @@ class Keeper {
   std::optional<pool::Sizer> sizer_;
   std::optional<driver::ProcessWatch> watch_;
 
-  std::map<sharing::Neighbours::Ticket, work::Moment> first_seen_;
+  std::map<sharing::Neighbours::RequestId, work::Moment> first_seen_;
 
   Clock::duration look_interval_ = kFirstLook;
   Clock::time_point next_look_ = Clock::now() + kFirstLook;

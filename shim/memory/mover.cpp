@@ -12,7 +12,7 @@
 
 namespace hbmshim::memory {
 
-Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency) {
+Mover::Yield Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency) {
   if (pool.usage().holes == 0 || (urgency == Urgency::kWanted && is_resting())) return {};
   pool.hold_off();
   const std::uint64_t unused = pool.give_back(bytes);
@@ -25,44 +25,44 @@ Mover::Outcome Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urg
   // It leaves no small rest: that would be in the fullest chunks, which take longest to make room for a copy.
   const std::uint64_t step = 2 * streak > pool.usage().holes ? pool::Pool::kEverything : streak;
   const std::uint64_t most = urgency == Urgency::kWanted ? kLargestStep : pool::Pool::kEverything;
-  Outcome outcome = move(pool, plan.offsets, std::max(bytes - unused, std::min(step, most)), urgency);
-  streak_bytes_ = streak + outcome.freed;
+  Yield yield = move(pool, plan.offsets, std::max(bytes - unused, std::min(step, most)), urgency);
+  streak_bytes_ = streak + yield.freed;
   streak_until_ = Clock::now() + timeouts::kSplitStreak;
-  outcome.freed += unused;
+  yield.freed += unused;
   pool.hold_off();
-  if (outcome.freed >= bytes) return outcome;
-  if (outcome.obstacle.empty() && plan.pinned_holes > 0) {
-    outcome.obstacle =
+  if (yield.freed >= bytes) return yield;
+  if (yield.obstacle.empty() && plan.pinned_holes > 0) {
+    yield.obstacle =
         "their chunks are pinned by blocks that were exported, or marked for a network card or a peer";
   }
   rest_until_ = Clock::now() + timeouts::kRestFromPausing * (Clock::now() - start);
-  return outcome;
+  return yield;
 }
 
-Mover::Outcome Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
-                           Urgency urgency) {
+Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
+                         Urgency urgency) {
   if (offsets.empty()) return {};
-  Outcome outcome{.obstacle = standing_obstacle()};
+  Yield yield{.obstacle = standing_obstacle()};
   // The kernel that outlasted the long wait just now is most likely still there.
   const bool is_patient = urgency == Urgency::kNeeded && !(has_timed_out_ && is_resting());
   const Clock::duration timeout = is_patient ? timeouts::kPauseIfNeeded : timeouts::kPauseIfWanted;
   const auto goes_on = [&] {
     // exit() waits for the keeper only so long, and then shuts the driver down.
     if (urgency == Urgency::kWanted && process_is_exiting()) return false;
-    return outcome.obstacle.empty() && !offsets.empty() && outcome.freed < bytes;
+    return yield.obstacle.empty() && !offsets.empty() && yield.freed < bytes;
   };
   while (goes_on()) {
     pool::SplitFigures figures;
     parts_.quota.refresh_if_stale();
     const bool has_context = parts_.contexts.in_any(parts_.card.ordinal, [&] {
-      outcome.obstacle = pause_and_split(pool, offsets, bytes - outcome.freed, timeout, figures);
+      yield.obstacle = pause_and_split(pool, offsets, bytes - yield.freed, timeout, figures);
     });
-    if (!has_context) outcome.obstacle = "the device has no context that works";
-    outcome.freed += figures.freed;
+    if (!has_context) yield.obstacle = "the device has no context that works";
+    yield.freed += figures.freed;
     report(figures);
     if (goes_on()) sleep_for(timeouts::kBetweenPauses);
   }
-  return outcome;
+  return yield;
 }
 
 std::string Mover::standing_obstacle() {
@@ -128,10 +128,10 @@ std::string Mover::look_for_unseen_work() {
   return *unseen;
 }
 
-void Mover::explain(const pool::Pool& pool, const Outcome& outcome) {
-  if (outcome.obstacle.empty() || !explanation_.is_due()) return;
+void Mover::explain(const pool::Pool& pool, const Yield& yield) {
+  if (yield.obstacle.empty() || !explanation_.is_due()) return;
   log::warn("device %d: cannot take back %s of holes: %s", parts_.card.ordinal,
-            size_text(pool.usage().holes).c_str(), outcome.obstacle.c_str());
+            size_text(pool.usage().holes).c_str(), yield.obstacle.c_str());
 }
 
 void Mover::report(const pool::SplitFigures& figures) {

@@ -23,7 +23,7 @@ class Mover {
   };
   explicit Mover(const Parts& parts) : parts_(parts) {}
 
-  struct Outcome {
+  struct Yield {
     std::uint64_t freed = 0;
     std::string obstacle;  // why the rest was left; empty if there was no more
   };
@@ -31,14 +31,13 @@ class Mover {
   static constexpr std::uint64_t kLargestStep = 2 * kGiB;
   // Gives the driver `bytes` of the pool's holes, or as much as can be had. Calls that follow each other
   // closely give in doubling steps, for Urgency::kWanted up to kLargestStep.
-  Outcome take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
+  Yield take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
   // Splits the extents at `offsets` in turn, until `bytes` are freed.
-  Outcome move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes,
-               Urgency urgency);
+  Yield move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes, Urgency urgency);
   // Returns pieces that a split had to leave on the host, as far as the card has room.
   void bring_back(pool::Pool& pool);
   // Logs an obstacle, unless that has just been done.
-  void explain(const pool::Pool& pool, const Outcome& outcome);
+  void explain(const pool::Pool& pool, const Yield& yield);
 
   // Until this ends, Urgency::kWanted gets nothing.
   bool is_resting() const { return Clock::now() < rest_until_.load(); }

@@ -209,7 +209,7 @@ Extent Backing::remove(std::uint64_t offset) {
   return extent;
 }
 
-CUresult Backing::grant(CUdevice device) {
+CUresult Backing::allow_peer(CUdevice device) {
   if (std::ranges::any_of(access_, [&](const CUmemAccessDesc& known) { return known.location.id == device; }))
     return CUDA_SUCCESS;
   const CUmemAccessDesc access = driver::read_write_from(device);

@@ -71,7 +71,7 @@ class Backing {
   bool host_can_hold(std::uint64_t bytes);
 
   // Opens all extents, present and future, to another device.
-  CUresult grant(CUdevice device);
+  CUresult allow_peer(CUdevice device);
   const std::vector<CUmemAccessDesc>& access() const { return access_; }
 
  private:

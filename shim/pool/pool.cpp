@@ -289,9 +289,9 @@ std::uint64_t Pool::room() const {
 
 void Pool::hold_off() { hold_until_ = Clock::now() + timeouts::kHoldOff; }
 
-CUresult Pool::grant(CUdevice device) {
+CUresult Pool::allow_peer(CUdevice device) {
   const std::lock_guard mapping(mapping_mutex_);
-  return backing_->grant(device);
+  return backing_->allow_peer(device);
 }
 
 heap::Usage Pool::usage() const {

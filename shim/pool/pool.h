@@ -104,7 +104,7 @@ class Pool {
   // For reading usage() and the card's free memory as of one moment.
   MappingLock pause_mapping() { return MappingLock(mapping_mutex_); }
 
-  CUresult grant(CUdevice device);
+  CUresult allow_peer(CUdevice device);
 
   heap::Usage usage() const;
   std::uint64_t take_peak_busy();

@@ -27,15 +27,15 @@ class DriverPools {
   };
 
   // A request that is on its way to the driver. Two of them must not count on the same spare bytes.
-  class Request {
+  class Pending {
    public:
-    Request(DriverPools& driver_pools, std::uint64_t bytes)
+    Pending(DriverPools& driver_pools, std::uint64_t bytes)
         : pending_(driver_pools.pending_),
           bytes_(std::min(bytes, kLargestRequest)),
           earlier_(pending_.fetch_add(bytes_)) {}
-    Request(const Request&) = delete;
-    Request& operator=(const Request&) = delete;
-    ~Request() { pending_ -= bytes_; }
+    Pending(const Pending&) = delete;
+    Pending& operator=(const Pending&) = delete;
+    ~Pending() { pending_ -= bytes_; }
 
     // For figures that were read after this was made.
     std::uint64_t spare_in(const Figures& figures) const { return saturating_sub(figures.spare, earlier_); }

@@ -20,7 +20,7 @@ void drain_briefly(CUstream stream) {
 Status GroupQuota::allocate_async(const AsyncAllocation& request, Call call, IdleChunks& idle) {
   const auto turn = account_.has_limit() ? driver_pools_.take_turn() : DriverPools::Turn();
   HBMSHIM_TRY(check_earlier_undos(request.bytes, idle));
-  const DriverPools::Request pending(driver_pools_, request.bytes);
+  const DriverPools::Pending pending(driver_pools_, request.bytes);
   const auto before = DriverPools::of_pool(request.pool).value_or(DriverPools::Figures{});
   const std::uint64_t missing = saturating_sub(request.bytes, pending.spare_in(before));
   const std::uint64_t estimate = missing <= card_.bytes ? round_up(missing, DriverPools::kStep) : missing;
@@ -73,7 +73,7 @@ Status GroupQuota::launch_graph(CUgraphExec executable, CUstream stream, const d
   {
     const auto kept = driver_pools_.keep_graph_memory();
     // Uploaded memory looks spare until the graph runs.
-    const DriverPools::Request pending(driver_pools_, need.total);
+    const DriverPools::Pending pending(driver_pools_, need.total);
     HBMSHIM_TRY(upload_graph(executable, stream, need, pending, idle));
     HBMSHIM_TRY(call());
   }
@@ -86,7 +86,7 @@ Status GroupQuota::launch_graph(CUgraphExec executable, CUstream stream, const d
 
 // cuGraphLaunch cannot be undone. cuGraphUpload maps the same memory and runs nothing, so it goes first.
 Status GroupQuota::upload_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need,
-                                const DriverPools::Request& request, IdleChunks& idle) {
+                                const DriverPools::Pending& request, IdleChunks& idle) {
   HBMSHIM_TRY(check_earlier_undos(need.total, idle));
   const auto before = DriverPools::of_graphs(card_.ordinal).value_or(DriverPools::Figures{});
   // A graph that has run most likely has its memory still, which the driver does not tell. For another, the

@@ -67,7 +67,7 @@ class GroupQuota final : public DeviceQuota {
   Status keep_or_undo_growth(std::uint64_t bytes, Undo undo, IdleChunks& idle);
   Status check_earlier_undos(std::uint64_t bytes, IdleChunks& idle);
   Status upload_graph(CUgraphExec executable, CUstream stream, const driver::GraphNeed& need,
-                      const DriverPools::Request& request, IdleChunks& idle);
+                      const DriverPools::Pending& request, IdleChunks& idle);
 
   const ledger::Ledger& ledger_;
   const driver::Card card_;

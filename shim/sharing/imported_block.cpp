@@ -29,7 +29,7 @@ CUresult ImportedBlock::open(const IpcHandle& handle, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult ImportedBlock::grant(CUdevice device) {
+CUresult ImportedBlock::allow_peer(CUdevice device) {
   const std::lock_guard lock(devices_mutex_);
   if (std::find(devices_.begin(), devices_.end(), device) != devices_.end()) return CUDA_SUCCESS;
   const CUmemAccessDesc access = driver::read_write_from(device);

@@ -22,7 +22,7 @@ class ImportedBlock {
   CUresult open(const IpcHandle& handle, CUdevice device);
 
   // Opens the block to a further device. Thread-safe.
-  CUresult grant(CUdevice device);
+  CUresult allow_peer(CUdevice device);
 
   CUdeviceptr address() const { return base_ + offset_; }
   CUdeviceptr reservation() const { return base_; }

@@ -13,7 +13,7 @@ namespace hbmshim::sharing {
 namespace {
 
 constexpr off_t kArea = off_t{1} << 40;
-constexpr off_t kTickets = kArea - 4;  // the kernel would merge locks in areas that touch
+constexpr off_t kRequestIds = kArea - 4;  // the kernel would merge locks in areas that touch
 constexpr off_t kMember = 0;
 constexpr off_t requests(Offer offer) { return offer == Offer::kIdleChunks ? kArea : 2 * kArea; }
 constexpr off_t answers(Offer offer) { return offer == Offer::kIdleChunks ? 3 * kArea : 2; }
@@ -54,50 +54,50 @@ void Neighbours::offer_holes(bool offers) {
 // Returns whether that was a change.
 bool Neighbours::set_offer(Offer offer, bool offers) {
   if (std::exchange(offers_[static_cast<int>(offer)], offers) == offers) return false;
-  set_lock(offers ? F_RDLCK : F_UNLCK, {answers(offer), kTickets});
+  set_lock(offers ? F_RDLCK : F_UNLCK, {answers(offer), kRequestIds});
   return true;
 }
 
 bool Neighbours::has_other_members() const { return held_by_others({kMember, 1}).has_value(); }
 
-std::vector<Neighbours::Ticket> Neighbours::open_requests(Offer offer) {
+std::vector<Neighbours::RequestId> Neighbours::open_requests(Offer offer) {
   // The kernel names one lock in a range at a time, so the parts on either side of it are searched next.
-  std::vector<Ticket> tickets;
-  std::vector<Bytes> unsearched = {{requests(offer), kTickets}};
-  while (!unsearched.empty() && tickets.size() < kMostRequests) {
+  std::vector<RequestId> ids;
+  std::vector<Bytes> unsearched = {{requests(offer), kRequestIds}};
+  while (!unsearched.empty() && ids.size() < kMostRequests) {
     const Bytes range = unsearched.back();
     unsearched.pop_back();
     const auto held = range.length > 0 ? held_by_others(range) : std::nullopt;
     if (!held || held->start < range.start) continue;
-    tickets.push_back(held->start - requests(offer));
+    ids.push_back(held->start - requests(offer));
     unsearched.push_back({range.start, held->start - range.start});
     unsearched.push_back({held->start + 1, range.start + range.length - held->start - 1});
   }
   const std::lock_guard lock(mutex_);
   const auto index = static_cast<int>(offer);
-  if (tickets.empty() && std::exchange(has_answered_[index], false) && offers_[index])
-    set_lock(F_RDLCK, {answers(offer), kTickets});
-  return tickets;
+  if (ids.empty() && std::exchange(has_answered_[index], false) && offers_[index])
+    set_lock(F_RDLCK, {answers(offer), kRequestIds});
+  return ids;
 }
 
-void Neighbours::answer(Offer offer, Ticket ticket) {
+void Neighbours::answer(Offer offer, RequestId id) {
   const std::lock_guard lock(mutex_);
-  set_lock(F_UNLCK, {answers(offer) + ticket, 1});
+  set_lock(F_UNLCK, {answers(offer) + id, 1});
   has_answered_[static_cast<int>(offer)] = true;
 }
 
 Neighbours::Request::Request(const Neighbours& neighbours, Offer offer)
     : neighbours_(neighbours),
       offer_(offer),
-      // Even, because the kernel would merge the locks of two neighbouring tickets.
-      ticket_(static_cast<Ticket>(random_number().value_or(0) % (kTickets / 2)) * 2) {
-  neighbours_.set_lock(F_RDLCK, {requests(offer_) + ticket_, 1});
+      // Even, because the kernel would merge the locks of two neighbouring ids.
+      id_(static_cast<RequestId>(random_number().value_or(0) % (kRequestIds / 2)) * 2) {
+  neighbours_.set_lock(F_RDLCK, {requests(offer_) + id_, 1});
 }
 
-Neighbours::Request::~Request() { neighbours_.set_lock(F_UNLCK, {requests(offer_) + ticket_, 1}); }
+Neighbours::Request::~Request() { neighbours_.set_lock(F_UNLCK, {requests(offer_) + id_, 1}); }
 
 bool Neighbours::Request::is_answered() const {
-  return !neighbours_.held_by_others({answers(offer_) + ticket_, 1});
+  return !neighbours_.held_by_others({answers(offer_) + id_, 1});
 }
 
 void Neighbours::set_lock(short type, Bytes bytes) const {

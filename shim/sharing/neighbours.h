@@ -20,11 +20,11 @@ enum class Offer : std::uint8_t { kIdleChunks, kHoles };
 //
 // The file has a member byte, and for each Offer a request area and an answer area. A process with a pool
 // holds the member byte, and the whole answer area of what it offers. A process that is short of memory picks
-// a ticket and holds that byte of the request area. A member that has given back all it can lets go of the
+// a id and holds that byte of the request area. A member that has given back all it can lets go of the
 // same byte of the answer area; when nobody holds it, all have answered.
 class Neighbours {
  public:
-  using Ticket = off_t;
+  using RequestId = off_t;
 
   // Never fails: without the file there are no neighbours, and a warning says why.
   Neighbours(const std::string& runtime_dir, const std::string& card);
@@ -35,8 +35,8 @@ class Neighbours {
   void set_member(bool member);
   void offer_holes(bool offers);
   bool has_other_members() const;
-  std::vector<Ticket> open_requests(Offer offer);
-  void answer(Offer offer, Ticket ticket);
+  std::vector<RequestId> open_requests(Offer offer);
+  void answer(Offer offer, RequestId id);
 
   // A request, for as long as the object lives. Any thread may make one.
   class Request {
@@ -51,7 +51,7 @@ class Neighbours {
    private:
     const Neighbours& neighbours_;
     Offer offer_;
-    Ticket ticket_;
+    RequestId id_;
   };
 
  private:
