@@ -126,6 +126,12 @@ CUresult destroy_context(Runtime& runtime, const auto& real, CUcontext context) 
   return api::destroy_context(runtime, context, [&] { return real(context); });
 }
 
+// After cuCtxAttach it ends nothing, and a context that only launches would drop out of a work::Pause.
+CUresult detach_context(Runtime& runtime, const auto& real, CUcontext context) {
+  driver::Gate::note_bypass("calls cuCtxDetach, which does not tell whether the context lives on");
+  return destroy_context(runtime, real, context);
+}
+
 CUresult release_primary_context(Runtime& runtime, const auto& real, CUdevice device) {
   return api::release_primary_context(runtime, device, [&] { return real(device); });
 }

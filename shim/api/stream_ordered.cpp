@@ -73,7 +73,11 @@ memory::Grant serve_async(Runtime& runtime, DeviceMemory& device, const CUdevice
     if (const Status status = attempt(Margin::kKeep); !status.is_short()) return {status};
     owner = spilling_owner(runtime, device, pool, stream);
   }
-  if (owner == nullptr) return {retry_on_oom(runtime, {&device}, [&] { return attempt(Margin::kUse); })};
+  if (owner == nullptr) {
+    // Under a limit, the shortage says how much the pool's spare bytes do not cover.
+    const Target target{&device, bytes > device.card().bytes ? bytes : 0};
+    return {retry_on_oom(runtime, target, [&] { return attempt(Margin::kUse); })};
+  }
 
   const memory::Grant grant = device.allocate({memory::Request::Order::kDriverOnly, bytes, owner}, attempt);
   note_refusal(runtime, grant.status, bytes);
@@ -110,7 +114,8 @@ Outcome async_outcome(Runtime& runtime, const DeviceMemory* device, CUdeviceptr 
 
 CUresult allocate_async(Runtime& runtime, CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
                         CUstream stream, DriverCall call) {
-  if (!runtime.has_group_or_trace() || address == nullptr) return retry_on_oom(runtime, {}, call).code;
+  if (!runtime.has_group_or_trace() || address == nullptr)
+    return retry_on_oom(runtime, {.bytes = bytes}, call).code;
   // A captured allocation becomes part of a graph, and takes memory when that is launched.
   if (runtime.captures().includes(stream)) {
     HBMSHIM_TRY(retry_on_oom(runtime, {}, call).code);
@@ -124,7 +129,7 @@ CUresult allocate_async(Runtime& runtime, CUdeviceptr* address, std::size_t byte
   const auto elsewhere = [&] { return charged_if_managed(runtime, address, bytes, stream, call); };
   const memory::Grant grant = device != nullptr
                                   ? serve_async(runtime, *device, address, bytes, pool, stream, call)
-                                  : memory::Grant{retry_on_oom(runtime, {}, elsewhere)};
+                                  : memory::Grant{retry_on_oom(runtime, {.bytes = bytes}, elsewhere)};
   if (grant.address != 0) *address = grant.address;
   if (bytes == 0) return grant.status.code;  // it succeeds, with a null pointer
   return traced(runtime, grant.status, [&](bool succeeded) {

@@ -16,6 +16,7 @@ CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, 
   for (Context* context : contexts) context->begin_closing();
   // Until the ended ones are marked, or a work::Pause would drain a context that is gone.
   std::optional<driver::Gate::Ticket> ticket(std::in_place);
+  driver::Gate::wait_for_late_drain();
   const CUresult result = call();
   // Another thread may have registered the context, and let go of it, since the list was made.
   for (Context* context : runtime.contexts().all()) {

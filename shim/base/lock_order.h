@@ -29,6 +29,7 @@ enum class Rank : std::uint8_t {
   kCleanUpQueue,
   // Spin locks. None is held across a driver call.
   kDeferredFrees,
+  kPins,
   kHeap,
   kThreadCache,
 };

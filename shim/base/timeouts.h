@@ -33,8 +33,10 @@ static_assert(2 * kSilentIpcClient < kIpcExporter.timeout);
 
 // Before the pool grows, for deferred frees that have piled up.
 inline constexpr Wait kBacklog{20ms, 20us};
-// For deferred frees, by a request that can spill instead, and by one that has no other way left.
+// For deferred frees: by a request that can spill instead, by a graph that may not need the memory, and by a
+// request that has no other way left.
 inline constexpr Wait kGpuBeforeSpill{200ms, 20us, 1ms};
+inline constexpr Wait kGpuBeforeGraph{2s, 20us, 1ms};
 inline constexpr Wait kGpuBeforeRefusal{Wait::kForever, 20us, 1ms};
 // For the stream of an allocation that is being undone. The keeper trims later what cannot be trimmed then.
 inline constexpr Wait kUndoneStream{500ms, 100us};
@@ -60,10 +62,13 @@ inline constexpr Clock::duration kBetweenPauses = 1ms;
 inline constexpr Clock::duration kSplitStreak = 1s;
 // After pausing has not given enough, those who can do without leave it for this many times as long.
 inline constexpr int kRestFromPausing = 10;
+// At most this, if only the holes ran out: there may be new ones by the time that a neighbour asks.
+inline constexpr Clock::duration kRestWithoutObstacle = 1s;
 // For each driver call that undoes a move that has failed.
 inline constexpr Wait kUndoneMove{2s, 100us, 10ms};
 
 static_assert(kAtGate.longest_pause < kBetweenPauses && kPauseIfWanted + kLongestMove < kNeighbours.timeout);
+static_assert(2 * kRestWithoutObstacle <= kNeighbours.timeout);
 
 // For the passes of a Turnstile.
 

@@ -15,6 +15,7 @@ Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
   ++depth_;
   bool is_drained = false;
   const ScopeExit decide([&] {
+    is_draining_ = false;
     const bool is_ours = deadline_.exchange(kNoDeadline) != kNoDeadline;
     is_closed_ = is_ours && is_drained;
     if (is_closed_) return;
@@ -22,7 +23,9 @@ Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
     if (is_ours) turnstile_.open();
   });
   calls_have_ended_ = turnstile_.drain(timeouts::kAtGate.until(deadline));
-  is_drained = calls_have_ended_ && drain();
+  is_draining_ = calls_have_ended_;
+  // Checked after that store: either this thread sees that the gate was opened, or the opener sees the drain.
+  is_drained = calls_have_ended_ && deadline_.load() != kNoDeadline && drain();
 }
 
 Gate::Closure::~Closure() {
@@ -39,6 +42,10 @@ void Gate::wait_until_open(Turnstile<>::Pass& pass) {
   }
 }
 
+void Gate::wait_for_late_drain() {
+  poll_until(timeouts::kBriefPassBeforeContextEnds, [] { return !is_draining_; });
+}
+
 // The Ticket lets a move that is under way end first.
 void Gate::note_bypass(const char* how) noexcept {
   if (bypass_ != nullptr) return;
@@ -49,6 +56,7 @@ void Gate::note_bypass(const char* how) noexcept {
 
 void Gate::reset() {
   turnstile_.reset();
+  is_draining_ = false;
   deadline_ = kNoDeadline;
 }
 

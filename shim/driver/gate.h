@@ -51,6 +51,10 @@ class Gate {
     bool is_closed_ = false;
   };
 
+  // For the holder of a Ticket who is going to end a context. A thread that was too late to keep the gate
+  // closed may still be inside its `drain`, and use that context.
+  static void wait_for_late_drain();
+
   // From now on the process may submit work without a Ticket, so its memory must stay where it is. `how`
   // lasts as long as the process, and completes "the program ...". Safe before any constructor has run.
   static void note_bypass(const char* how) noexcept;
@@ -68,6 +72,7 @@ class Gate {
   static inline constinit Turnstile<> turnstile_;
   // Set while the gate is closing. The thread that clears it decides whether the gate stays closed.
   static inline constinit std::atomic<Clock::time_point> deadline_ = kNoDeadline;
+  static inline constinit std::atomic<bool> is_draining_ = false;
   static inline constinit Ranked<Rank::kGate> closing_mutex_;
   static inline constinit std::atomic<const char*> bypass_ = nullptr;
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int depth_ = 0;

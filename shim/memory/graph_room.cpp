@@ -22,7 +22,9 @@ GraphRoom::GraphRoom(DeviceMemory& device, const driver::GraphNeed& need, Clock:
   if (device.pool() != nullptr) device.pool()->hold_off();
   // Graphs in one stream share memory, also what the driver calls used.
   const std::uint64_t least = saturating_sub(need.largest, now.reserved);
-  is_hopeless_ = !find(saturating_sub(need.total, now.spare), least, {}) && !find(least, least, wait);
+  const std::uint64_t likely = saturating_sub(need.total, now.spare);
+  is_hopeless_ = !find(likely, {.bytes = least, .for_gpu = timeouts::kGpuBeforeGraph}) &&
+                 !find(least, {.bytes = least, .wait = wait});
 }
 
 void GraphRoom::note_mapped(CUgraphExec executable) const {
@@ -35,10 +37,10 @@ bool GraphRoom::has_free(std::uint64_t bytes) const {
   return !now || now->free >= round_up(bytes, DriverPools::kStep);
 }
 
-bool GraphRoom::find(std::uint64_t bytes, std::uint64_t least, Clock::duration wait) const {
+bool GraphRoom::find(std::uint64_t bytes, Need need) const {
   const auto look = [&]() -> Status { return has_free(bytes) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY; };
-  const Status status = look();
-  return !status.is_short() || !device_.reclaim({least, 0, wait, status}, look).is_short();
+  need.failure = look();
+  return !need.failure->is_short() || !device_.reclaim(need, look).is_short();
 }
 
 }  // namespace hbmshim::memory

@@ -24,7 +24,7 @@ class GraphRoom {
 
  private:
   bool has_free(std::uint64_t bytes) const;
-  bool find(std::uint64_t bytes, std::uint64_t least, Clock::duration wait) const;
+  bool find(std::uint64_t bytes, Need need) const;
 
   DeviceMemory& device_;
   driver::GraphNeed need_;

@@ -147,11 +147,11 @@ class Keeper {
     bool decided = false;
     bool mapped = false;
     contexts_.in_any(device_.ordinal(), [&] {
-      // Small blocks, which are all that an unmovable process gets from the pool, need nothing mapped ahead.
-      const bool alone = is_alone() && !device_.mover().is_unmovable();
+      const bool alone = is_alone();
       mapped = pool.resize([&](const pool::MemorySnapshot& now) {
         decided = true;
-        return sizer_->decide(now, {Clock::now(), peak_busy, addresses_.managed_bytes(), alone, asked});
+        return sizer_->decide(now, {Clock::now(), peak_busy, addresses_.managed_bytes(), alone, asked,
+                                    device_.mover().is_unmovable()});
       });
     });
     // A faulted context cannot tell how much is free, but its idle chunks can still go.

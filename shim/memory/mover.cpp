@@ -31,11 +31,13 @@ Mover::Yield Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgen
   yield.freed += unused;
   pool.hold_off();
   if (yield.freed >= bytes) return yield;
+  const Clock::duration rest = timeouts::kRestFromPausing * (Clock::now() - start);
+  rest_until_ =
+      Clock::now() + (yield.obstacle.empty() ? std::min(rest, timeouts::kRestWithoutObstacle) : rest);
   if (yield.obstacle.empty() && plan.pinned_holes > 0) {
     yield.obstacle =
         "their chunks are pinned by blocks that were exported, or marked for a network card or a peer";
   }
-  rest_until_ = Clock::now() + timeouts::kRestFromPausing * (Clock::now() - start);
   return yield;
 }
 
@@ -44,7 +46,7 @@ Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offset
   if (offsets.empty()) return {};
   Yield yield{.obstacle = standing_obstacle()};
   // The kernel that outlasted the long wait just now is most likely still there.
-  const bool is_patient = urgency == Urgency::kNeeded && !(has_timed_out_ && is_resting());
+  const bool is_patient = urgency == Urgency::kNeeded && Clock::now() >= impatient_until_.load();
   const Clock::duration timeout = is_patient ? timeouts::kPauseIfNeeded : timeouts::kPauseIfWanted;
   const auto goes_on = [&] {
     // exit() waits for the keeper only so long, and then shuts the driver down.
@@ -54,8 +56,14 @@ Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offset
   while (goes_on()) {
     pool::SplitFigures figures;
     parts_.quota.refresh_if_stale();
-    const bool has_context = parts_.contexts.in_any(parts_.card.ordinal, [&] {
+    const auto split = [&] {
       yield.obstacle = pause_and_split(pool, offsets, bytes - yield.freed, timeout, figures);
+    };
+    // A cuDevicePrimaryCtxRelease keeps the context closed for a while, even if it ends nothing.
+    bool has_context = false;
+    poll_until({timeout, timeouts::kBetweenPauses}, [&] {
+      has_context = parts_.contexts.in_any(parts_.card.ordinal, split);
+      return has_context || parts_.contexts.on(parts_.card.ordinal).empty();
     });
     if (!has_context) yield.obstacle = "the device has no context that works";
     yield.freed += figures.freed;
@@ -80,15 +88,17 @@ std::string Mover::pause_and_split(pool::Pool& pool, std::span<const std::uint64
   auto no_capture = parts_.captures.exclude(PassKind::kBrief);
   if (!no_capture && parts_.captures.is_begun_by_this_thread())
     return "this thread has a stream capture open";
-  has_timed_out_ = !no_capture.wait(timeouts::kAtGate.until(deadline));
-  if (!no_capture) return "a stream capture is open";
+  if (!no_capture.wait(timeouts::kAtGate.until(deadline)))
+    return timed_out(timeout, "a stream capture is open");
 
   pool::Splitter splitter(pool);
+  // The waits above may have used up what exit() allows the keeper.
+  if (timeout < timeouts::kPauseIfNeeded && process_is_exiting()) return "the process is exiting";
   const Clock::time_point start = Clock::now();
   const ScopeExit measure([&] { figures.pause = Clock::now() - start; });
   const work::Pause pause(parts_.contexts, parts_.card.device_count, start + timeout);
-  has_timed_out_ = !pause;
-  if (!pause) return pause.why_not();
+  if (!pause) return timed_out(timeout, pause.why_not());
+  impatient_until_ = Clock::time_point{};
   // Only now, since the program may have begun such work while the GPU was drained.
   if (std::string unseen = look_for_unseen_work(); !unseen.empty()) return unseen;
 
@@ -100,6 +110,12 @@ std::string Mover::pause_and_split(pool::Pool& pool, std::span<const std::uint64
     offsets = offsets.subspan(1);
   } while (!offsets.empty() && figures.freed < bytes && Clock::now() < end);
   return "";
+}
+
+std::string Mover::timed_out(Clock::duration timeout, std::string obstacle) {
+  if (timeout == timeouts::kPauseIfNeeded)
+    impatient_until_ = Clock::now() + timeouts::kRestFromPausing * timeout;
+  return obstacle;
 }
 
 void Mover::bring_back(pool::Pool& pool) {

@@ -53,11 +53,12 @@ class Mover {
   std::string standing_obstacle();
   std::string pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets, std::uint64_t bytes,
                               Clock::duration timeout, pool::SplitFigures& figures);
+  std::string timed_out(Clock::duration timeout, std::string obstacle);
   void report(const pool::SplitFigures& figures);
 
   const Parts parts_;
   std::atomic<bool> is_unmovable_ = false;
-  std::atomic<bool> has_timed_out_ = false;
+  std::atomic<Clock::time_point> impatient_until_{};
   std::atomic<Clock::time_point> rest_until_{};
   std::atomic<Clock::time_point> streak_until_{};
   std::atomic<std::uint64_t> streak_bytes_ = 0;

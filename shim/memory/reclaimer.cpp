@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "shim/base/scope_exit.h"
-#include "shim/base/timeouts.h"
 #include "shim/pool/sizing.h"
 
 namespace hbmshim::memory {
@@ -16,7 +15,7 @@ class Reclaimer::Search {
       : reclaimer_(reclaimer), timer_(reclaimer.timer_), supply_(supply), need_(need) {}
 
   Status run() {
-    const bool fits = saturating_sub(need_.bytes, need_.spillable) <= supply_.capacity();
+    const bool fits = saturating_sub(known_bytes(), need_.spillable) <= supply_.capacity();
     try_remedies((need_.failure ? 0U : kMissed) | (fits ? kFits : 0U) | (need_.spillable > 0 ? kSpills : 0U) |
                  (need_.wait > Clock::duration::zero() ? kWaits : 0U));
     return status_;
@@ -102,7 +101,9 @@ class Reclaimer::Search {
     if (margin_ == Margin::kKeep && need_.wait == Clock::duration::zero() && start < rest.load())
       return false;
     if (status_.is_over_limit() && ask(Shortage::Of::kLimit, kOffer)) return true;
-    if (!status_.is_over_limit() && ask(Shortage::Of::kCard, kOffer)) return true;
+    const bool is_vain =
+        kOffer == sharing::Offer::kHoles && supply_.missing(need_.bytes, kAll) > need_.spillable;
+    if (!status_.is_over_limit() && !is_vain && ask(Shortage::Of::kCard, kOffer)) return true;
     rest = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
     return false;
   }
@@ -123,7 +124,7 @@ class Reclaimer::Search {
 
   // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
   bool wait_for_deferred_frees() {
-    if (deferred_frees_ == 0 || supply_.missing(need_.bytes, kAll) > need_.spillable) return false;
+    if (deferred_frees_ == 0) return false;
     const bool spill_has_failed = need_.spillable > 0 && margin_ == Margin::kUse;
     bool served = false;
     const auto is_over = [&] {
@@ -132,8 +133,7 @@ class Reclaimer::Search {
       served = deferred_frees_ < before && (use_own_memory() || (spill_has_failed && spill()));
       return served || deferred_frees_ == 0;
     };
-    poll_until(margin_ == Margin::kKeep ? timeouts::kGpuBeforeSpill : timeouts::kGpuBeforeRefusal, is_over,
-               timer_);
+    poll_until(margin_ == Margin::kKeep ? timeouts::kGpuBeforeSpill : need_.for_gpu, is_over, timer_);
     return served;
   }
 
@@ -156,7 +156,7 @@ class Reclaimer::Search {
     bool served = false;
     const auto is_over = [&] {
       served = std::exchange(is_waiting_, true) && try_remedies(kFits);
-      return served || std::max(need_.bytes, status_.shortage.bytes) > supply_.capacity();
+      return served || known_bytes() > supply_.capacity();
     };
     poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
     is_waiting_ = false;
@@ -171,12 +171,9 @@ class Reclaimer::Search {
     return try_remedies(kFits);
   }
 
+  std::uint64_t known_bytes() const { return std::max(need_.bytes, status_.shortage.bytes); }
   bool use_own_memory() { return (need_.bytes > 0 && try_again()) || give_back_idle_chunks(); }
-
-  bool try_again() {
-    status_ = supply_.attempt(margin_);
-    return !status_.is_short();
-  }
+  bool try_again() { return !(status_ = supply_.attempt(margin_)).is_short(); }
 
   bool succeeded(bool served) {
     if (served) status_ = CUDA_SUCCESS;

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <optional>
 
-#include "shim/base/poll.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/status.h"
 #include "shim/pool/snapshot.h"
 #include "shim/sharing/neighbours.h"
@@ -68,6 +68,7 @@ struct Need {
   Clock::duration wait{};       // HBMSHIM_WAIT
   // How the first attempt failed. Nothing after a pool miss, where there has been none.
   std::optional<Status> failure;
+  Wait for_gpu = timeouts::kGpuBeforeRefusal;  // for deferred frees, if it cannot spill
 };
 
 // One for each device. Thread-safe.

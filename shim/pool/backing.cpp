@@ -148,13 +148,14 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
   for (const Run& run : runs) entries[run.offset] = pieces.emplace_back(Extent{run.offset, run.bytes, place});
 
   std::size_t created = 0;
-  ScopeExit undo([&] {
-    for (const Extent& piece : std::span(pieces).first(created))
+  const auto release_pieces = [&] {
+    for (const Extent& piece : std::span(pieces).first(std::exchange(created, 0)))
       driver::clean_up_at_once(driver::cuMemRelease, piece.handle);
-  });
+  };
+  ScopeExit undo([&] { release_pieces(); });
   for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
   HBMSHIM_TRY(pieces.empty() ? driver::cuMemUnmap(base_ + old.offset, old.bytes)
-                             : map_in_place_of(old, pieces, base_, access_));
+                             : map_in_place_of(old, pieces, base_, access_, release_pieces));
   undo.cancel();
   {
     const std::lock_guard lock(mutex_);
@@ -227,6 +228,7 @@ std::vector<Extent> Backing::extents(std::uint64_t offset, std::uint64_t bytes) 
   const std::lock_guard lock(mutex_);
   std::vector<Extent> found = extents_locked(offset, bytes);
   for (Extent& extent : found) {
+    const std::lock_guard pins(pins_lock_);
     for_each_overlapping(pinned_, extent.offset, extent.bytes,
                          [&](const heap::Block& block) { extent.pins |= block.pins; });
   }
@@ -250,7 +252,7 @@ std::vector<Extent> Backing::extents_locked(std::uint64_t offset, std::uint64_t 
 }
 
 void Backing::set_pins(const heap::Block& block, heap::Pins pins, bool on) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(pins_lock_);
   heap::Block& entry = pinned_[block.offset];
   const heap::Pins before = entry.id == block.id ? entry.pins : 0;
   if (entry.id == block.id || on) {
@@ -261,16 +263,20 @@ void Backing::set_pins(const heap::Block& block, heap::Pins pins, bool on) {
 }
 
 void Backing::unpin_all_of(const void* owner) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(pins_lock_);
   std::erase_if(pinned_, [&](const auto& entry) { return entry.second.owner == owner; });
 }
 
-// Pool::release unpins a block before the chunks can go, so the lock keeps them.
+bool Backing::is_exported(const heap::Block& block) const {
+  const std::lock_guard lock(pins_lock_);
+  const auto live = pinned_.find(block.offset);
+  return live != pinned_.end() && live->second.id == block.id && (live->second.pins & heap::kIpcExport) != 0;
+}
+
+// The lock keeps the handles, also if the block is freed meanwhile.
 std::vector<Descriptor> Backing::share(const heap::Block& block, std::size_t first, std::size_t count) const {
   const std::lock_guard lock(mutex_);
-  const auto live = pinned_.find(block.offset);
-  if (live == pinned_.end() || live->second.id != block.id || (live->second.pins & heap::kIpcExport) == 0)
-    return {};
+  if (!is_exported(block)) return {};
   const std::vector<Extent> all = extents_locked(block.offset, block.bytes);
   std::vector<Descriptor> descriptors;
   for (std::size_t i = first; i < all.size() && descriptors.size() < count; ++i) {

@@ -12,7 +12,7 @@
 
 #include "shim/base/descriptor.h"
 #include "shim/base/lock_order.h"
-
+#include "shim/base/spin_lock.h"
 #include "shim/pool/extent.h"
 
 namespace hbmshim::pool {
@@ -88,6 +88,7 @@ class Backing {
   CUresult map(const Extent& extent);
   void count(const Extent& extent, int sign);
   Extent remove(std::uint64_t offset);
+  bool is_exported(const heap::Block& block) const;
   std::vector<Extent> extents_locked(std::uint64_t offset, std::uint64_t bytes) const;
   std::uint64_t offset_of(heap::Slot slot) const { return slot * geometry_.chunk_bytes; }
 
@@ -106,7 +107,9 @@ class Backing {
 
   // The one thread that changes extents_ may read it without the lock.
   mutable Ranked<Rank::kExtents> mutex_;
-  std::map<std::uint64_t, Extent> extents_;      // by offset, without their pins
+  std::map<std::uint64_t, Extent> extents_;  // by offset, without their pins
+  // A lock of its own, as a deferred free unpins its block under a spin lock.
+  mutable Ranked<Rank::kPins, SpinLock> pins_lock_;
   std::map<std::uint64_t, heap::Block> pinned_;  // by offset
 };
 

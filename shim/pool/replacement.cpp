@@ -25,43 +25,51 @@ CUresult copy(CUdeviceptr from, CUdeviceptr to, std::span<const Extent> pieces) 
   return result;
 }
 
-// The program cannot go on without these mappings, so each call is repeated for a while.
-void put_back(const Extent& old, std::span<const Extent> mapped, CUdeviceptr base,
-              std::span<const CUmemAccessDesc> access) {
-  const auto succeeds = [](const auto& entry, auto... args) {
-    return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
-  };
-  const CUdeviceptr home = base + old.offset;
-  bool is_back = true;
-  for (const Extent& piece : mapped)
-    is_back = is_back && succeeds(driver::cuMemUnmap, base + piece.offset, piece.bytes);
-  is_back = is_back && succeeds(driver::cuMemMap, home, old.bytes, 0, old.handle, 0) &&
-            succeeds(driver::cuMemSetAccess, home, old.bytes, access.data(), access.size());
-  if (!is_back) log::warn("the driver refuses to map the memory at %#llx again; using it will fault", home);
+// The program cannot go on without the old mapping, so each call that leads back to it is repeated for a
+// while.
+template <typename Entry, typename... Args>
+bool succeeds(const Entry& entry, Args... args) {
+  return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
+}
+
+// Counts the pieces that it has mapped, also if it fails.
+CUresult map_and_fill(std::span<const Extent> pieces, CUdeviceptr base, CUdeviceptr source,
+                      std::span<const CUmemAccessDesc> access, std::size_t& mapped) {
+  for (const Extent& piece : pieces) {
+    HBMSHIM_TRY(driver::cuMemMap(base + piece.offset, piece.bytes, 0, piece.handle, 0));
+    ++mapped;
+    HBMSHIM_TRY(driver::cuMemSetAccess(base + piece.offset, piece.bytes, access.data(), access.size()));
+  }
+  return copy(source, base, pieces);
 }
 
 }  // namespace
 
 // The old handle gets the second address, not the pieces: cuMemSetAccess takes its time for each handle.
 CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUdeviceptr base,
-                         std::span<const CUmemAccessDesc> access) {
+                         std::span<const CUmemAccessDesc> access, FunctionRef<void()> release_pieces) {
   CUdeviceptr second = 0;
   HBMSHIM_TRY(driver::cuMemAddressReserve(&second, old.bytes, heap::kPage, 0, 0));
   const ScopeExit free_second([&] { driver::clean_up(driver::cuMemAddressFree, second, old.bytes); });
   HBMSHIM_TRY(driver::map(second, old.bytes, old.handle, access.first(1)));
-  const ScopeExit unmap_second([&] { driver::clean_up_at_once(driver::cuMemUnmap, second, old.bytes); });
 
-  HBMSHIM_TRY(driver::cuMemUnmap(base + old.offset, old.bytes));
+  const CUdeviceptr home = base + old.offset;
+  const CUresult unmapped = driver::cuMemUnmap(home, old.bytes);
   std::size_t mapped = 0;
-  ScopeExit undo([&] { put_back(old, pieces.first(mapped), base, access); });
-  for (const Extent& piece : pieces) {
-    HBMSHIM_TRY(driver::cuMemMap(base + piece.offset, piece.bytes, 0, piece.handle, 0));
-    ++mapped;
-    HBMSHIM_TRY(driver::cuMemSetAccess(base + piece.offset, piece.bytes, access.data(), access.size()));
-  }
-  HBMSHIM_TRY(copy(second - old.offset, base, pieces));
-  undo.cancel();
-  return CUDA_SUCCESS;
+  const CUresult result =
+      unmapped == CUDA_SUCCESS ? map_and_fill(pieces, base, second - old.offset, access, mapped) : unmapped;
+  driver::clean_up_at_once(driver::cuMemUnmap, second, old.bytes);
+  if (result == CUDA_SUCCESS || unmapped != CUDA_SUCCESS) return result;
+
+  bool is_back = true;
+  for (const Extent& piece : pieces.first(mapped))
+    is_back = is_back && succeeds(driver::cuMemUnmap, base + piece.offset, piece.bytes);
+  release_pieces();  // first, as they may have taken the memory that page tables need
+  is_back = is_back && succeeds(driver::cuMemMap, home, old.bytes, 0, old.handle, 0) &&
+            succeeds(driver::cuMemSetAccess, home, old.bytes, access.data(), access.size());
+  if (is_back) return result;
+  log::warn("the driver refuses to map the memory at %#llx again; using it will fault", home);
+  return CUDA_ERROR_MAP_FAILED;
 }
 
 }  // namespace hbmshim::pool

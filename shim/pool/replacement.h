@@ -3,15 +3,16 @@
 
 #include <span>
 
+#include "shim/base/function_ref.h"
 #include "shim/pool/extent.h"
 
 namespace hbmshim::pool {
 
 // Maps `pieces`, which lie within `old`, in its place at `base` plus their offsets, and copies their bytes.
-// No handle is created or released. After a failure `old` is mapped as before, and no piece is.
+// After a failure `old` is mapped as before, and no piece is. On the way there it may call `release_pieces`.
 //
 // Nothing may use the addresses meanwhile. A context of the first device in `access` must be current.
 CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUdeviceptr base,
-                         std::span<const CUmemAccessDesc> access);
+                         std::span<const CUmemAccessDesc> access, FunctionRef<void()> release_pieces);
 
 }  // namespace hbmshim::pool

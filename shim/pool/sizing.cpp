@@ -61,8 +61,8 @@ Resize Sizer::decide(const MemorySnapshot& now, const Observation& seen) {
   // Beyond the least headroom, only cold chunks go back from here on. A program that works close to the limit
   // would otherwise map the same chunks again after every round.
   const std::uint64_t chunk = budget_.chunk_bytes;
-  const std::uint64_t target =
-      budget_.only_while_alone && !seen.alone ? 0 : saturating_sub(budget_.target, seen.managed);
+  const bool maps_ahead = !seen.unmovable && (seen.alone || !budget_.only_while_alone);
+  const std::uint64_t target = maps_ahead ? saturating_sub(budget_.target, seen.managed) : 0;
   const std::uint64_t keep_free = budget_.headroom + seen.managed;
   const std::uint64_t eaten = saturating_sub(keep_free, now.free);
   const std::uint64_t above_target = saturating_sub(now.mapped, round_up(target, chunk));

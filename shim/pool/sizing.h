@@ -40,8 +40,9 @@ struct Observation {
   std::chrono::steady_clock::time_point time;
   std::uint64_t peak_busy = 0;  // since the round before
   std::uint64_t managed = 0;
-  bool alone = false;  // on the card or, under a limit, in the group
-  bool asked = false;  // another process is short of memory
+  bool alone = false;      // on the card or, under a limit, in the group
+  bool asked = false;      // another process is short of memory
+  bool unmovable = false;  // so the pool serves only small blocks, which need nothing mapped ahead
 };
 
 // The keeper's decisions.

@@ -78,7 +78,9 @@ Status Splitter::split(std::uint64_t offset, SplitFigures& figures) {
   });
 
   const std::vector<Run> live = between(holes, old);
-  HBMSHIM_TRY(replace(old, live));
+  const Status status = replace(old, live);
+  if (status.is_short() && holes.empty() && old.place == Place::kCard) return CUDA_SUCCESS;
+  HBMSHIM_TRY(status);
   figures += {.splits = 1, .moved = bytes_in(live), .freed = old.bytes - bytes_in(live)};
   return CUDA_SUCCESS;
 }
@@ -89,7 +91,9 @@ Status Splitter::replace(const Extent& old, std::span<const Run> live) {
   const ScopeExit settle([&] { pool_.update(charge); });
   Status status = charge.status();
   if (status == CUDA_SUCCESS) status = pool_.backing_->replace(old, live, Place::kCard);
-  return status.is_short() && old.place == Place::kCard ? replace_through_host(old, live) : status;
+  // Its holes may have been filled since the plan was made.
+  const bool is_worth_it = old.place == Place::kCard && bytes_in(live) < old.bytes;
+  return status.is_short() && is_worth_it ? replace_through_host(old, live) : status;
 }
 
 // For a full card or limit, where the old handle has to go before there is room for the pieces. Another

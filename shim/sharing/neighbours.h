@@ -20,7 +20,7 @@ enum class Offer : std::uint8_t { kIdleChunks, kHoles };
 //
 // The file has a member byte, and for each Offer a request area and an answer area. A process with a pool
 // holds the member byte, and the whole answer area of what it offers. A process that is short of memory picks
-// a id and holds that byte of the request area. A member that has given back all it can lets go of the
+// an id and holds that byte of the request area. A member that has given back all it can lets go of the
 // same byte of the answer area; when nobody holds it, all have answered.
 class Neighbours {
  public:

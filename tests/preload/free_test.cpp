@@ -329,6 +329,36 @@ TEST_F(AsyncFree, OneThatIsHeldUpInTheDriverHoldsUpNoMissAndNotTheKeeper) {
   misses.get();
 }
 
+TEST_F(AsyncFree, IsWaitedForWhenItsSmallBlocksWouldLeaveWholePages) {
+  start({"CUDASIM_DEVICES=512M", "CUDASIM_QUERY_PROGRESS=2000"});
+  std::vector<CUdeviceptr> blocks(400);
+  for (CUdeviceptr& block : blocks) block = allocate(kMiB);
+  for (size_t i = 0; i < blocks.size(); i += 2) ASSERT_CU(cuMemFree(blocks[i]));
+  CUstream stream = new_stream();
+  ASSERT_CU(cuMemsetD32Async(blocks[1], 1, 1, stream));
+  for (size_t i = 1; i < blocks.size(); i += 2) ASSERT_CU(cuMemFreeAsync(blocks[i], stream));
+  EXPECT_CU(try_allocate(380 * kMiB));
+}
+
+TEST_F(AsyncFree, OfASpilledBlockIsWaitedForUnderALimit) {
+  start({"CUDASIM_DEVICES=2G", "HBMSHIM_LIMIT=512M", "HBMSHIM_SPILL=128M", "CUDASIM_QUERY_PROGRESS=50"});
+  const CUdeviceptr block = allocate(480 * kMiB);
+  CUstream stream = new_stream();
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+  EXPECT_CU(try_allocate(480 * kMiB));
+}
+
+// Builds with assertions check the order of the locks that this takes.
+TEST_F(AsyncFree, ReleasesAnExportedBlock) {
+  start();
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  CUipcMemHandle handle{};
+  ASSERT_CU(cuIpcGetMemHandle(&handle, block));
+  ASSERT_CU(cuMemFreeAsync(block, new_stream()));
+  EXPECT_EQ(allocate(kMostOfTheCard), block);
+}
+
 TEST_F(AsyncFree, FollowsAStreamOfAnotherContext) {
   start();
   const CUdeviceptr block = allocate(kMostOfTheCard);

@@ -128,6 +128,33 @@ TEST_F(MoveGivesUp, WhenItIsStuckInTheDriverItself) {
   EXPECT_TRUE(split_chunks().empty());
 }
 
+TEST_F(MoveGivesUp, AndNoContextEndsWhileItIsStillInTheDriver) {
+  CUcontext doomed = nullptr;
+  ASSERT_CU(cuDevicePrimaryCtxRetain(&doomed, 1));
+  cudasim_block("cuCtxRecordEvent");
+  neighbour_->begin("allocate", {kLarge});
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuCtxRecordEvent", kLongerThanTheTest));
+  auto ends = on_thread([] { MUST(cuDevicePrimaryCtxRelease(1)); });
+  EXPECT_TRUE(have_stamps());  // so the gate is open again
+  EXPECT_FALSE(is_done(ends, std::chrono::seconds(1)));
+  cudasim_unblock("cuCtxRecordEvent");
+  ends.get();
+  EXPECT_CU_EQ(neighbour_->finish(), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+// The keeper's short wait says nothing about whether the long one would do.
+TEST_F(MoveGivesUp, ForANeighbourAndStillWaitsLongerForItsOwnProgram) {
+  SpinFlag flag;
+  ASSERT_CU(kernels_->spin(flag.address(), stream_, kLongerThanTheTest));
+  expect_neighbours_refusal("the GPU's work did not end");
+  auto releases = on_thread([&] {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    flag.release();
+  });
+  EXPECT_CU(try_allocate(kLarge));
+  releases.get();
+}
+
 TEST_F(MoveGivesUp, AtOnceInItsOwnThreadsCapture) {
   capture(CU_STREAM_CAPTURE_MODE_RELAXED, [&] { expect_refusal("stream capture", std::chrono::seconds(4)); });
 }

@@ -65,6 +65,19 @@ TEST_P(HolesServe, AtAFullLimit) {
 
 INSTANTIATE_TEST_SUITE_P(, HolesServe, testing::ValuesIn(kTakers), kByName);
 
+using HopelessRequest = HolesWith<Bounded>;
+
+TEST_P(HopelessRequest, InStreamOrderSplitsNothing) {
+  begin(GetParam().bound);
+  CUstream stream = new_stream();
+  fragment();
+  CUdeviceptr block = 0;
+  EXPECT_CU_EQ(cuMemAllocAsync(&block, 300 * kGiB, stream), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_TRUE(split_chunks().empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(, HopelessRequest, testing::ValuesIn(kBounds), kByName);
+
 TEST_F(Holes, ServeAStreamOnAFullCard) {
   begin(Bound::kCard);
   fragment();

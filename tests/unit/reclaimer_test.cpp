@@ -129,16 +129,29 @@ TEST_F(Remedies, IdleChunksGoInDoublingSteps) {
   EXPECT_EQ(supply_.attempts, 4 + 1);  // the last follows the split
 }
 
-TEST_F(Remedies, AProbeThatCannotFitKeepsThePoolAndWaitsForNoFreeAndNoSplit) {
+TEST_F(Remedies, AProbeThatCannotFitKeepsThePoolAndSplitsNobodysChunks) {
   supply_.memory = {.idle = 2 * kGiB, .free = kGiB, .holes = kGiB};
   supply_.frees_done_at = {1s};
   run({.bytes = 4 * kGiB + 1});
-  EXPECT_EQ(supply_.steps, (Steps{"refresh", "trim", "ask card", "ask card for holes"}));
+  EXPECT_EQ(supply_.steps, (Steps{"refresh", "trim", "ask card", "wait for frees"}));
+  supply_.frees_done_at = {2s};
   run({.bytes = 4 * kGiB});
   EXPECT_EQ(supply_.steps,
             (Steps{"refresh", "trim", "ask card", "wait for frees", "split", "ask card for holes"}));
   run({.bytes = 3 * kGiB});
   EXPECT_TRUE(supply_.took("give back"));
+}
+
+TEST_F(Remedies, ARequestOfUnknownSizeIsHopelessIfTheLimitSaysSo) {
+  supply_.failure = over_limit(supply_.card_bytes + 1);
+  EXPECT_TRUE(run({}).is_over_limit());
+  EXPECT_EQ(supply_.steps, Steps{});
+}
+
+TEST_F(Remedies, TheWaitForDeferredFreesCanBeBounded) {
+  supply_.frees_done_at = {kNever};
+  EXPECT_TRUE(run({.for_gpu = timeouts::kGpuBeforeGraph}).is_short());
+  EXPECT_EQ(timer_.elapsed(), timeouts::kGpuBeforeGraph.timeout);
 }
 
 TEST_F(Remedies, AHopelessRequestWaitsForNothing) {
@@ -332,7 +345,7 @@ TEST_F(Remedies, AgainstALimitHolesAreAskedOfTheGroup) {
 }
 
 TEST_F(Remedies, ANeighbourThatSplitsIsWaitedForAsLongAsMemoryComes) {
-  supply_.memory = {.free = kMiB};
+  supply_.memory = {.free = kMiB, .evictable = kGiB};
   supply_.holes_take = kNever;
   supply_.trickle_until = 5 * timeouts::kNeighbours.timeout;
   EXPECT_TRUE(run().is_short());

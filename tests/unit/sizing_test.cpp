@@ -46,6 +46,15 @@ TEST(Sizing, AutoMapsNinetyFivePercentOfWhatIsFree) {
   EXPECT_LE(mapped, kFree / 100 * 96);
 }
 
+TEST(Sizing, AnUnmovableProcessKeepsNothingMappedAhead) {
+  for (const Kind kind : {Kind::kAuto, Kind::kBytes}) {
+    Scene scene({.kind = kind, .bytes = 8 * kGiB});
+    EXPECT_GT(scene.settle(), 0U);
+    scene.seen.unmovable = true;
+    EXPECT_EQ(scene.settle(), 0U);
+  }
+}
+
 TEST(Sizing, ExplicitSizesAreMet) {
   EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = 8 * kGiB}).settle(), 8 * kGiB);
   EXPECT_EQ(Scene({.kind = Kind::kBytes, .bytes = 1}).settle(), 32 * kMiB);
