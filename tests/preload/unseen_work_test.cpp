@@ -97,6 +97,7 @@ TEST_F(UnseenWork, LargerBlocksComeFromTheDriverSoThatNothingIsStranded) {
 }
 
 TEST_F(UnseenWork, DlopenStillSearchesFromItsCaller) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer's own dlopen becomes the caller";
   const auto open = reinterpret_cast<void* (*)(const char*)>(dlsym(dlopen(PLUGIN, RTLD_NOW), "plugin_open"));
   void* beside_plugin = open("$ORIGIN/libnvcuvid.so");
   EXPECT_NE(beside_plugin, nullptr);
