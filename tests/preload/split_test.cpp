@@ -24,6 +24,19 @@ TEST_F(ShimTest, HalfOfTheRoomCanBeHadWhenOneBlockInFourIsKept) {
   for (uint32_t i = 0; i < blocks.size(); i += 4) EXPECT_TRUE(has_stamp(blocks[i], kBlock, i)) << i;
 }
 
+// In steps of the smallest size, it would take 14.
+TEST_F(Holes, AreTakenInEverLargerStepsByAProgramThatGoesOnFilling) {
+  begin(Bound::kCard, {}, 40 * kChunk);
+  fill();
+  keep(0b1);
+  int steps = 0;
+  for (size_t pauses = 0; try_allocate(kChunk) == CUDA_SUCCESS;)
+    steps += std::exchange(pauses, logged("device 0: split ")) != logged("device 0: split ") ? 1 : 0;
+  EXPECT_LT(reported_free(), kChunk);
+  EXPECT_LE(steps, 8);
+  EXPECT_TRUE(are_intact());
+}
+
 class Splitting : public HolesWith<Bounded> {
  protected:
   void SetUp() override {
@@ -97,15 +110,6 @@ TEST_P(Splitting, TakesTheEmptiestChunksAndNoMoreThanItNeeds) {
   for (const size_t chunk : {3, 7, 12}) keep(0b0001'0000, chunk, chunk + 1);
   allocate(2 * kChunk);
   EXPECT_EQ(split_chunks(), (Chunks{3, 7, 12}));
-  EXPECT_TRUE(are_intact());
-}
-
-TEST_P(Splitting, PausesEverLessOftenForAProgramThatGoesOnFilling) {
-  fill();
-  keep(0b0101'0101);
-  const size_t blocks = allocate_all(2 * kPage).size();
-  EXPECT_EQ(blocks, kRoom / 2 / (2 * kPage));
-  EXPECT_EQ(logged("device 0: split "), 3U);  // for 32, 32 and 64 MiB
   EXPECT_TRUE(are_intact());
 }
 
