@@ -2,6 +2,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 namespace hbmshim {
 
@@ -16,10 +17,10 @@ class FunctionRef<Result(Args...)> {
             typename = std::enable_if_t<std::is_invocable_r_v<Result, const Callable&, Args...>>>
   FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor): it stands for the callable
       : callable_(&callable), invoke_([](const void* target, Args... args) -> Result {
-          return (*static_cast<const Callable*>(target))(args...);
+          return (*static_cast<const Callable*>(target))(std::forward<Args>(args)...);
         }) {}
 
-  Result operator()(Args... args) const { return invoke_(callable_, args...); }
+  Result operator()(Args... args) const { return invoke_(callable_, std::forward<Args>(args)...); }
 
  private:
   const void* callable_;

@@ -66,7 +66,7 @@ TEST_F(SplitTrace, TheTraceTheMetricsAndTheStatusHaveWhatTheCardGotBack) {
   const size_t chunk = recorded().pool.chunk_bytes;
   EXPECT_GT(pauses.splits, 0);
   EXPECT_EQ(pauses.moved + pauses.freed, pauses.splits * chunk);
-  EXPECT_NEAR(pauses.freed, pauses.splits * chunk / 2, kBlock);
+  EXPECT_NEAR(2 * pauses.freed, pauses.splits * chunk, 2 * kBlock);
   EXPECT_GE(pauses.freed, held_before + kLarge - cudasim_card_bytes(0));
   EXPECT_GT(pauses.total_ns, 0);
   EXPECT_EQ(pauses.given_up, 0);

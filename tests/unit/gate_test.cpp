@@ -49,6 +49,7 @@ TEST(Gate, GivesUpOnACallInFlight) {
   EXPECT_FALSE(has_drained);
   EXPECT_TRUE(returns_within(gated_call(), 20s));
   leave.set_value();
+  stuck.wait();
 }
 
 TEST(Gate, OpensAgainIfTheGpuIsNotDone) {

@@ -88,6 +88,7 @@ class PaperCard {
   }
   std::vector<Range> extents() const {
     std::vector<Range> found;
+    found.reserve(extents_.size());
     for (const auto& [start, extent] : extents_) found.push_back(extent);
     return found;
   }

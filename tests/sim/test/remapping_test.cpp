@@ -45,7 +45,8 @@ class SimRemapping : public CudaTest {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
     const auto play = [&] {
       steps();
-      _exit(cuCtxSynchronize() == expected && cuCtxSynchronize() == expected && !HasFailure() ? 0 : 1);
+      const CUresult first = cuCtxSynchronize();
+      _exit(first == expected && cuCtxSynchronize() == expected && !HasFailure() ? 0 : 1);
     };
     EXPECT_EXIT(play(), testing::ExitedWithCode(0), "");
   }

@@ -14,7 +14,7 @@ namespace support {
 
 [[noreturn]] inline void fail(const std::string& reason) {
   std::fprintf(stderr, "%s\n", reason.c_str());
-  std::exit(EXIT_FAILURE);
+  std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe): the program has failed anyway
 }
 
 [[noreturn]] inline void fail_at(const char* text, const char* file, int line, const std::string& outcome) {
