@@ -3,7 +3,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-foreach(library alloc_wrapper allocating_library dlsym_wrapper plugin)
+foreach(library alloc_wrapper allocating_library dlopen_wrapper dlsym_wrapper plugin)
   add_library(${library} MODULE programs/${library}.c)
   # dlsym_wrapper needs its tail call, and runs while a sanitizer starts.
   target_compile_options(${library} PRIVATE -O2 -fno-sanitize=all)
@@ -66,6 +66,7 @@ target_compile_definitions(preload_tests PRIVATE
   COMMAND="$<TARGET_FILE:hbmshim_command>"
   CUPTI_CLIENT="$<TARGET_FILE:cupti_client>"
   DEPS_FOLDER="${PROJECT_SOURCE_DIR}/.deps"
+  DLOPEN_WRAPPER="$<TARGET_FILE:dlopen_wrapper>"
   DLSYM_WRAPPER="$<TARGET_FILE:dlsym_wrapper>"
   EXAMPLES="$<TARGET_FILE_DIR:example_spill>"
   HEADER="${PROJECT_SOURCE_DIR}/shim/include/hbmshim.h"
@@ -87,7 +88,8 @@ target_compile_definitions(preload_tests PRIVATE
   SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>"
   VIDEO_LIBRARY="$<TARGET_FILE:nvcuvid>")
 add_dependencies(preload_tests cupti_client managed_program example_growable example_spill example_window
-  alloc_wrapper allocating_library dlsym_wrapper frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
+  alloc_wrapper allocating_library dlopen_wrapper dlsym_wrapper
+  frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
   preload_probe preload_puppet linked_with_newer nvcuvid
   busy_threads hbmshim_reckless hbmshim_restless old_drivers)
 

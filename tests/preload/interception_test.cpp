@@ -139,6 +139,15 @@ INSTANTIATE_TEST_SUITE_P(, Lookups,
                                          Company{"AllocWrapperLast", "", ALLOC_WRAPPER}),
                          kByName);
 
+TEST_F(Interception, AToolThatWrapsDlopenStillAnswersForTheDriver) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer wraps dlopen too";
+  for (const char* preload : {DLOPEN_WRAPPER, SHIM " " DLOPEN_WRAPPER, DLOPEN_WRAPPER " " SHIM}) {
+    EXPECT_EQ(output_of({PROBE, "who-is-the-driver"}, {std::string("LD_PRELOAD=") + preload}),
+              "libdlopen_wrapper.so\n")
+        << preload;
+  }
+}
+
 TEST_F(Interception, WithoutADriverHooksAnswerAsTheStubLibrary) {
   const std::string stub = std::to_string(CUDA_ERROR_STUB_LIBRARY);
   EXPECT_EQ(output_of({PROBE, "call-hooks"}, {hiding("libcuda.so.1")}), stub + " " + stub + "\n");

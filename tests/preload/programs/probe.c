@@ -91,6 +91,8 @@ int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     if (strcmp(argv[i], "load-driver") == 0) {
       if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_GLOBAL) == NULL) return 1;
+    } else if (strcmp(argv[i], "who-is-the-driver") == 0) {
+      printf("%s\n", home_of(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "known_to_wrapper")));
     } else if (strcmp(argv[i], "lookups") == 0) {
       report_lookups();
     } else if (strcmp(argv[i], "look-up-driver-functions") == 0) {
