@@ -53,7 +53,7 @@ void* open_through_wrapper(const char* path, int flags) {
 // Only for these names, as a wrapper may go by the return address too.
 HBMSHIM_BEFORE_SANITIZERS bool may_be_redirected(const char* path, const void* next) {
   const auto* glibc = reinterpret_cast<const void*>(driver::glibc_dlsym());
-  return path != nullptr && info_about(next).dli_fbase != object_at(glibc).dli_fbase &&
+  return path != nullptr && info_about(next).dli_fbase != info_about(glibc).dli_fbase &&
          (std::strstr(path, "libcuda.so") != nullptr || std::strstr(path, "libnvoptix.so") != nullptr);
 }
 

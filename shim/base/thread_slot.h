@@ -10,13 +10,17 @@ inline constexpr std::size_t kThreadSlots = 32;
 // Two cache lines, as processors fetch them in pairs.
 inline constexpr std::size_t kApart = 128;
 
-// Below kThreadSlots, and the same for a thread's whole life. Threads may share one.
-inline std::size_t thread_slot() {
-  static constinit std::atomic<unsigned> threads = 0;
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned slot = kThreadSlots;
-  if (slot == kThreadSlots) [[unlikely]]
-    slot = threads.fetch_add(1, std::memory_order_relaxed) % kThreadSlots;
-  return slot;
+// From 0 up, in the order in which threads first ask. None is given twice.
+inline std::size_t thread_number() {
+  constexpr std::size_t kNone = ~std::size_t{0};
+  static constinit std::atomic<std::size_t> threads = 0;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::size_t number = kNone;
+  if (number == kNone) [[unlikely]]
+    number = threads.fetch_add(1, std::memory_order_relaxed);
+  return number;
 }
+
+// Below kThreadSlots, and the same for a thread's whole life. Threads may share one.
+inline std::size_t thread_slot() { return thread_number() % kThreadSlots; }
 
 }  // namespace hbmshim

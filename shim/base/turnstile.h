@@ -15,20 +15,32 @@ namespace hbmshim {
 enum class PassKind : std::uint8_t { kBrief, kWaitsForGpu };
 
 // Users take a pass, which is valid if the turnstile is open. A closer closes it, and drains the passes that
-// are out. With several `Slots`, a pass touches only its own thread's cache line.
-template <std::size_t Slots = kThreadSlots>
+// are out. The first threads each have one of half the `Slots` to themselves, and later ones share the rest.
+template <std::size_t Slots = 2 * kThreadSlots>
 class Turnstile {
+  static constexpr std::size_t kOwned = Slots / 2;
+
  public:
   class Pass {
    public:
     explicit Pass(Turnstile& turnstile, PassKind kind = PassKind::kBrief)
         : turnstile_(turnstile),
-          count_(turnstile.slots_[Slots > 1 ? thread_slot() % Slots : 0].passes[static_cast<int>(kind)]) {
+          owns_slot_(kOwned > 0 && thread_number() < kOwned),
+          count_(turnstile.slots_[owns_slot_ ? thread_number() : kOwned + thread_number() % (Slots - kOwned)]
+                     .passes[static_cast<int>(kind)]) {
       enter();
     }
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
-    ~Pass() { --count_; }
+    // A plain store where it can be: after cuLaunchKernel, a locked instruction waits for the writes to the
+    // GPU.
+    ~Pass() {
+      if (owns_slot_) {
+        count_.store(count_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+      } else {
+        --count_;
+      }
+    }
 
     explicit operator bool() const { return valid_; }
 
@@ -50,6 +62,7 @@ class Turnstile {
     }
 
     Turnstile& turnstile_;
+    const bool owns_slot_;
     std::atomic<int>& count_;
     bool valid_ = false;
   };

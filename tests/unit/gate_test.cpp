@@ -52,6 +52,18 @@ TEST(Gate, GivesUpOnACallInFlight) {
   stuck.wait();
 }
 
+TEST(Gate, LosesNoCountWhenThreadsShareSlots) {
+  {
+    std::vector<std::jthread> threads(4 * kThreadSlots);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([] {
+        for (int call = 0; call < 20'000; ++call) const Gate::Ticket ticket;
+      });
+    }
+  }
+  EXPECT_TRUE(Gate::Closure(in(1s), [] { return true; }));
+}
+
 TEST(Gate, OpensAgainIfTheGpuIsNotDone) {
   const Gate::Closure closure(in(20s), [] { return false; });
   EXPECT_FALSE(closure);
