@@ -1,13 +1,16 @@
 // Notices a library that is about to be bound to the driver itself, and not to the hooks. Opening it is left
 // to the dlopen or dlmopen behind ours.
 
+#include "hooks/dlopen_route.h"
+
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstring>
-
 #include "shim/driver/gate.h"
-#include "shim/driver/loader.h"
+
+// Defined in trampolines.S. exports.map hides what begins with an underscore.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("hidden")]] char _hbmshim_dlopen, _hbmshim_dlmopen;
 
 namespace hbmshim::hooks {
 namespace {
@@ -27,43 +30,34 @@ HBMSHIM_BEFORE_SANITIZERS void note_flags(int flags) {
     driver::Gate::note_bypass("has opened a library with RTLD_DEEPBIND, whose calls are not seen");
 }
 
-void* next_dlopen = nullptr;
-
-HBMSHIM_BEFORE_SANITIZERS Dl_info info_about(const void* address) {
-  Dl_info object;
-  object.dli_fbase = nullptr;
-  dladdr(address, &object);
-  return object;
+// A sanitizer calls dlsym before its strcmp works.
+HBMSHIM_BEFORE_SANITIZERS bool is_named(const char* name, const char* wanted) {
+  for (; *name == *wanted; ++name, ++wanted) {
+    if (*name == '\0') return true;
+  }
+  return false;
 }
 
-// Nsight Compute wraps dlopen behind us, and answers for the driver's libraries with its own. It finds that
-// by the address of dlopen, which is ours, and so hands out this library instead.
-void* open_through_wrapper(const char* path, int flags) {
-  void* const wrapper = find_next(next_dlopen, "dlopen");
-  const auto open = reinterpret_cast<decltype(&dlopen)>(wrapper);
-  void* const handle = open(path, flags);
-  const link_map* opened = nullptr;
-  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&opened)) != 0 ||
-      opened->l_ld != _DYNAMIC)
-    return handle;
-  dlclose(handle);
-  return open(info_about(wrapper).dli_fname, flags);
-}
-
-// Only for these names, as a wrapper may go by the return address too.
-HBMSHIM_BEFORE_SANITIZERS bool may_be_redirected(const char* path, const void* next) {
-  const auto* glibc = reinterpret_cast<const void*>(driver::glibc_dlsym());
-  return path != nullptr && info_about(next).dli_fbase != info_about(glibc).dli_fbase &&
-         (std::strstr(path, "libcuda.so") != nullptr || std::strstr(path, "libnvoptix.so") != nullptr);
+HBMSHIM_BEFORE_SANITIZERS void* hand_out_opener(void* /*handle*/, const char* name) {
+  return is_named(name, "dlopen") ? &_hbmshim_dlopen : &_hbmshim_dlmopen;
 }
 
 }  // namespace
 
+HBMSHIM_BEFORE_SANITIZERS driver::Dlsym route_to_opener(const char* name, const void* caller) noexcept {
+  if (!is_named(name, "dlopen") && !is_named(name, "dlmopen")) return nullptr;
+  Dl_info info;
+  void* object = nullptr;
+  if (dladdr1(caller, &info, &object, RTLD_DL_LINKMAP) == 0) return nullptr;
+  const link_map* next = static_cast<const link_map*>(object)->l_next;
+  return next != nullptr && next->l_ld == _DYNAMIC ? hand_out_opener : nullptr;
+}
+
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS void* hbmshim_route_dlopen(
-    const char* path, int flags) noexcept {
+    const char* /*path*/, int flags) noexcept {
+  static void* next = nullptr;
   note_flags(flags);
-  void* const next = find_next(next_dlopen, "dlopen");
-  return may_be_redirected(path, next) ? reinterpret_cast<void*>(&open_through_wrapper) : next;
+  return find_next(next, "dlopen");
 }
 
 // Another namespace gets a copy of the driver of its own, which cannot reach this one's memory.

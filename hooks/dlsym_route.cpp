@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include "hooks/cupti_hooks.h"
+#include "hooks/dlopen_route.h"
 #include "hooks/hook.h"
 #include "hooks/thunks.h"
 #include "shim/driver/loader.h"
@@ -102,6 +103,8 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS driver::Dlsym
 hbmshim_route_dlsym(void* handle, const char* name, void* /*third*/, const void* caller) noexcept {
   if (name == nullptr) return driver::next_dlsym();
+  if (const driver::Dlsym opener = handle == RTLD_NEXT ? route_to_opener(name, caller) : nullptr)
+    return opener;
   const bool is_cuda = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
   const bool is_nvml = name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
   const bool is_cupti =

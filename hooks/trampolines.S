@@ -87,18 +87,34 @@
 #error "hbmshim supports x86-64 and AArch64"
 #endif
 
-        .text
-        .irp    name, dlsym, dlopen, dlmopen
+        .macro  TRAMPOLINE name, router
         .globl  \name
         .type   \name, %function
         .p2align 4
 \name:
         .cfi_startproc
         LANDING_PAD
-        ROUTE   hbmshim_route_\name
+        ROUTE   \router
         .cfi_endproc
         .size   \name, . - \name
-        .endr
+        .endm
+
+        .text
+        TRAMPOLINE dlsym, hbmshim_route_dlsym
+        TRAMPOLINE _hbmshim_dlopen, hbmshim_route_dlopen
+        TRAMPOLINE _hbmshim_dlmopen, hbmshim_route_dlmopen
+
+// A program's calls name one of glibc's versions. A reference without one is another wrapper's to its own
+// definition, and must not come here: Nsight Compute finds its library by the address of its dlopen.
+#if defined(__x86_64__)
+        .symver _hbmshim_dlopen, dlopen@GLIBC_2.2.5
+        .symver _hbmshim_dlmopen, dlmopen@GLIBC_2.3.4
+#else
+        .symver _hbmshim_dlopen, dlopen@GLIBC_2.17
+        .symver _hbmshim_dlmopen, dlmopen@GLIBC_2.17
+#endif
+        .symver _hbmshim_dlopen, dlopen@GLIBC_2.34
+        .symver _hbmshim_dlmopen, dlmopen@GLIBC_2.34
 
         .globl  hbmshim_thunks
         .hidden hbmshim_thunks

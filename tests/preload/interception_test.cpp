@@ -148,6 +148,11 @@ TEST_F(Interception, AToolThatWrapsDlopenStillAnswersForTheDriver) {
   }
 }
 
+TEST_F(Interception, AToolThatWrapsDlopenInFrontOfTheShimPassesItsCallsOn) {
+  EXPECT_EQ(output_of({PROBE, "who-follows-the-wrapper"}, {"LD_PRELOAD=" DLOPEN_WRAPPER " " SHIM}),
+            "libhbmshim.so\n");
+}
+
 TEST_F(Interception, WithoutADriverHooksAnswerAsTheStubLibrary) {
   const std::string stub = std::to_string(CUDA_ERROR_STUB_LIBRARY);
   EXPECT_EQ(output_of({PROBE, "call-hooks"}, {hiding("libcuda.so.1")}), stub + " " + stub + "\n");
@@ -182,7 +187,12 @@ TEST_F(Interception, NeedsOnlyGlibc) {
 }
 
 TEST_F(Interception, ExportsTheTableTheHeaderAndDlsym) {
-  std::set<std::string> expected = {"dlmopen", "dlopen", "dlsym"};
+  std::set<std::string> expected = {"dlmopen@GLIBC_2.34", "dlopen@GLIBC_2.34", "dlsym"};
+#if defined(__x86_64__)
+  expected.insert({"dlmopen@GLIBC_2.3.4", "dlopen@GLIBC_2.2.5"});
+#else
+  expected.insert({"dlmopen@GLIBC_2.17", "dlopen@GLIBC_2.17"});
+#endif
   for (const LinkedHook& hook : linked_hooks()) expected.insert(hook.name);
 #define CUPTI_HOOK(symbol, parameters, arguments) expected.insert(#symbol);
 #include "hooks/cupti.def"
@@ -193,6 +203,7 @@ TEST_F(Interception, ExportsTheTableTheHeaderAndDlsym) {
     expected.insert(line.substr(line.rfind(' ') + 1));
   }
   for (const std::string& line : lines_of(output_of({NM, "-D", "--defined-only", SHIM}, {kWithoutShim}))) {
+    if (line.find(" A ") != std::string::npos) continue;  // the name of a version
     EXPECT_EQ(expected.erase(line.substr(line.rfind(' ') + 1)), 1U) << line;
   }
   EXPECT_EQ(expected, std::set<std::string>());

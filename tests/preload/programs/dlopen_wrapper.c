@@ -5,6 +5,11 @@
 
 int known_to_wrapper;
 
+void* wrappers_next_dlopen(void) {
+  void* volatile next = dlsym(RTLD_NEXT, "dlopen");  // no tail call: the caller is part of the question
+  return next;
+}
+
 void* dlopen(const char* path, int flags) {
   void* (*next)(const char*, int) = dlsym(RTLD_NEXT, "dlopen");
   // Volatile, or the compiler would take it for this definition.

@@ -93,6 +93,10 @@ int main(int argc, char** argv) {
       if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_GLOBAL) == NULL) return 1;
     } else if (strcmp(argv[i], "who-is-the-driver") == 0) {
       printf("%s\n", home_of(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "known_to_wrapper")));
+    } else if (strcmp(argv[i], "who-follows-the-wrapper") == 0) {
+      Dl_info info;
+      dladdr(((void* (*)(void))dlsym(RTLD_DEFAULT, "wrappers_next_dlopen"))(), &info);
+      printf("%s\n", basename(info.dli_fname));
     } else if (strcmp(argv[i], "lookups") == 0) {
       report_lookups();
     } else if (strcmp(argv[i], "look-up-driver-functions") == 0) {
