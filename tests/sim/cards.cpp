@@ -86,7 +86,7 @@ void join_cards() {
 }
 
 size_t used_bytes(int card) {
-  size_t sum = 0;
+  size_t sum = settings().reserved_bytes;
   for (int slot = 0; slot < kSlots; ++slot) sum += live_bytes(slot, card);
   return sum;
 }

@@ -12,6 +12,7 @@
 //   CUDASIM_MPS=1                 the process is an MPS client
 //   CUDASIM_ATTRIBUTES=100=1,130=1   device attributes, by number; they change nothing but the answer
 //   CUDASIM_CONTEXT_BYTES=64M     what a context costs; a card has an SM for each 4 MiB of it, and at least 8
+//   CUDASIM_RESERVED_BYTES=1G     taken on each card, by no process
 //   CUDASIM_QUERY_PROGRESS=8      the n-th query of a pending event or stream runs its work; 0 means never
 //   CUDASIM_NVML_PID_OFFSET=1     NVML adds this to each pid, as if it saw another namespace's
 //   CUDASIM_NVML_UNLISTED=144M    NVML shows so much more as used, by no process, as it shows managed pages

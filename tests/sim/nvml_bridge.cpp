@@ -10,7 +10,7 @@ unsigned cudasim_card_count() { return cudasim::settings().card_bytes.size(); }
 void cudasim_describe_card(unsigned index, CudasimCard* card) {
   const cudasim::Settings& settings = cudasim::settings();
   *card = {.total_bytes = settings.card_bytes[index],
-           .used_bytes = settings.nvml_unlisted,
+           .used_bytes = settings.nvml_unlisted + settings.reserved_bytes,
            .mps = settings.mps,
            .has_figures = settings.nvml_figures};
   cudasim::card_uuid_text(static_cast<int>(index)).copy(card->uuid.data(), card->uuid.size() - 1);

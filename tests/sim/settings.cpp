@@ -41,6 +41,7 @@ size_t number(const char* name, const char* fallback) { return parse_number(vari
 Settings read_settings() {
   Settings read{.state_file = variable("CUDASIM_STATE", ""),
                 .context_bytes = number("CUDASIM_CONTEXT_BYTES", "64M"),
+                .reserved_bytes = number("CUDASIM_RESERVED_BYTES", "0"),
                 .query_progress = number("CUDASIM_QUERY_PROGRESS", "8"),
                 .nvml_pid_offset = number("CUDASIM_NVML_PID_OFFSET", "0"),
                 .nvml_unlisted = number("CUDASIM_NVML_UNLISTED", "0"),

@@ -21,6 +21,7 @@ struct Settings {
   std::map<int, int> attributes;
   std::string state_file;
   size_t context_bytes;
+  size_t reserved_bytes;
   size_t query_progress;
   size_t nvml_pid_offset;
   size_t nvml_unlisted;

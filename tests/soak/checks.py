@@ -51,20 +51,21 @@ def left_over(vitals, entry, context_bytes, simulated):
     for name in NOTHING_AT_REST:
         if vitals.get(name, 0) != 0:
             yield f"{name} is {vitals[name]}"
+    kept = OWN_PAGES + vitals.get("graph_memory", 0)
     if entry is None:
-        if simulated and vitals["on_card"] > context_bytes + 2 * MIB + OWN_PAGES:
+        if simulated and vitals["on_card"] > context_bytes + 2 * MIB + kept:
             yield f"the card holds {vitals['on_card']} bytes for it"
         return
     for name in ("idle_bytes", "holes_bytes", "managed_bytes", "spilled_bytes"):
         if entry[name] != 0:
             yield f"the ledger has {name} = {entry[name]}"
-    if entry["live_bytes"] > OWN_PAGES:
+    if entry["live_bytes"] > kept:
         yield f"the ledger has live_bytes = {entry['live_bytes']}"
     if entry["charge_bytes"] != entry["live_bytes"] + entry["overhead_bytes"]:
         yield f"its charge is not the sum of its figures: {entry}"
     if simulated and entry["charge_bytes"] != vitals["on_card"]:
         yield f"it is charged {entry['charge_bytes']} bytes, and the card holds {vitals['on_card']}"
-    if entry["charge_bytes"] > context_bytes + OWN_PAGES + (2 * MIB if simulated else OVERHEAD_GROWTH):
+    if entry["charge_bytes"] > context_bytes + kept + (2 * MIB if simulated else OVERHEAD_GROWTH):
         yield f"it is charged {entry['charge_bytes']} bytes"
 
 

@@ -57,7 +57,8 @@ SURVIVORS = (
     Role("no shim", {}, group=None, shim=False),
 )
 
-# The card is smaller than the two limits together, so it is full at times too.
+# The card has less room than the two limits together, so it is full at times too. Most of it is reserved: on a
+# small card a chunk is a single page, and has no holes.
 SIMULATED = Plan(
     survivors=(
         *SURVIVORS,
@@ -70,7 +71,11 @@ SIMULATED = Plan(
     context_bytes=32 * MIB,
     limits=(400 * MIB, 1600 * MIB),
     life_seconds=8,
-    variables={"CUDASIM_DEVICES": "2560M", "CUDASIM_CONTEXT_BYTES": "32M"},
+    variables={
+        "CUDASIM_DEVICES": "64G",
+        "CUDASIM_RESERVED_BYTES": f"{64 * 1024 - 2560}M",
+        "CUDASIM_CONTEXT_BYTES": "32M",
+    },
 )
 
 # Seven contexts, of which five are under the limit. With the other two workers it stays below 8 GiB.

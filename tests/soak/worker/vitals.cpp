@@ -56,6 +56,10 @@ Figures vitals() {
                      {"descriptors", descriptors().size()},
                      {"threads", status_field("Threads")}};
   add_mappings(figures);
+  // At a rest it has been trimmed, so this is what launches have kept that ran out of memory.
+  cuuint64_t graph_memory = 0;
+  cuDeviceGetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &graph_memory);
+  figures["graph_memory"] = graph_memory;
   if (hbmshim_api_version() != 0) add_library(figures);
   if (on_simulator()) add_simulator(figures);
   return figures;
