@@ -13,7 +13,12 @@ namespace {
 CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, DriverCall call) {
   std::vector<Context*> contexts = runtime.contexts().all();
   std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
-  for (Context* context : contexts) context->begin_closing();
+  std::vector<std::unique_ptr<quota::Freeing>> estimates;
+  estimates.reserve(contexts.size());
+  for (Context* context : contexts) {
+    context->begin_closing();
+    estimates.push_back(runtime.device_of(*context).quota().hold_estimate());
+  }
   // Until the ended ones are marked, or a work::Pause would drain a context that is gone.
   std::optional<driver::Gate::Ticket> ticket(std::in_place);
   driver::Gate::wait_for_late_drain();

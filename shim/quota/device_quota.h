@@ -88,6 +88,9 @@ class DeviceQuota {
   virtual Status create_context(const NewContext& context, IdleChunks& /*idle*/) { return context.create(); }
   // No lock may be held.
   virtual void context_registered() {}
+  // To be held while a context may end. The driver frees its memory before the account does, and an estimated
+  // overhead that is lowered in between would stay too low. Null if there is no such estimate.
+  virtual std::unique_ptr<Freeing> hold_estimate() { return nullptr; }
   // Its ChargedAllocations are gone already.
   virtual void context_ended(bool /*was_last*/) {}
 

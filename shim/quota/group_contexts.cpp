@@ -65,11 +65,8 @@ void GroupQuota::context_registered() {
 
 void GroupQuota::context_ended(bool was_last) {
   const std::uint64_t estimate = OverheadProbe::context_estimate(card_.ordinal);
-  // The keeper's refresh or survey may have taken this context off already. A survey only ever lowers.
-  const std::uint64_t held = account_.held(Category::kOverhead);
-  std::uint64_t rest = std::max(saturating_sub(held, estimate), estimate);
-  if (const auto reading = is_estimated() ? probe_.unexplained() : std::nullopt; reading && *reading <= held)
-    rest = std::max(rest, *reading);
+  // The keeper's refresh may have taken this context off already.
+  const std::uint64_t rest = std::max(saturating_sub(account_.held(Category::kOverhead), estimate), estimate);
   account_.set(Category::kOverhead, was_last ? 0 : rest);
   // Without a context, the keeper does not refresh.
   if (!try_refresh()) driver::retry_later([this] { refresh(); });

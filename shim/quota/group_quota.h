@@ -39,6 +39,9 @@ class GroupQuota final : public DeviceQuota {
 
   Status create_context(const NewContext& context, IdleChunks& idle) override;
   void context_registered() override;
+  std::unique_ptr<Freeing> hold_estimate() override {
+    return is_estimated() ? std::make_unique<Freeing>(&account_) : nullptr;
+  }
   void context_ended(bool was_last) override;
 
   Status allocate_async(const AsyncAllocation& request, Call call, IdleChunks& idle) override;

@@ -74,7 +74,13 @@ TEST_P(QuotaOverhead, FollowsModulesStacksAndContexts) {
   ASSERT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
   CUcontext third = nullptr;
   EXPECT_CU_EQ(cuCtxCreate(&third, nullptr, 0, 0), CUDA_ERROR_OUT_OF_MEMORY);
-  ASSERT_CU(cuCtxDestroy(second));
+  // The keeper looks after the driver has freed the context's blocks, and before the account has.
+  cudasim_block("cuPointerGetAttribute");
+  auto ends = on_thread([&] { MUST(cuCtxDestroy(second)); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuPointerGetAttribute", 20'000));
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  cudasim_unblock("cuPointerGetAttribute");
+  ends.get();
   EXPECT_TRUE(settles_at(kContext));
 }
 
