@@ -9,7 +9,7 @@
 #include "shim/driver/gate.h"
 
 // Defined in trampolines.S. exports.map hides what begins with an underscore.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("hidden")]] char _hbmshim_dlopen, _hbmshim_dlmopen;
 
 namespace hbmshim::hooks {
