@@ -57,8 +57,8 @@ SURVIVORS = (
     Role("no shim", {}, group=None, shim=False),
 )
 
-# The card has less room than the two limits together, so it is full at times too. Most of it is reserved: on a
-# small card a chunk is a single page, and has no holes.
+# The card has less room than the two limits together, so it is full at times too. Most of it is reserved: on
+# a small card a chunk is a single page, and has no holes.
 SIMULATED = Plan(
     survivors=(
         *SURVIVORS,
