@@ -46,10 +46,8 @@ HBMSHIM_BEFORE_SANITIZERS void* hand_out_opener(void* /*handle*/, const char* na
 
 HBMSHIM_BEFORE_SANITIZERS driver::Dlsym route_to_opener(const char* name, const void* caller) noexcept {
   if (!is_named(name, "dlopen") && !is_named(name, "dlmopen")) return nullptr;
-  Dl_info info;
-  void* object = nullptr;
-  if (dladdr1(caller, &info, &object, RTLD_DL_LINKMAP) == 0) return nullptr;
-  const link_map* next = static_cast<const link_map*>(object)->l_next;
+  const link_map* object = driver::object_at(caller);
+  const link_map* next = object != nullptr ? object->l_next : nullptr;
   return next != nullptr && next->l_ld == _DYNAMIC ? hand_out_opener : nullptr;
 }
 

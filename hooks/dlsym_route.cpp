@@ -14,11 +14,7 @@
 namespace hbmshim::hooks {
 namespace {
 
-const link_map* object_at(const void* address) {
-  Dl_info info{};
-  void* object = nullptr;
-  return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
-}
+using driver::object_at;
 
 // Whether `object` or one of its dependencies defines the name, hooks aside.
 bool defines(const link_map& object, const Hook& hook) {

@@ -38,4 +38,10 @@ HBMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() noexcept {
   return reinterpret_cast<Dlsym>(address);
 }
 
+HBMSHIM_BEFORE_SANITIZERS const link_map* object_at(const void* address) noexcept {
+  Dl_info info;  // not cleared, which could call a sanitizer's memset
+  void* object = nullptr;
+  return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
+}
+
 }  // namespace hbmshim::driver

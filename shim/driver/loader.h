@@ -1,16 +1,21 @@
-// The dlsym functions behind the one that the library exports.
+// What the dlsym that the library exports needs of the loader.
 #pragma once
+
+#include <link.h>
 
 namespace hbmshim::driver {
 
 using Dlsym = void* (*)(void* handle, const char* name);
 
-// Both work before any constructor has run, a sanitizer's included.
+// All work before any constructor has run, a sanitizer's included.
 
 // glibc's own.
 Dlsym glibc_dlsym() noexcept;
 // The one that a program would get without this library: a later preloaded library's, or glibc's.
 Dlsym next_dlsym() noexcept;
+
+// The loaded object that the address lies in, or null.
+const link_map* object_at(const void* address) noexcept;
 
 }  // namespace hbmshim::driver
 
