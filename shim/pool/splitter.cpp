@@ -77,23 +77,23 @@ Status Splitter::split(std::uint64_t offset, SplitFigures& figures) {
     for (const heap::Range hole : holes) pool_.heap_.add_pages(hole);
   });
 
-  const std::vector<Run> live = between(holes, old);
-  const Status status = replace(old, live);
-  if (status.is_short() && holes.empty() && old.place == Place::kCard) return CUDA_SUCCESS;
-  HBMSHIM_TRY(status);
-  figures += {.splits = 1, .moved = bytes_in(live), .freed = old.bytes - bytes_in(live)};
-  return CUDA_SUCCESS;
+  return replace(old, between(holes, old), figures);
 }
 
-Status Splitter::replace(const Extent& old, std::span<const Run> live) {
-  quota::Charge charge = pool_.quota_.charge(bytes_in(live));
+Status Splitter::replace(const Extent& old, std::span<const Run> live, SplitFigures& figures) {
+  const std::uint64_t moved = bytes_in(live);
+  quota::Charge charge = pool_.quota_.charge(moved);
   // Only at the end, so that no other member of the group takes the room that the pieces come back to.
   const ScopeExit settle([&] { pool_.update(charge); });
   Status status = charge.status();
   if (status == CUDA_SUCCESS) status = pool_.backing_->replace(old, live, Place::kCard);
-  // Its holes may have been filled since the plan was made.
-  const bool is_worth_it = old.place == Place::kCard && bytes_in(live) < old.bytes;
-  return status.is_short() && is_worth_it ? replace_through_host(old, live) : status;
+  if (status.is_short() && old.place == Place::kCard) {
+    if (moved == old.bytes) return CUDA_SUCCESS;  // its holes have been filled since the plan was made
+    status = replace_through_host(old, live);
+  }
+  HBMSHIM_TRY(status);
+  figures += {.splits = 1, .moved = moved, .freed = old.bytes - moved};
+  return CUDA_SUCCESS;
 }
 
 // For a full card or limit, where the old handle has to go before there is room for the pieces. Another

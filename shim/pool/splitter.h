@@ -25,7 +25,7 @@ class Splitter {
   Status split(std::uint64_t offset, SplitFigures& figures);
 
  private:
-  Status replace(const Extent& old, std::span<const Run> live);
+  Status replace(const Extent& old, std::span<const Run> live, SplitFigures& figures);
   Status replace_through_host(const Extent& old, std::span<const Run> live);
 
   Pool& pool_;

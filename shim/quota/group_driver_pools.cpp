@@ -89,8 +89,8 @@ Status GroupQuota::upload_graph(CUgraphExec executable, CUstream stream, const d
                                 const DriverPools::Pending& request, IdleChunks& idle) {
   HBMSHIM_TRY(check_earlier_undos(need.total, idle));
   const auto before = DriverPools::of_graphs(card_.ordinal).value_or(DriverPools::Figures{});
-  // A graph that has run most likely has its memory still, which the driver does not tell. For another, the
-  // sum of its nodes is claimed where that can be had. Else it may still fit, by reusing what it frees.
+  // A graph that has run most likely has its memory still, which the driver does not tell. For another, all
+  // that its nodes cover is claimed where that can be had. Else it may still fit, by reusing what it frees.
   std::uint64_t bytes = 0;
   if (!need.reserved_when_mapped) {
     const std::uint64_t spare = request.spare_in(before);
