@@ -11,6 +11,12 @@
 #include "text/size.h"
 
 namespace hbmshim::memory {
+namespace {
+
+// exit() waits for the keeper only so long, and then shuts the driver down.
+bool must_stop_for_exit(Urgency urgency) { return urgency == Urgency::kWanted && process_is_exiting(); }
+
+}  // namespace
 
 Mover::Yield Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency) {
   if (pool.usage().holes == 0 || (urgency == Urgency::kWanted && is_resting())) return {};
@@ -49,15 +55,13 @@ Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offset
   const bool is_patient = urgency == Urgency::kNeeded && Clock::now() >= impatient_until_.load();
   const Clock::duration timeout = is_patient ? timeouts::kPauseIfNeeded : timeouts::kPauseIfWanted;
   const auto goes_on = [&] {
-    // exit() waits for the keeper only so long, and then shuts the driver down.
-    if (urgency == Urgency::kWanted && process_is_exiting()) return false;
-    return yield.obstacle.empty() && !offsets.empty() && yield.freed < bytes;
+    return !must_stop_for_exit(urgency) && yield.obstacle.empty() && !offsets.empty() && yield.freed < bytes;
   };
   while (goes_on()) {
     pool::SplitFigures figures;
     parts_.quota.refresh_if_stale();
     const auto split = [&] {
-      yield.obstacle = pause_and_split(pool, offsets, bytes - yield.freed, timeout, figures);
+      yield.obstacle = pause_and_split(pool, offsets, bytes - yield.freed, urgency, timeout, figures);
     };
     // A cuDevicePrimaryCtxRelease keeps the context closed for a while, even if it ends nothing.
     bool has_context = false;
@@ -81,7 +85,7 @@ std::string Mover::standing_obstacle() {
 
 // Takes the extents that it has dealt with off `offsets`.
 std::string Mover::pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets,
-                                   std::uint64_t bytes, Clock::duration timeout,
+                                   std::uint64_t bytes, Urgency urgency, Clock::duration timeout,
                                    pool::SplitFigures& figures) {
   const Clock::time_point deadline = Clock::now() + timeout;
   // Before the mapping mutex, which a thread may need in order to end its capture.
@@ -93,7 +97,7 @@ std::string Mover::pause_and_split(pool::Pool& pool, std::span<const std::uint64
 
   pool::Splitter splitter(pool);
   // The waits above may have used up what exit() allows the keeper.
-  if (timeout < timeouts::kPauseIfNeeded && process_is_exiting()) return "the process is exiting";
+  if (must_stop_for_exit(urgency)) return "the process is exiting";
   const Clock::time_point start = Clock::now();
   const ScopeExit measure([&] { figures.pause = Clock::now() - start; });
   const work::Pause pause(parts_.contexts, parts_.card.device_count, start + timeout);

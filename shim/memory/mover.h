@@ -52,7 +52,7 @@ class Mover {
  private:
   std::string standing_obstacle();
   std::string pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets, std::uint64_t bytes,
-                              Clock::duration timeout, pool::SplitFigures& figures);
+                              Urgency urgency, Clock::duration timeout, pool::SplitFigures& figures);
   std::string timed_out(Clock::duration timeout, std::string obstacle);
   void report(const pool::SplitFigures& figures);
 

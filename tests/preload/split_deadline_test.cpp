@@ -238,5 +238,23 @@ TEST_F(Holes, TheProcessCanExitWhileTheKeeperMoves) {
   EXPECT_EQ(in_forked_child(exit_in_a_move), 0);
 }
 
+// Only the keeper has to stop at exit. A request that waits as briefly as the keeper's is still served.
+TEST_F(Holes, AnExitHandlerGetsThemAfterAMoveHasGivenUp) {
+  const auto allocate_at_exit = [&]() -> int {
+    begin(Bound::kCard);
+    // Before the keeper starts, so that it runs after the library's handler.
+    if (std::atexit([] { std::_Exit(try_allocate(kLarge)); }) != 0) return 1;
+    const Kernels kernels;
+    CUstream stream = new_stream();
+    fragment();
+    SpinFlag flag;
+    MUST(kernels.spin(flag.address(), stream, 60'000));
+    if (try_allocate(kLarge) != CUDA_ERROR_OUT_OF_MEMORY) std::_Exit(1);
+    flag.release();
+    std::exit(1);  // NOLINT(concurrency-mt-unsafe): that is the test
+  };
+  EXPECT_EQ(in_forked_child(allocate_at_exit), CUDA_SUCCESS);
+}
+
 }  // namespace
 }  // namespace hbmshim::test
