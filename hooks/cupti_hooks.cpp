@@ -25,9 +25,7 @@ std::string file_at(const void* address) {
 }
 
 bool is_in_this_library(const void* address) {
-  Dl_info there{};
-  Dl_info here{};
-  return dladdr(address, &there) != 0 && dladdr(kCuptiHooks, &here) != 0 && there.dli_fbase == here.dli_fbase;
+  return driver::object_at(address) == driver::object_at(kCuptiHooks);
 }
 
 // In the file or one of its dependencies, this library aside.

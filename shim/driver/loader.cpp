@@ -29,13 +29,17 @@ HBMSHIM_BEFORE_SANITIZERS Dlsym glibc_dlsym() noexcept {
   return reinterpret_cast<Dlsym>(address);
 }
 
-HBMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() noexcept {
-  void* address = __atomic_load_n(&next_address, __ATOMIC_RELAXED);
-  if (address == nullptr) {
-    address = glibc_dlsym()(RTLD_NEXT, "dlsym");
-    __atomic_store_n(&next_address, address, __ATOMIC_RELAXED);
+HBMSHIM_BEFORE_SANITIZERS void* find_next(void*& known, const char* name) noexcept {
+  void* function = __atomic_load_n(&known, __ATOMIC_RELAXED);
+  if (function == nullptr) {
+    function = glibc_dlsym()(RTLD_NEXT, name);
+    __atomic_store_n(&known, function, __ATOMIC_RELAXED);
   }
-  return reinterpret_cast<Dlsym>(address);
+  return function;
+}
+
+HBMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() noexcept {
+  return reinterpret_cast<Dlsym>(find_next(next_address, "dlsym"));
 }
 
 HBMSHIM_BEFORE_SANITIZERS const link_map* object_at(const void* address) noexcept {

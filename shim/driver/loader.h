@@ -1,4 +1,4 @@
-// What the dlsym that the library exports needs of the loader.
+// What the dlsym, dlopen and dlmopen that the library exports need of the loader.
 #pragma once
 
 #include <link.h>
@@ -13,6 +13,9 @@ using Dlsym = void* (*)(void* handle, const char* name);
 Dlsym glibc_dlsym() noexcept;
 // The one that a program would get without this library: a later preloaded library's, or glibc's.
 Dlsym next_dlsym() noexcept;
+
+// The definition of `name` behind this library's. It is looked up once, and kept in `known`.
+void* find_next(void*& known, const char* name) noexcept;
 
 // The loaded object that the address lies in, or null.
 const link_map* object_at(const void* address) noexcept;
