@@ -126,10 +126,10 @@ class TracePython : public TraceTest, public testing::WithParamInterface<PythonV
     if (python_.empty()) GTEST_SKIP() << "there is no python" << GetParam().number;
   }
 
-  std::string run(const std::string& scenario) {
-    return output_of(
-        {python_, "-I", "-S", PYTHON_PROGRAM, scenario},
-        {"FRAMED_LIBRARY=" SMALL_FRAME_LIBRARY, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"});
+  std::string run(const std::string& scenario, std::vector<std::string> changes = {}) {
+    changes.emplace_back("FRAMED_LIBRARY=" SMALL_FRAME_LIBRARY);
+    changes.emplace_back("ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0");
+    return output_of({python_, "-I", "-S", PYTHON_PROGRAM, scenario}, changes);
   }
 
  private:
@@ -163,7 +163,8 @@ TEST_P(TracePython, OutOfMemoryNamesTheUsersLine) {
 }
 
 TEST_P(TracePython, DaemonThreadsStopReadingFramesBeforeTheInterpreterFreesThem) {
-  EXPECT_EQ(run("daemons"), "");
+  // Python does not join daemon threads, so one may still be in its cuMemAlloc at exit.
+  EXPECT_EQ(run("daemons", {"CUDASIM_EXIT_WAITS=1"}), "");
   const Recorded now = recorded();
   const auto gap_of = [&](uint64_t bytes) {
     const auto block = std::ranges::find(now.blocks, bytes, &Recorded::Block::requested);

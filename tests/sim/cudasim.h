@@ -5,11 +5,12 @@
 //   CUDASIM_DEVICES=16G,16G       the cards (default: one of 16G; at most 16)
 //   CUDA_VISIBLE_DEVICES          indexes or UUIDs, as with the real driver; NVML keeps the physical order
 //   CUDASIM_STATE=file            processes that name one file share the cards
-//   CUDASIM_DRIVER_VERSION=12020  an older driver (default 13000); those in old_drivers.cmake lack the
-//   exports too CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
+//   CUDASIM_DRIVER_VERSION=12020  an older driver (default 13000); those in old_drivers.cmake lack exports
+//   CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
 //   CUDASIM_NO_HOST_VMM=1         cuMemCreate takes no host location. Else it takes the node nearest device 0
 //   CUDASIM_NO_NUMA=1             it takes the host, but no node of it
 //   CUDASIM_MPS=1                 the process is an MPS client
+//   CUDASIM_EXIT_WAITS=1          exit waits for the calls in flight. Else they abort the process
 //   CUDASIM_ATTRIBUTES=100=1,130=1   device attributes, by number; they change nothing but the answer
 //   CUDASIM_CONTEXT_BYTES=64M     what a context costs; a card has an SM for each 4 MiB of it, and at least 8
 //   CUDASIM_RESERVED_BYTES=1G     taken on each card, by no process

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <thread>
 
 #include "tests/sim/api.h"
 #include "tests/sim/driver.h"
@@ -30,9 +31,9 @@ CUresult admit() {
 
 void shut_down() {
   const unsigned seen = gate.fetch_or(kExited);
-  if ((seen & kForked) == 0 && (seen & kCalls) != 0) {
-    die("the process exits", "a call is still in flight on another thread");
-  }
+  if ((seen & kForked) != 0 || (seen & kCalls) == 0) return;
+  if (!settings().exit_waits) die("the process exits", "a call is still in flight on another thread");
+  while ((gate & kCalls) != 0) std::this_thread::yield();
 }
 
 CUresult run(void (*body)(void*), void* closure) {

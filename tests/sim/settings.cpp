@@ -51,7 +51,8 @@ Settings read_settings() {
                 .numa = number("CUDASIM_NO_NUMA", "0") == 0,
                 .peers = number("CUDASIM_NO_PEER", "0") == 0,
                 .rdma = number("CUDASIM_NO_RDMA", "0") == 0,
-                .mps = number("CUDASIM_MPS", "0") != 0};
+                .mps = number("CUDASIM_MPS", "0") != 0,
+                .exit_waits = number("CUDASIM_EXIT_WAITS", "0") != 0};
   for (const auto& size : split(variable("CUDASIM_DEVICES", "16G"))) {
     read.card_bytes.push_back(parse_number(size));
   }

@@ -32,6 +32,7 @@ struct Settings {
   bool peers;
   bool rdma;
   bool mps;
+  bool exit_waits;
 };
 
 // Read at the first call.

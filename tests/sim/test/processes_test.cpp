@@ -81,6 +81,14 @@ TEST(SimLifeCycle, AbortsIfACallIsInFlightAtExit) {
   EXPECT_EQ(puppet.wait(), 128 + SIGABRT);
 }
 
+TEST(SimLifeCycle, ExitWaitsForACallInFlightIfAsked) {
+  Puppet puppet({"CUDASIM_EXIT_WAITS=1"});
+  ASSERT_EQ(puppet.ask("use 0"), "0");
+  ASSERT_EQ(puppet.ask("finish-call-slowly"), "1");
+  puppet.close_input();
+  EXPECT_EQ(puppet.wait(), 0);
+}
+
 using SimSharing = CudaTest;
 
 TEST_F(SimSharing, IpcHandleOpensUntilTheBlockIsFreed) {

@@ -99,6 +99,13 @@ std::string leave_call_in_flight() {
   return number(cudasim_wait_until_blocked("cuCtxSynchronize", 10'000));
 }
 
+std::string finish_call_slowly() {
+  cudasim_delay("cuCtxSynchronize", 200);
+  std::string in_flight = leave_call_in_flight();
+  cudasim_unblock("cuCtxSynchronize");
+  return in_flight;
+}
+
 std::string obey(const std::string& command) {
   CUdeviceptr block = 0;
   if (command == "use") return number(use_device(static_cast<CUdevice>(read_number())));
@@ -109,6 +116,7 @@ std::string obey(const std::string& command) {
   if (command == "import") return read_imported_word(read_number());
   if (command == "fork") return synchronize_in_child();
   if (command == "leave-call-in-flight") return leave_call_in_flight();
+  if (command == "finish-call-slowly") return finish_call_slowly();
   if (command == "wait-for-context-event") return number(cuCtxWaitEvent(nullptr, nullptr));
   if (command == "call-at-exit") return number(std::atexit([] { std::printf("%d\n", cuCtxSynchronize()); }));
   return "unknown command";
