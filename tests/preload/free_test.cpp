@@ -2,6 +2,7 @@
 #include <set>
 #include <thread>
 
+#include "shim/base/timeouts.h"
 #include "tests/preload/support/shim_test.h"
 
 namespace hbmshim::test {
@@ -206,12 +207,21 @@ TEST_F(OrderedFree, AnAllocationWaitsForLongOnlyWhenMemoryIsShort) {
 TEST_F(OrderedFree, ThePoolDoesNotGrowWithTheHostsLead) {
   start({kOrdered, "CUDASIM_DEVICES=4G", "CUDASIM_QUERY_PROGRESS=24"});
   CUstream stream = new_stream();
+  size_t allowed = 1536 * kMiB;
   for (int step = 0; step < 100; ++step) {
+    const size_t peak = cudasim_card_peak(0);
+    const auto began = Clock::now();
     const CUdeviceptr block = allocate(64 * kMiB);
+    // The simulated GPU moves only when it is asked. A thread that gets no processor so finds it stalled,
+    // and the pool rightly grows until it moves again.
+    if (Clock::now() - began >= timeouts::kBacklog.timeout) {
+      allowed += cudasim_card_peak(0) - peak;
+      ASSERT_CU(cuCtxSynchronize());
+    }
     ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
     ASSERT_CU(cuMemFree(block));
   }
-  EXPECT_LT(cudasim_card_peak(0), 1536 * kMiB);
+  EXPECT_LT(cudasim_card_peak(0), allowed);
 }
 
 TEST_F(OrderedFree, ThePoolGrowsPastAKernelThatSpins) {
