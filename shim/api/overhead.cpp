@@ -6,7 +6,7 @@
 #include "shim/api/retry.h"
 #include "shim/api/teardown.h"
 
-#include "tracer/record/hash.h"
+#include "shim/base/hash.h"
 
 namespace hbmshim::api {
 namespace {
@@ -64,7 +64,7 @@ CUresult adds_overhead(Runtime& runtime, FunctionRef<Status()> call) {
 CUresult adds_overhead_once(Runtime& runtime, const Repeatable& what, DriverCall call) {
   Context* context = runtime.has_group() ? runtime.current_context() : nullptr;
   if (context == nullptr) return retry_on_oom(runtime, {}, call).code;
-  trace::Hash hash = trace::Hash().add(what.name != nullptr ? what.name : "");
+  Hash hash = Hash().add(what.name != nullptr ? what.name : "");
   for (const void* part : {what.call, what.handle, static_cast<const void*>(context)})
     hash.add(reinterpret_cast<std::uintptr_t>(part));
   const std::uint64_t key = hash.value() | 1;

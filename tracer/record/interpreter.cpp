@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "shim/base/hash.h"
 #include "tracer/record/frame_guard.h"
-#include "tracer/record/hash.h"
 
 namespace hbmshim::trace {
 namespace {

@@ -11,7 +11,7 @@
 #include <span>
 #include <string_view>
 
-#include "tracer/record/hash.h"
+#include "shim/base/hash.h"
 
 namespace hbmshim::trace {
 namespace {

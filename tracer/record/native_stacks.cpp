@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "tracer/record/hash.h"
+#include "shim/base/hash.h"
 #include "tracer/record/symbol_table.h"
 
 namespace hbmshim::trace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "shim/base/hash.h"
 #include "tracer/record/frame_guard.h"
-#include "tracer/record/hash.h"
 
 namespace hbmshim::trace {
 namespace {

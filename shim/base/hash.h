@@ -6,7 +6,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace hbmshim::trace {
+namespace hbmshim {
 
 class Hash {
  public:
@@ -34,4 +34,4 @@ class Hash {
   std::uint64_t state_ = 0x243F6A8885A308D3ULL;
 };
 
-}  // namespace hbmshim::trace
+}  // namespace hbmshim
