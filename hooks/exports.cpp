@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "hooks/handlers/managed.h"
+#include "hooks/handlers/nvml.h"
 #include "hooks/handlers/page_locked.h"
 #include "hooks/handlers/pool.h"
 #include "hooks/handlers/quota.h"

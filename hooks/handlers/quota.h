@@ -19,17 +19,6 @@ CUresult total_memory(Runtime& runtime, const auto& real, size_t* bytes, CUdevic
   return api::total_memory(runtime, bytes, device, [&] { return real(bytes, device); });
 }
 
-nvmlReturn_t nvml_memory_info(const auto& real, nvmlDevice_t card, auto* memory) {
-  const nvmlReturn_t result = real(card, memory);
-  const auto view = result == NVML_SUCCESS ? api::limited_view(card, memory->total) : std::nullopt;
-  if (!view) return result;
-  memory->total = view->total;
-  memory->used = view->used;
-  memory->free = view->total - view->used;
-  if constexpr (requires { memory->reserved; }) memory->reserved = 0;
-  return result;
-}
-
 // In every version, the device comes last.
 CUresult create_context(Runtime& runtime, const auto& real, CUcontext* context, auto... rest) {
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));

@@ -7,6 +7,8 @@
 namespace hbmshim::api {
 namespace {
 
+using Change = memory::Presence::Change;
+
 constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | memory::Region::kManaged;
 
 [[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
@@ -15,7 +17,8 @@ constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | 
 
 // Retires the block at `address`, and has `dispose` see to it that it is released in time.
 template <typename Dispose>
-CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, const Dispose& dispose) {
+CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, Change change,
+                   const Dispose& dispose) {
   pool::Pool* pool = runtime.addresses().pool_containing(address);
   if (pool == nullptr) return free_in_driver(runtime, address, call);
   const auto block = pool->retire(address);
@@ -24,6 +27,7 @@ CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, con
   ScopeExit revive([&] { pool->revive(*block); });
   HBMSHIM_TRY(dispose(*pool, *block, work::owner_of(*block)));
   revive.cancel();
+  runtime.device_of(work::owner_of(*block)).presence().note(change, block->bytes);
   return CUDA_SUCCESS;
 }
 
@@ -48,8 +52,9 @@ CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) 
 }
 
 CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const bool is_ordered = runtime.settings().free == config::FreeMode::kOrdered;
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
-    if (runtime.settings().free == config::FreeMode::kOrdered) {
+    if (is_ordered) {
       const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
       if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
     }
@@ -60,7 +65,9 @@ CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
       pool.give_back(pool::Pool::kEverything);
     return CUDA_SUCCESS;
   };
-  const auto free_it = [&] { return free_with(runtime, address, call, dispose); };
+  const auto free_it = [&] {
+    return free_with(runtime, address, call, is_ordered ? Change::kOrderedFree : Change::kFree, dispose);
+  };
   return traced_free(runtime, key_of(address), [&] { return ending_region(runtime, address, free_it); });
 }
 
@@ -73,7 +80,7 @@ CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, Driv
     if (runtime.captures().any()) HBMSHIM_TRY(owner.free_dummy(call));
     return owner.release_after_stream(pool, block, stream);
   };
-  const auto free_it = [&] { return free_with(runtime, address, call, dispose); };
+  const auto free_it = [&] { return free_with(runtime, address, call, Change::kStreamOrderedFree, dispose); };
   // A captured free becomes a node of a graph, and happens when that is launched.
   const bool is_node = runtime.recorder() != nullptr && runtime.captures().includes(stream);
   return is_node ? free_it() : traced_free(runtime, key_of(address), free_it);

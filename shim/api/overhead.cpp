@@ -15,6 +15,7 @@ CUresult make_context(Runtime& runtime, const CUcontext* handle, CUdevice ordina
                       DriverCall call, FunctionRef<void()> undo) {
   DeviceMemory* device = runtime.device(ordinal);
   if (device == nullptr) return call();
+  device->presence().neighbours();  // or the others take the new context for a stranger's
   // Registering it lets the quota find the process in NVML, and notice the context's end.
   const auto register_it = [&] {
     Context* context = nullptr;

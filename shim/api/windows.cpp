@@ -76,9 +76,9 @@ CUresult largest_window(Runtime& runtime, std::size_t& bytes) {
   device.quota().refresh();
   if (device.pool() != nullptr) device.pool()->trimmed_idle_bytes();
   pool::MemorySnapshot now;
-  HBMSHIM_TRY(device.snapshot(now));
+  HBMSHIM_TRY(device.snapshot_with_neighbours(now));
   const pool::Reach reach{
-      .idle = true, .members_idle = true, .card_margin = kKeptForDriver, .limit_margin = kKeptForDriver};
+      .idle = true, .neighbours = true, .card_margin = kKeptForDriver, .limit_margin = kKeptForDriver};
   bytes = now.obtainable(reach) / granularity * granularity;
   return CUDA_SUCCESS;
 }

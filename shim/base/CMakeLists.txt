@@ -1,2 +1,5 @@
-hbmshim_layer(hbmshim_base SOURCES background.cpp descriptor.cpp host_memory.cpp loaded_objects.cpp log.cpp poll.cpp runtime_dir.cpp USES hbmshim_config Threads::Threads)
+hbmshim_layer(hbmshim_base
+  SOURCES background.cpp descriptor.cpp host_memory.cpp interrupt.cpp loaded_objects.cpp log.cpp poll.cpp processes.cpp
+          runtime_dir.cpp
+  USES hbmshim_config Threads::Threads)
 target_link_libraries(hbmshim_base PRIVATE spdlog_hidden)

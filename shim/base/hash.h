@@ -1,5 +1,5 @@
-// The hash by which stacks are recognised. Equal hashes are taken for equal stacks: among a million, the odds
-// of a clash are below one in ten million.
+// A hash that is the same in every process. Equal hashes are taken for equal stacks: among a million, the
+// odds of a clash are below one in ten million.
 #pragma once
 
 #include <cstdint>

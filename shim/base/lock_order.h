@@ -9,14 +9,15 @@ namespace hbmshim {
 
 // A thread may take only a lock that comes later in this list than all that it holds.
 //
-// Four locks need no rank. DriverPools::Turn is given up after a timeout, and DriverPools' lock of graph
-// memory is only ever tried by its writer. The locks of the ledger, the trace's journal and shim/uvm are
-// innermost: no code under them knows of a lock that is listed here.
+// Some locks need no rank. DriverPools::Turn is given up after a timeout, and DriverPools' lock of graph
+// memory is only ever tried by its writer. The locks of the ledger, shim/meeting, the trace's journal and
+// shim/uvm are innermost: no code under them knows of a lock that is listed here.
 enum class Rank : std::uint8_t {
   kCleanUpRound,    // driver::retry_clean_ups
   kPrimaryContext,  // GroupQuota, around cuDevicePrimaryCtxRetain
   kOpening,         // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
   kRegion,          // one growable buffer, window or import
+  kCompany,         // CompanyWatch
   kMapping,         // Pool, around whatever maps or unmaps
   kGate,            // the thread that closes the Gate
   kExtents,         // Backing's table
@@ -26,6 +27,7 @@ enum class Rank : std::uint8_t {
   kImports,
   kTable,  // AddressMap, Contexts, Context, Captures and the other tables, never two at once
   kAccount,
+  kPresence,
   kCleanUpQueue,
   // Spin locks. None is held across a driver call.
   kDeferredFrees,

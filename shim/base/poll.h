@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 #include "shim/base/function_ref.h"
 
@@ -10,6 +11,11 @@ namespace hbmshim {
 using Clock = std::chrono::steady_clock;
 
 void sleep_for(Clock::duration duration);
+
+inline timespec to_timespec(Clock::duration duration) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
+  return {seconds.count(), std::chrono::nanoseconds(duration - seconds).count()};
+}
 
 // Where a wait gets the time from. Unit tests put a fake in its place.
 class Timer {

@@ -1,18 +1,38 @@
-// The folder in which the processes of one user find each other.
+// The folders behind HBMSHIM_RUNTIME_DIR: where a user's ledgers lie, and where all users meet.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "shim/base/descriptor.h"
 
 namespace hbmshim {
 
-// Opens the folder `chosen`, or the default one if that is empty, and creates it if it is missing. A default
-// folder has a name that anybody could have taken first, so it is used only if it is the user's own and
-// closed to others. On failure the result is invalid and `why_not` says why.
-Descriptor open_runtime_dir(const std::string& chosen, std::string& why_not);
+// Whose ledgers are meant. A user has a folder that is closed to others. Where anybody could have taken its
+// name first, and has, a number is added to the name.
+struct Home {
+  Home(std::string setting = "") : runtime_dir(std::move(setting)) {}  // NOLINT(google-explicit-constructor)
 
-// The same, but creates nothing. A missing folder gives an invalid result and an empty `why_not`.
-Descriptor find_runtime_dir(const std::string& chosen, std::string& why_not);
+  std::string runtime_dir;  // the setting; empty for the default
+  uid_t user = geteuid();
+  bool is_shared = false;  // the ledgers are those of all users of a container, in a folder open to them
+};
+
+// Those that exist. It creates nothing, and sets `why_not` only for a chosen folder that cannot be opened.
+std::vector<Descriptor> find_runtime_dirs(const Home& home, std::string& why_not);
+
+// Opens or creates each possible folder in turn, until `use` returns true. `why_not` says why the first one
+// that could not be had could not.
+bool try_runtime_dirs(const Home& home, std::string& why_not, FunctionRef<bool(Descriptor)> use);
+
+// The path of the folder that is tried first.
+std::string first_runtime_dir(const Home& home);
+
+// Those who seem to have a folder under this setting.
+std::vector<uid_t> users_of(const std::string& runtime_dir);
+
+// The path of the folder in which the processes of all users ask each other for memory.
+std::string meeting_place(const std::string& runtime_dir);
 
 }  // namespace hbmshim

@@ -10,23 +10,43 @@ using namespace std::chrono_literals;
 // Between processes.
 
 // A process without the shim cannot ask for memory. NVML lists it when it starts to make its context, about
-// 130 ms before it can allocate; the keeper must notice it and give back in between.
+// 110 ms before it can allocate; the keeper must notice it and give back in between. A keeper with less than
+// half of the card to give back has more time, and looks less often.
 inline constexpr Clock::duration kKeeperRound = 10ms;
+inline constexpr Clock::duration kSlowestWatch = 70ms;
+// A keeper's pauses double while nothing happens: up to the first while its pool has a size still to reach.
+inline constexpr Clock::duration kKeeperWithPlans = 125ms;
+inline constexpr Clock::duration kKeeperAtRest = 60s;
+// The lookout gives a sign of life this often, and looks for what no doorbell has told it.
+inline constexpr Clock::duration kLookout = 1s;
+inline constexpr std::chrono::seconds kSilence = 3s;
 // The keeper answers in its next round, or in some more if it has much to give. A stopped one never does.
 inline constexpr Wait kNeighbours{2s, 5ms};
+// For one that has let a request time out, and still gives no sign of life.
+inline constexpr Clock::duration kUnresponsive = 100ms;
+// For the members of a group to come to a ledger that has replaced theirs.
+inline constexpr Wait kStrayMembers{2s, 1ms, 20ms};
+// Each look at a Roster walks all locks on its folder, of which another user can take any number.
+inline constexpr Clock::duration kLongestListing = 20ms;
 // After neighbours had nothing to give, requests that can spill leave them alone for this many times as long
 // as the asking took. Such requests so spend under a tenth of their time on it.
 inline constexpr int kRestFromAsking = 10;
 // Memory that was given back is not mapped ahead again while the one who asked may still be taking it.
 inline constexpr Clock::duration kHoldOff = 5s;
-// Between two searches while HBMSHIM_WAIT lasts.
+// While HBMSHIM_WAIT lasts, the pause between two looks is a tenth of the time so far, within these bounds.
 inline constexpr Clock::duration kWaitPause = 20ms;
+inline constexpr Clock::duration kLongestWaitPause = 1s;
+// Some room shows in no figure, such as managed pages that the driver can evict.
+inline constexpr Clock::duration kRarestSearch = 30s;
+// After Ctrl-C has ended a wait, a framework empties its cache and asks again. That must not wait anew.
+inline constexpr Clock::duration kAfterInterrupt = 1s;
 // An importer waits for its turn at the exporter's socket, where each place may be held by a silent client.
 inline constexpr Clock::duration kSilentIpcClient = 2s;
 inline constexpr Wait kIpcExporter{5s, 1ms};
 
 static_assert(kNeighbours.pause < kKeeperRound && 100 * kKeeperRound <= kNeighbours.timeout);
 static_assert(kNeighbours.timeout < kHoldOff && kKeeperRound < kWaitPause);
+static_assert(kLookout < kNeighbours.timeout && kLookout < kStrayMembers.timeout && 2 * kLookout < kSilence);
 static_assert(2 * kSilentIpcClient < kIpcExporter.timeout);
 
 // For the GPU. A kernel may spin until the waiting thread goes on, so these end in another way forward.

@@ -1,8 +1,10 @@
 hbmshim_layer(hbmshim_config
   SOURCES
+    accounts.cpp
     ceiling.cpp
     config_file.cpp
     config_lines.cpp
+    container.cpp
     hami.cpp
     job.cpp
     limit.cpp

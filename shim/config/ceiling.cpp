@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "shim/config/accounts.h"
 #include "shim/config/printable.h"
 
 namespace hbmshim::config {
@@ -22,6 +23,24 @@ bool asks_for_more(const Limit::Entry& asked, const Limit& ceiling) {
 }
 
 }  // namespace
+
+Limit choose_ceiling(Limit general, const std::vector<PersonalLimit>& lines, uid_t user) {
+  if (lines.empty()) return general;
+  const std::string name = user_name(user);
+  const auto names_user = [&](const PersonalLimit& line) {
+    return line.account == name || line.account == std::to_string(user);
+  };
+  if (const auto own = std::find_if(lines.rbegin(), lines.rend(), names_user); own != lines.rend())
+    return own->limit;
+
+  const std::vector<gid_t> groups = unix_groups_of(user);
+  const auto names_group = [&](const PersonalLimit& line) {
+    const auto group = line.account.starts_with('@') ? find_unix_group(line.account.substr(1)) : std::nullopt;
+    return group && std::ranges::count(groups, *group) > 0;
+  };
+  const auto shared = std::find_if(lines.rbegin(), lines.rend(), names_group);
+  return shared != lines.rend() ? shared->limit : general;
+}
 
 void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& loaded) {
   Settings& settings = loaded.settings;

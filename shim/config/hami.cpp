@@ -48,7 +48,7 @@ bool leaves_compute_whole(std::string_view value) {
 }  // namespace
 
 bool apply_hami_variables(Loaded& loaded) {
-  Limit limit;
+  Limit limit{.counts_hidden_cards = true};
   for (const std::string& name : environment_names()) {
     if (!name.starts_with("CUDA_DEVICE_")) continue;
     const std::string_view value = setting_view(name.c_str());

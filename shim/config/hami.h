@@ -2,14 +2,10 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "shim/config/settings.h"
 
 namespace hbmshim::config {
-
-// The default group under a limit from these variables, which is one for all processes of the container.
-inline constexpr std::string_view kContainerGroup = "container";
 
 // Takes the limit from CUDA_DEVICE_MEMORY_LIMIT and CUDA_DEVICE_MEMORY_LIMIT_<n> unless HBMSHIM_LIMIT is set,
 // and says whether it did. Warns of the variables that have no effect.

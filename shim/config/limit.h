@@ -19,6 +19,8 @@ struct Limit {
     bool operator==(const Entry&) const = default;
   };
   std::vector<Entry> entries;
+  // HAMi numbers the cards of the container, whichever of them CUDA_VISIBLE_DEVICES shows.
+  bool counts_hidden_cards = false;
 
   bool empty() const { return entries.empty(); }
   // Nothing if the device has no limit; the smaller one if it is named both by ordinal and by UUID. `ordinal`

@@ -6,6 +6,7 @@
 
 #include "shim/config/ceiling.h"
 #include "shim/config/config_file.h"
+#include "shim/config/container.h"
 #include "shim/config/hami.h"
 #include "shim/config/job.h"
 #include "shim/config/names.h"
@@ -21,11 +22,14 @@ namespace {
 
 constexpr const char* kSystemFile = "/etc/hbmshim.conf";
 
-void apply_system_file(const std::string& path, Loaded& loaded) {
+void apply_system_file(const std::string& path, uid_t user, Loaded& loaded) {
   const TextFile file = read_text_file(path);
   if (file.is_missing) return;
   if (!file.error.empty()) loaded.errors.push_back("cannot read " + printable(path) + ": " + file.error);
-  apply_config(file.text, path, loaded);
+  std::vector<PersonalLimit> personal;
+  apply_config(file.text, path, loaded, &personal);
+  for (const PersonalLimit& line : personal) loaded.accounts.push_back(line.account);
+  loaded.settings.ceiling = choose_ceiling(std::exchange(loaded.settings.limit, {}), personal, user);
 }
 
 void apply_named_file(Loaded& loaded) {
@@ -64,32 +68,28 @@ void report_unknown_variables(Loaded& loaded) {
   }
 }
 
-void expand_uid(std::string& path) {
-  constexpr std::string_view kMark = "%u";
-  for (std::size_t at = path.find(kMark); at != std::string::npos; at = path.find(kMark, at)) {
-    path.replace(at, kMark.size(), std::to_string(geteuid()));
-  }
-}
-
 bool environment_disables() noexcept { return parse_switch(setting_view(kDisableVariable)).value_or(false); }
 
 }  // namespace
 
 Loaded load() { return load_with_system_file(kSystemFile); }
 
+Limit ceiling_of(uid_t user) {
+  Loaded loaded;
+  apply_system_file(kSystemFile, user, loaded);
+  return loaded.settings.ceiling;
+}
+
 Loaded load_with_system_file(const std::string& path) {
   Loaded loaded;
   Settings& settings = loaded.settings;
-  apply_system_file(path, loaded);
-  settings.ceiling = std::exchange(settings.limit, {});
+  apply_system_file(path, geteuid(), loaded);
   const bool may_disable = loaded.errors.empty() && settings.ceiling.empty();
-  expand_uid(settings.runtime_dir);
   const Settings system = settings;
 
   apply_named_file(loaded);
   apply_environment(loaded);
   report_unknown_variables(loaded);
-  expand_uid(settings.runtime_dir);
   const bool is_container_limit = apply_hami_variables(loaded);
 
   if (!settings.ceiling.empty()) {
@@ -99,6 +99,9 @@ Loaded load_with_system_file(const std::string& path) {
     if (settings.group.empty() && !settings.limit.empty()) {
       settings.group = is_container_limit ? std::string(kContainerGroup) : job_name();
     }
+    const bool names_container = settings.group == kContainerGroup;
+    settings.group_is_shared = is_container_limit && (names_container || !settings.runtime_dir.empty());
+    if (names_container && settings.runtime_dir.empty()) settings.group = this_containers_group();
     if (settings.group.empty() && (!settings.trace.empty() || settings.uvm || settings.spill > 0)) {
       settings.group = job_name();
       settings.group_is_optional = true;

@@ -1,6 +1,8 @@
 // What the user asked for, after the environment and the config files have been read.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -37,6 +39,7 @@ struct Settings {
   Limit ceiling;                   // from /etc/hbmshim.conf; where both apply, the smaller holds
   std::string group;               // empty exactly when nothing needs the process's memory counted
   bool group_is_optional = false;  // it has no limit, and only serves the figures of a trace or of spill
+  bool group_is_shared = false;    // by all users of a container
   std::chrono::milliseconds wait{0};
   std::uint64_t spill = 0;
   std::string trace;  // a folder; empty: no trace
@@ -45,7 +48,7 @@ struct Settings {
   std::string cupti;  // empty: search for it
   LogLevel log = LogLevel::kWarn;
   std::string log_file;     // empty: stderr
-  std::string runtime_dir;  // empty: a private folder of the user's
+  std::string runtime_dir;  // may have %u in it; empty: a private folder of the user's
   std::string config_file;  // the further file that was read, if any
 
   bool operator==(const Settings&) const = default;
@@ -56,6 +59,7 @@ struct Loaded {
   Settings settings;
   std::vector<std::string> errors;  // not empty: the settings must not be used
   std::vector<std::string> warnings;
+  std::vector<std::string> accounts;  // the users and @groups that have a ceiling of their own
 };
 
 // Reads /etc/hbmshim.conf, then the file that HBMSHIM_CONFIG names, then the environment; later ones win.
@@ -65,5 +69,8 @@ Loaded load();
 
 // The same, with the file at `path` in the place of /etc/hbmshim.conf.
 Loaded load_with_system_file(const std::string& path);
+
+// The ceiling that /etc/hbmshim.conf gives another user, who is taken to be in the groups that `id` lists.
+Limit ceiling_of(uid_t user);
 
 }  // namespace hbmshim::config

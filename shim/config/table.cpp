@@ -261,7 +261,8 @@ constexpr std::array kSettings = {
         .placeholder = "FOLDER",
         .forms = "a path, in which %u stands for the uid",
         .default_text = "/dev/shm/hbmshim-<uid>, else /tmp/hbmshim-<uid>",
-        .help = "Holds the ledgers of groups, and the lock files through which processes ask each other for "
+        .help = "Holds the ledgers of groups. Processes that have it in common, or leave it at its default, "
+                "ask each other for "
                 "idle memory.",
         .parse = parse_path_into<&Settings::runtime_dir>,
         .path = &Settings::runtime_dir,

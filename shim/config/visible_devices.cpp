@@ -35,4 +35,9 @@ int visible_ordinal(int nvml_index, std::string_view uuid, int card_count) {
   return -1;
 }
 
+std::optional<int> listed_index(int ordinal) {
+  const std::vector<std::string_view> items = split_at(',', environment_view(kVisibleDevices));
+  return static_cast<std::size_t>(ordinal) < items.size() ? parse_ordinal(items[ordinal]) : std::nullopt;
+}
+
 }  // namespace hbmshim::config

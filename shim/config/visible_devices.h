@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <string_view>
 
 namespace hbmshim::config {
@@ -10,5 +11,8 @@ namespace hbmshim::config {
 // index of `card_count` or more is one. Indexes are taken to be NVML's, as with CUDA_DEVICE_ORDER=PCI_BUS_ID
 // or cards of one kind. `uuid` may start with GPU- or MIG-.
 int visible_ordinal(int nvml_index, std::string_view uuid, int card_count = std::numeric_limits<int>::max());
+
+// The other way: the index that the list has for a CUDA ordinal. Nothing if it has none, or a UUID.
+std::optional<int> listed_index(int ordinal);
 
 }  // namespace hbmshim::config

@@ -1,8 +1,6 @@
 // The real driver's entry points, each typed by its declaration in cuda.h or nvml.h.
 #pragma once
 
-#include <nvml.h>
-
 #include <atomic>
 #include <type_traits>
 
@@ -10,6 +8,7 @@
 #include "shim/driver/classes.h"
 #include "shim/driver/cuda.h"
 #include "shim/driver/gate.h"
+#include "shim/driver/nvml.h"
 
 namespace hbmshim::driver {
 

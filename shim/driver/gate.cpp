@@ -42,6 +42,10 @@ void Gate::wait_until_open(Turnstile<>::Pass& pass) {
   }
 }
 
+void Gate::report_call() {
+  if (const Listener listener = on_next_call_.exchange(nullptr)) listener();
+}
+
 void Gate::wait_for_late_drain() {
   poll_until(timeouts::kBriefPassBeforeContextEnds, [] { return !is_draining_; });
 }
@@ -56,6 +60,7 @@ void Gate::note_bypass(const char* how) noexcept {
 
 void Gate::reset() {
   turnstile_.reset();
+  on_next_call_ = nullptr;
   is_draining_ = false;
   deadline_ = kNoDeadline;
 }

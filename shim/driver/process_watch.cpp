@@ -14,6 +14,8 @@ namespace {
   X(nvmlDeviceGetComputeRunningProcesses_v3)    \
   X(nvmlDeviceGetConfComputeMemSizeInfo)        \
   X(nvmlDeviceGetCount_v2)                      \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v3)   \
+  X(nvmlDeviceGetHandleByIndex_v2)              \
   X(nvmlDeviceGetHandleByUUID)                  \
   X(nvmlDeviceGetIndex)                         \
   X(nvmlDeviceGetMPSComputeRunningProcesses_v3) \
@@ -31,6 +33,7 @@ HBMSHIM_NVML_API(HBMSHIM_DECLARE_NVML)
 // They take the same arguments, and driver 535.98 has only these.
 constinit ListEntry older_list{"nvmlDeviceGetComputeRunningProcesses_v2"};
 constinit ListEntry older_mps_list{"nvmlDeviceGetMPSComputeRunningProcesses_v2"};
+constinit ListEntry older_graphics_list{"nvmlDeviceGetGraphicsRunningProcesses_v2"};
 }  // namespace nvml
 
 bool load_nvml() {
@@ -39,25 +42,17 @@ bool load_nvml() {
   if (nvml::nvmlInit_v2.found()) return true;  // it is resolved last
   nvml::older_list.resolve(handle);
   nvml::older_mps_list.resolve(handle);
+  nvml::older_graphics_list.resolve(handle);
 #define HBMSHIM_RESOLVE_NVML(name) nvml::name.resolve(handle);
   HBMSHIM_NVML_API(HBMSHIM_RESOLVE_NVML)
   return true;
 }
 
-// Drivers 535.43 to 535.86 write a further field into each entry of a version 3 list. They are those with
-// confidential computing, but without the function that later took that field over.
-constexpr std::size_t kWideEntryBytes = sizeof(nvmlProcessInfo_t) + sizeof(std::uint64_t);
-bool has_wide_entries() {
-  return nvml::nvmlDeviceGetConfComputeMemSizeInfo.found() &&
-         !nvml::nvmlDeviceGetRunningProcessDetailList.found();
-}
-
 std::vector<ProcessWatch::Process> list(const ListEntry& newer, const ListEntry& older, nvmlDevice_t card) {
   const ListEntry& entry = newer.found() ? newer : older;
-  const std::size_t stride =
-      newer.found() && has_wide_entries() ? kWideEntryBytes : sizeof(nvmlProcessInfo_t);
+  const std::size_t stride = newer.found() ? version_3_stride() : sizeof(nvmlProcessInfo_t);
   std::vector<ProcessWatch::Process> processes;
-  for (unsigned room = 8; room <= 4096; room *= 8) {
+  for (unsigned room = 64; room <= 4096; room *= 8) {
     std::vector<nvmlProcessInfo_t> found(2 * room);  // enough for either width
     unsigned count = room;
     const nvmlReturn_t result = entry(card, &count, found.data());
@@ -74,12 +69,10 @@ std::vector<ProcessWatch::Process> list(const ListEntry& newer, const ListEntry&
   return processes;
 }
 
-std::vector<ProcessWatch::Process> list_processes(nvmlDevice_t card) {
-  return list(nvml::nvmlDeviceGetComputeRunningProcesses_v3, nvml::older_list, card);
-}
-
-std::vector<ProcessWatch::Process> list_mps_clients(nvmlDevice_t card) {
-  return list(nvml::nvmlDeviceGetMPSComputeRunningProcesses_v3, nvml::older_mps_list, card);
+std::optional<nvmlMemory_v2_t> memory_of(nvmlDevice_t card) {
+  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
+  return nvml::nvmlDeviceGetMemoryInfo_v2(card, &memory) == NVML_SUCCESS ? std::optional(memory)
+                                                                         : std::nullopt;
 }
 
 }  // namespace
@@ -110,37 +103,61 @@ CardIdentity identify(nvmlDevice_t card) {
   return identity;
 }
 
-std::optional<ProcessWatch> ProcessWatch::open(const CUuuid& uuid) {
+// Drivers 535.43 to 535.86 write a further field into each entry. They are those with confidential computing,
+// but without the function that later took that field over.
+std::size_t version_3_stride() {
+  const bool is_wide = load_nvml() && nvml::nvmlDeviceGetConfComputeMemSizeInfo.found() &&
+                       !nvml::nvmlDeviceGetRunningProcessDetailList.found();
+  return sizeof(nvmlProcessInfo_t) + (is_wide ? sizeof(std::uint64_t) : 0);
+}
+
+std::optional<ProcessWatch> ProcessWatch::open(const std::string& uuid) {
   if (!load_nvml() || nvml::nvmlInit_v2() != NVML_SUCCESS) return std::nullopt;
   for (const char* kind : {"GPU-", "MIG-"}) {
     nvmlDevice_t card = nullptr;
-    if (nvml::nvmlDeviceGetHandleByUUID((kind + uuid_text(uuid)).c_str(), &card) == NVML_SUCCESS)
+    if (nvml::nvmlDeviceGetHandleByUUID((kind + uuid).c_str(), &card) == NVML_SUCCESS)
       return ProcessWatch(card);
   }
   return std::nullopt;
 }
 
+std::vector<ProcessWatch> ProcessWatch::open_all() {
+  std::vector<ProcessWatch> watches;
+  unsigned count = 0;
+  if (load_nvml() && nvml::nvmlInit_v2() == NVML_SUCCESS) nvml::nvmlDeviceGetCount_v2(&count);
+  for (unsigned index = 0; index < count; ++index) {
+    nvmlDevice_t card = nullptr;
+    if (nvml::nvmlDeviceGetHandleByIndex_v2(index, &card) == NVML_SUCCESS)
+      watches.push_back(ProcessWatch(card));
+  }
+  return watches;
+}
+
+std::vector<ProcessWatch::Process> ProcessWatch::compute_processes() const {
+  return list(nvml::nvmlDeviceGetComputeRunningProcesses_v3, nvml::older_list, card_);
+}
+
+std::vector<ProcessWatch::Process> ProcessWatch::mps_clients() const {
+  return list(nvml::nvmlDeviceGetMPSComputeRunningProcesses_v3, nvml::older_mps_list, card_);
+}
+
+std::vector<ProcessWatch::Process> ProcessWatch::graphics_processes() const {
+  return list(nvml::nvmlDeviceGetGraphicsRunningProcesses_v3, nvml::older_graphics_list, card_);
+}
+
 std::vector<ProcessWatch::Process> ProcessWatch::processes() const {
-  std::vector<Process> clients = list_mps_clients(card_);
-  return clients.empty() ? list_processes(card_) : clients;
+  std::vector<Process> clients = mps_clients();
+  return clients.empty() ? compute_processes() : clients;
 }
 
 std::optional<std::uint64_t> ProcessWatch::used_bytes() const {
-  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
-  if (nvml::nvmlDeviceGetMemoryInfo_v2(card_, &memory) != NVML_SUCCESS) return std::nullopt;
-  return memory.used;
+  const auto memory = memory_of(card_);
+  return memory ? std::optional<std::uint64_t>(memory->used) : std::nullopt;
 }
 
-ProcessWatch::Sighting ProcessWatch::look() const {
-  // Each question waits its turn behind a process that is making its context, so that one comes first.
-  const auto before = list_processes(card_);
-  if (before.size() != 1 || !list_mps_clients(card_).empty()) return {};
-  // Our own figure is read on both sides of the card's, since other threads may be changing both.
-  const std::uint64_t used = used_bytes().value_or(0);
-  const auto after = list_processes(card_);
-  if (after.size() != 1) return {};
-  const std::uint64_t own = std::max(before[0].bytes.value_or(used), after[0].bytes.value_or(used));
-  return {true, used > own ? used - own : 0};
+std::optional<std::uint64_t> ProcessWatch::total_bytes() const {
+  const auto memory = memory_of(card_);
+  return memory ? std::optional<std::uint64_t>(memory->total) : std::nullopt;
 }
 
 }  // namespace hbmshim::driver

@@ -1,14 +1,13 @@
 // Asks NVML who is on a card, and with how much.
 #pragma once
 
-#include <nvml.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "shim/driver/cuda.h"
+#include "shim/driver/nvml.h"
 
 namespace hbmshim::driver {
 
@@ -24,6 +23,11 @@ struct CardIdentity {
 // For a handle that the program got from NVML.
 CardIdentity identify(nvmlDevice_t card);
 
+// The distance between two entries of a version 3 list of processes, which some drivers get wrong.
+std::size_t version_3_stride();
+
+// NVML's lists hold a lock on every GPU of the machine, and so hold up other processes' driver calls. The
+// card's used memory is cheap to read.
 class ProcessWatch {
  public:
   struct Process {
@@ -31,22 +35,20 @@ class ProcessWatch {
     std::optional<std::uint64_t> bytes;
   };
 
-  struct Sighting {
-    // Exactly one process has a context, and there is no MPS client. The caller must have a context itself.
-    bool listed_alone = false;
-    // In use on the card, but not by that process: managed pages, a display, or a process that a container
-    // hides from the list.
-    std::uint64_t unexplained_bytes = 0;
-  };
+  // These load NVML, so no lock may be held. Nothing if NVML is missing or does not know the card.
+  static std::optional<ProcessWatch> open(const std::string& uuid);
+  static std::vector<ProcessWatch> open_all();
 
-  // Loads NVML, so no lock may be held. Nothing if NVML is missing or does not know the card.
-  static std::optional<ProcessWatch> open(const CUuuid& uuid);
-
-  // Those with a context, or the MPS clients if there are any.
+  // Those with a context. Under MPS that is the server, and its clients are listed apart.
+  std::vector<Process> compute_processes() const;
+  std::vector<Process> mps_clients() const;
+  std::vector<Process> graphics_processes() const;
+  // The MPS clients if there are any, and else the compute processes.
   std::vector<Process> processes() const;
+
   // Without what the driver reserves for itself.
   std::optional<std::uint64_t> used_bytes() const;
-  Sighting look() const;
+  std::optional<std::uint64_t> total_bytes() const;
 
   nvmlDevice_t card() const { return card_; }
 

@@ -6,8 +6,9 @@ hbmshim_layer(hbmshim_ledger
     folder.cpp
     ledger.cpp
     ledger_file.cpp
+    muster.cpp
     report.cpp
     snapshot.cpp
     tally.cpp
     ledger_check.cpp
-  USES hbmshim_base)
+  USES hbmshim_meeting)

@@ -8,6 +8,8 @@
 #include <cerrno>
 
 #include "shim/base/log.h"
+#include "shim/base/poll.h"
+#include "shim/base/processes.h"
 #include "shim/base/random.h"
 #include "shim/ledger/snapshot.h"
 
@@ -18,14 +20,16 @@ constexpr int kJoinAttempts = 64;
 // To remove a dead ledger, lose the race to create the next, and join the winner's takes no pause.
 constexpr int kAttemptsWithoutPause = 3;
 
-MemberRecord this_process() {
+MemberRecord this_process(const Folder& folder) {
   MemberRecord identity{.pid = getpid()};
-  auto& command = identity.command;
-  const Descriptor arguments(open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
-  ssize_t length = arguments ? read(arguments.get(), command.data(), command.size()) : 0;
-  if (length <= 0) length = std::string_view(program_invocation_name).copy(command.data(), command.size());
-  while (length > 0 && command[length - 1] == '\0') --length;
-  std::replace(command.begin(), command.begin() + length, '\0', ' ');
+  if (folder.is_shared()) {
+    const SharedIdentity shared{.pid_namespace = pid_namespace(), .user = geteuid()};
+    std::memcpy(identity.command.data(), &shared, sizeof shared);
+    return identity;
+  }
+  const std::string command = command_of(identity.pid, identity.command.size());
+  (command.empty() ? std::string_view(program_invocation_name) : command)
+      .copy(identity.command.data(), identity.command.size());
   return identity;
 }
 
@@ -108,7 +112,7 @@ std::optional<MemberSlot> sit_down(const Folder& folder, const std::string& name
   if (!folder.still_names(name, file)) return std::nullopt;
 
   const std::optional<std::uint64_t> random = random_number();
-  MemberSlot member{.file = file, .identity = this_process()};
+  MemberSlot member{.file = file, .identity = this_process(folder)};
   member.identity.token = first_token(*slot) + (random.value_or(0) >> (64 - kTokenRandomBits));
   member.charges.fill({.token = member.identity.token});
   if (!random || !member.write_records() || !file.lock(static_cast<std::int64_t>(member.identity.token))) {
@@ -119,16 +123,17 @@ std::optional<MemberSlot> sit_down(const Folder& folder, const std::string& name
   return member;
 }
 
-}  // namespace
-
-bool MemberSlot::write_records() const {
-  bool written = file.write(member_offset(slot()), identity);
-  for (std::size_t index = 0; index < kMaxCards; ++index) written = write_charge(index) && written;
-  return written;
+// The ledgers of groups that have ended may be what fills the folder.
+Descriptor create_ledger(const Folder& folder, const std::string& name, std::string& why_not) {
+  if (Descriptor created = folder.create(name, why_not); why_not.empty()) return created;
+  why_not.clear();
+  folder.sweep();
+  return folder.create(name, why_not);
 }
 
-std::optional<MemberSlot> take_slot(const Folder& folder, const std::string& name,
-                                    const std::vector<Card>& cards, std::string& why_not) {
+// `why_not` completes the sentence "the ledger ...".
+std::optional<MemberSlot> take_slot_in(const Folder& folder, const std::string& name,
+                                       const std::vector<Card>& cards, std::string& why_not) {
   if (!file_size_limit_allows_ledger()) {
     why_not = "cannot be written: the file size limit (ulimit -f) is too low";
     return std::nullopt;
@@ -139,12 +144,14 @@ std::optional<MemberSlot> take_slot(const Folder& folder, const std::string& nam
   const auto try_once = [&]() -> int {
     Descriptor opened = folder.open(name, why_not);
     created = !opened && why_not.empty();
-    if (created) opened = folder.create(name, why_not);
+    if (created) opened = create_ledger(folder, name, why_not);
     if (!opened) return -1;
     const LedgerFile file(opened.get());
     if (!created && !file.in_use()) {
       folder.retire(name, file, why_not);
-      return -1;
+      // In a sticky folder only its owner can remove it, and the others go on using it.
+      if (why_not.empty() || !folder.is_shared()) return -1;
+      why_not.clear();
     }
     member = sit_down(folder, name, file, cards, why_not);
     if (!member) return -1;
@@ -162,6 +169,72 @@ std::optional<MemberSlot> take_slot(const Folder& folder, const std::string& nam
   }
   if (why_not.empty()) why_not = "is held by stopped processes that were joining and removing it";
   return std::nullopt;
+}
+
+}  // namespace
+
+bool MemberSlot::write_records() const {
+  bool written = file.write(member_offset(slot()), identity);
+  for (std::size_t index = 0; index < kMaxCards; ++index) written = write_charge(index) && written;
+  return written;
+}
+
+void MemberSlot::take_over(const MemberSlot& before) {
+  const auto sees = [](const ChargeRecord& record) { return (record.flags & ChargeRecord::kSeesCard) != 0; };
+  for (std::size_t card = 0; card < indexes.size(); ++card) {
+    const std::size_t index = indexes[card];
+    const std::size_t old_index = before.indexes[card];
+    charges[index] = before.charges[old_index];
+    if (!sees(charges[split_place(index)]) && !sees(before.charges[split_place(old_index)]))
+      charges[split_place(index)] = before.charges[split_place(old_index)];
+
+    // It was the group's before a newcomer brought another, but `hbmshim limit` may have come since.
+    CardEntry entry = before.log.cards()[old_index];
+    const CardEntry& present = log.cards()[index];
+    if (present.author == 0 || (entry.limit == present.limit && entry.author != 0)) continue;
+    if (entry.author != 0) entry.author = identity.token;
+    std::string ignored;
+    log.propose(file, entry, ignored);
+  }
+  for (ChargeRecord& record : charges) record.token = identity.token;
+  write_records();
+}
+
+std::optional<MemberSlot> take_slot(const Home& home, const std::string& name, const std::vector<Card>& cards,
+                                    std::string& why_not) {
+  constexpr const char* kOtherFolder = "; HBMSHIM_RUNTIME_DIR names another folder";
+  constexpr auto kTimeToCreate = std::chrono::milliseconds(100);
+  std::optional<MemberSlot> member;
+  why_not.clear();
+  const auto enter = [&](const Folder& folder) {
+    std::string cause;
+    member = take_slot_in(folder, name, cards, cause);
+    if (member) {
+      member->description = folder.describe(name);
+    } else if (why_not.empty()) {
+      why_not =
+          folder.describe(name) + " " + cause + (cause.starts_with("cannot be created") ? kOtherFolder : "");
+    }
+  };
+  // A group stays in the folder where it is, also if an earlier choice has become usable since.
+  const auto enter_live = [&] {
+    std::string ignored;
+    const std::vector<Folder> folders = Folder::find(home, ignored);
+    const auto live = std::ranges::find_if(folders, [&](const Folder& one) { return one.has_live(name); });
+    if (live != folders.end()) enter(*live);
+    return live != folders.end();
+  };
+  const auto use = [&](Descriptor opened) {
+    // The last of the room in the folder before may have gone to another member, for this very ledger.
+    if (!why_not.empty()) sleep_for(kTimeToCreate);
+    if (enter_live()) return true;
+    enter(Folder(std::move(opened), home));
+    return member.has_value();
+  };
+  if (std::string problem; !try_runtime_dirs(home, problem, use) && !enter_live() && why_not.empty())
+    why_not = "the folder for the ledger cannot be used: " + problem + kOtherFolder;
+  if (member) why_not.clear();
+  return member;
 }
 
 }  // namespace hbmshim::ledger

@@ -13,7 +13,8 @@ namespace hbmshim::ledger {
 
 // A member's place, and what it has written there.
 struct MemberSlot {
-  LedgerFile file{-1};  // from open_for_this_process
+  LedgerFile file{-1};      // from open_for_this_process
+  std::string description;  // as from Folder::describe
   MemberRecord identity;
   std::array<ChargeRecord, kMaxCards> charges;
   CardLog log;
@@ -24,10 +25,12 @@ struct MemberSlot {
     return file.write(charge_offset(index, slot()), charges[index]);
   }
   bool write_records() const;
+  // Brings over the records and the limits of the same process's place in a ledger that was removed.
+  void take_over(const MemberSlot& before);
 };
 
-// Creates the ledger if it is missing or has no member. `why_not` completes the sentence "the ledger ...".
-std::optional<MemberSlot> take_slot(const Folder& folder, const std::string& name,
-                                    const std::vector<Card>& cards, std::string& why_not);
+// Creates the ledger if it is missing or has no member, in the first folder of `home` that can take it.
+std::optional<MemberSlot> take_slot(const Home& home, const std::string& name, const std::vector<Card>& cards,
+                                    std::string& why_not);
 
 }  // namespace hbmshim::ledger

@@ -7,7 +7,6 @@
 namespace hbmshim::ledger {
 namespace {
 
-constexpr std::string_view kPrefix = "hbmshim-";
 constexpr std::string_view kLedgerSuffix = ".ledger";
 constexpr std::string_view kDraftSuffix = ".ledger-draft";
 constexpr std::string_view kRetiredSuffix = ".ledger-retired";

@@ -8,6 +8,8 @@
 
 namespace hbmshim::ledger {
 
+inline constexpr std::string_view kPrefix = "hbmshim-";
+
 // hbmshim-NAME.ledger, where each byte of NAME other than a letter, a digit or one of -_. is written as %XX.
 std::string ledger_name(std::string_view group);
 

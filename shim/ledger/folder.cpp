@@ -1,6 +1,5 @@
 #include "shim/ledger/folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -10,7 +9,6 @@
 
 #include "shim/base/log.h"
 #include "shim/base/random.h"
-#include "shim/base/scope_exit.h"
 #include "shim/config/printable.h"
 #include "shim/ledger/file_names.h"
 
@@ -19,13 +17,8 @@ namespace {
 
 constexpr std::int64_t kReservedLogBytes = 256 * sizeof(CardEntry);
 
-// Empty if there is none.
-std::string objection_to(const struct stat& status) {
-  if (S_ISLNK(status.st_mode)) return "is a symbolic link";
-  if (!S_ISREG(status.st_mode)) return "is not a regular file";
-  if (status.st_uid != geteuid()) return "belongs to another user, " + std::to_string(status.st_uid);
-  return {};
-}
+constexpr mode_t kPrivate = S_IRUSR | S_IWUSR;
+constexpr mode_t kShared = DEFFILEMODE;
 
 // A program that was started with a standard stream closed would print into the ledger.
 Descriptor above_standard_streams(int fd) {
@@ -35,8 +28,8 @@ Descriptor above_standard_streams(int fd) {
 }
 
 // Returns 0 or an errno.
-int prepare(const LedgerFile& file) {
-  if (!file.lock(slot_lock(0)) || fchmod(file.descriptor(), S_IRUSR | S_IWUSR) != 0) return errno;
+int prepare(const LedgerFile& file, mode_t mode) {
+  if (!file.lock(slot_lock(0)) || fchmod(file.descriptor(), mode) != 0) return errno;
   int error = EINTR;
   while (error == EINTR) error = posix_fallocate(file.descriptor(), 0, kLogOffset);
   if (error != 0) return error;
@@ -46,6 +39,26 @@ int prepare(const LedgerFile& file) {
 }
 
 }  // namespace
+
+std::vector<Folder> Folder::find(const Home& home, std::string& why_not) {
+  std::vector<Folder> folders;
+  for (Descriptor& folder : find_runtime_dirs(home, why_not)) folders.emplace_back(std::move(folder), home);
+  return folders;
+}
+
+// Empty if there is none.
+std::string Folder::objection_to(const struct stat& status) const {
+  if (S_ISLNK(status.st_mode)) return "is a symbolic link";
+  if (!S_ISREG(status.st_mode)) return "is not a regular file";
+  if (status.st_uid == user_ || (is_shared_ && (status.st_mode & kShared) == kShared)) return {};
+  return "belongs to another user, " + std::to_string(status.st_uid);
+}
+
+bool Folder::has_live(const std::string& name) const {
+  std::string ignored;
+  const Descriptor file = open(name, ignored);
+  return file && LedgerFile(file.get()).in_use();
+}
 
 Descriptor Folder::open(const std::string& name, std::string& why_not) const {
   // Looked at first, since merely opening a device or a FIFO has effects.
@@ -67,8 +80,8 @@ Descriptor Folder::open(const std::string& name, std::string& why_not) const {
 Descriptor Folder::create(const std::string& name, std::string& why_not) const {
   const std::string draft = draft_name(random_number().value_or(getpid()));
   Descriptor file = above_standard_streams(
-      openat(folder_.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  int error = file ? prepare(LedgerFile(file.get())) : errno;
+      openat(folder_.get(), draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, kPrivate));
+  int error = file ? prepare(LedgerFile(file.get()), is_shared_ ? kShared : kPrivate) : errno;
   bool lost_race = false;
   if (error == 0 && linkat(folder_.get(), draft.c_str(), folder_.get(), name.c_str(), 0) != 0) {
     error = errno;
@@ -84,8 +97,7 @@ bool Folder::still_names(const std::string& name, const LedgerFile& file) const 
   struct stat named {};
   struct stat opened {};
   return fstatat(folder_.get(), name.c_str(), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
-         fstat(file.descriptor(), &opened) == 0 && named.st_ino == opened.st_ino &&
-         named.st_dev == opened.st_dev;
+         fstat(file.descriptor(), &opened) == 0 && is_same_file(named, opened);
 }
 
 // Sweepers do not exclude each other, so that a stopped one holds up nobody. With unlink, that one could wake
@@ -131,20 +143,7 @@ void Folder::sweep() const {
   }
 }
 
-std::vector<std::string> Folder::names() const {
-  std::vector<std::string> found;
-  const int again = openat(folder_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (again < 0) return found;
-  DIR* listing = fdopendir(again);
-  if (listing == nullptr) {
-    close(again);
-    return found;
-  }
-  const ScopeExit close_listing([&] { closedir(listing); });
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this listing.
-  while (const dirent* entry = readdir(listing)) found.emplace_back(entry->d_name);
-  return found;
-}
+std::vector<std::string> Folder::names() const { return names_in(folder_.get(), ".", std::string(kPrefix)); }
 
 std::string Folder::describe(const std::string& name) const {
   std::string path(PATH_MAX, '\0');

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shim/base/descriptor.h"
+#include "shim/base/runtime_dir.h"
 #include "shim/ledger/ledger_file.h"
 
 namespace hbmshim::ledger {
@@ -15,9 +15,17 @@ namespace hbmshim::ledger {
 // Each `why_not` completes the sentence "the ledger ...", and stays empty for a mere lost race.
 class Folder {
  public:
-  explicit Folder(Descriptor folder) : folder_(std::move(folder)) {}
+  Folder(Descriptor folder, const Home& home)
+      : folder_(std::move(folder)), user_(home.user), is_shared_(home.is_shared) {}
 
-  // Only a regular file of this user's. A missing one sets no `why_not`.
+  // Those of `home` that exist.
+  static std::vector<Folder> find(const Home& home, std::string& why_not);
+
+  bool is_shared() const { return is_shared_; }
+  bool has_live(const std::string& name) const;
+
+  // Only a regular file: of the user's, or in a shared home, one that is open to all. A missing one sets no
+  // `why_not`.
   Descriptor open(const std::string& name, std::string& why_not) const;
   // An empty ledger, which has its blocks and has slot 0 locked by the time that it gets its name.
   Descriptor create(const std::string& name, std::string& why_not) const;
@@ -35,7 +43,11 @@ class Folder {
  private:
   void remove_if_unlocked(const std::string& name, const LedgerFile& file) const;
 
+  std::string objection_to(const struct stat& status) const;
+
   Descriptor folder_;
+  uid_t user_;
+  bool is_shared_;
 };
 
 }  // namespace hbmshim::ledger

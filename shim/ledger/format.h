@@ -36,6 +36,13 @@ struct MemberRecord {
   std::uint64_t check = 0;
 };
 
+// Stands in a shared ledger in the place of the command, which /proc may hide from other users.
+struct SharedIdentity {
+  std::uint64_t empty_command = 0;
+  std::uint64_t pid_namespace = 0;
+  std::uint64_t user = 0;
+};
+
 // One member on one card. A member keeps all kMaxCards of its records whole, so that zeros show as damage.
 struct ChargeRecord {
   static constexpr std::uint32_t kSeesCard = 1;
@@ -102,7 +109,6 @@ inline constexpr std::int64_t kLargestFile = kLogOffset + kMaxLogEntries * sizeo
 inline constexpr std::int64_t kSweepLock = 0;
 // Gives the right to write a slot's records.
 constexpr std::int64_t slot_lock(std::size_t slot) { return 1 + static_cast<std::int64_t>(slot); }
-inline constexpr std::int64_t kFirstSpareLock = std::int64_t{1} << 50;
 // A token is the offset of a byte that its process locks once its records are written. A record counts while
 // that byte is locked, so whoever takes a dead member's slot does not bring its charges back to life.
 inline constexpr int kTokenRandomBits = 52;

@@ -5,45 +5,103 @@
 #include <chrono>
 #include <mutex>
 
-#include "shim/base/runtime_dir.h"
+#include "shim/base/log.h"
+#include "shim/base/timeouts.h"
 #include "shim/base/units.h"
 #include "shim/config/printable.h"
 #include "shim/ledger/admission.h"
 #include "shim/ledger/file_names.h"
 #include "shim/ledger/ledger_check.h"
+#include "shim/ledger/muster.h"
 #include "shim/ledger/snapshot.h"
 #include "shim/ledger/tally.h"
 
 namespace hbmshim::ledger {
 namespace {
 
-constexpr const char* kOtherFolder = "; HBMSHIM_RUNTIME_DIR names another folder";
 constexpr int kClaimAttempts = 16;
 constexpr std::chrono::milliseconds kLivenessPeriod{100};
+// Each question walks all locks on the file, so a large group is asked about less often.
+constexpr std::chrono::milliseconds kLivenessPeriodPerSlot{10};
 
-enum class Verdict { kFits, kContested, kTooMuch };
+enum class Verdict { kFits, kContested, kTooMuch, kStraysFirst };
 
 }  // namespace
 
 struct Ledger::State {
   struct Account {
     std::size_t index;  // the card's, in the ledger
-    std::uint64_t cap;
     Tally others;
-    std::chrono::steady_clock::time_point next_liveness_check{};
+    Clock::time_point next_liveness_check{};
   };
 
-  State(std::string name, MemberSlot taken, std::string description)
-      : group(std::move(name)), member(std::move(taken)), checker(member, std::move(description)) {}
-
-  // Asked before the mutex is taken, which a forked child may have inherited locked.
-  bool is_forked_child() const { return getpid() != member.identity.pid; }
-
-  std::uint64_t limit(const Account& account) const {
-    return std::min(member.log.cards()[account.index].limit, account.cap);
+  State(Home where, std::string name, std::vector<Card> brought, MemberSlot taken)
+      : home(std::move(where)),
+        group(std::move(name)),
+        cards(std::move(brought)),
+        member(std::move(taken)),
+        checker(member),
+        muster(first_runtime_dir(home), ledger_name(group)) {
+    for (const std::size_t index : member.indexes) accounts.push_back({index, Tally(index, member.slot())});
+    for (Account& account : accounts) refresh(account);  // so that there are last good sums from the start
   }
 
-  void check() { connected = checker.check(member); }
+  // Asked before the mutex is taken, which a forked child may have inherited locked.
+  bool is_forked_child() const { return getpid() != pid; }
+
+  std::uint64_t limit(std::size_t card) const {
+    return std::min(member.log.cards()[accounts[card].index].limit, cards[card].cap);
+  }
+
+  void check() {
+    connected = checker.check(member);
+    if (connected && checker.was_removed() && Clock::now() >= next_rejoin) rejoin();
+  }
+
+  // Until this succeeds, those who have the removed file open go on sharing the limit through it.
+  void rejoin() {
+    std::string why_not;
+    std::optional<MemberSlot> next = take_slot(home, ledger_name(group), cards, why_not);
+    if (!next) {
+      if (std::exchange(next_rejoin, Clock::now() + timeouts::kLookout) == Clock::time_point{})
+        log::warn("%s was removed, and cannot be made again yet: %s", member.description.c_str(),
+                  why_not.c_str());
+      return;
+    }
+    log::warn("%s was removed, and has been made again", member.description.c_str());
+    next->take_over(member);
+    close_for_this_process(std::exchange(member, std::move(*next)).file.descriptor());
+    checker = LedgerCheck(member);
+    checker.check(member);
+    for (std::size_t card = 0; card < cards.size(); ++card)
+      accounts[card] = {member.indexes[card], Tally(member.indexes[card], member.slot())};
+    if (is_mustered) muster.mark(member.file);
+    strays_are_in = false;
+    next_rejoin = {};
+  }
+
+  // A claim must not be judged without the charges of members that are still in a removed file.
+  void wait_for_strays() {
+    std::size_t strays = 0;
+    const auto are_in = [&] {
+      const std::lock_guard lock(mutex);
+      check();
+      strays = connected ? muster.call_strays(member.file) : 0;
+      return strays == 0;
+    };
+    if (!poll_until(timeouts::kStrayMembers, are_in)) {
+      log::warn(
+          "the ledger of the group %s was removed, and %zu of its processes do not answer; what they hold "
+          "counts again when they do",
+          config::in_quotes(group).c_str(), strays);
+    }
+    strays_are_in = true;
+  }
+
+  void set_charge(ChargeRecord& own, std::uint64_t charge) {
+    own.charge = charge;
+    if (charge > 0 && !std::exchange(is_mustered, true)) muster.mark(member.file);
+  }
 
   bool write(const Account& account) const { return !connected || member.write_charge(account.index); }
 
@@ -52,9 +110,10 @@ struct Ledger::State {
       checker.mend(member);
   }
 
-  Verdict judge(Account& account, std::uint64_t charge) {
+  Verdict judge(std::size_t card, std::uint64_t charge) {
+    Account& account = accounts[card];
     refresh(account);
-    const std::uint64_t allowed = limit(account);
+    const std::uint64_t allowed = limit(card);
     if (charge <= saturating_sub(allowed, account.others.sums().claimed)) return Verdict::kFits;
     if (connected) account.others.drop_dead(member.file);
     const Tally::Sums others = account.others.sums();
@@ -62,21 +121,23 @@ struct Ledger::State {
     return charge <= saturating_sub(allowed, others.charged) ? Verdict::kContested : Verdict::kTooMuch;
   }
 
-  Verdict claim(Account& account, std::uint64_t charge) {
+  Verdict claim(std::size_t card, std::uint64_t charge) {
     const std::lock_guard lock(mutex);
     check();
+    if (!strays_are_in) return Verdict::kStraysFirst;
+    const Account& account = accounts[card];
     ChargeRecord& own = member.charges[account.index];
     Verdict verdict = Verdict::kFits;
     if (charge > own.charge) {
       // A claim that has no chance is never published, where it would be in the way of those that have.
-      verdict = judge(account, charge);
+      verdict = judge(card, charge);
       if (verdict == Verdict::kFits) {
         own.claim = charge;
-        verdict = write(account) ? judge(account, charge) : Verdict::kTooMuch;
+        verdict = write(account) ? judge(card, charge) : Verdict::kTooMuch;
         own.claim = 0;
       }
     }
-    if (verdict == Verdict::kFits) own.charge = charge;
+    if (verdict == Verdict::kFits) set_charge(own, charge);
     if (charge > 0) own.flags |= ChargeRecord::kHasAsked;
     write(account);
     return verdict;
@@ -95,50 +156,38 @@ struct Ledger::State {
     return report;
   }
 
+  const Home home;
   const std::string group;
+  const std::vector<Card> cards;
+  const pid_t pid = getpid();
+  std::atomic<bool> strays_are_in = false;
   // Guards what follows, since mending the file touches every card. Not held while a claim backs off.
   std::mutex mutex;
   MemberSlot member;
   LedgerCheck checker;
+  Muster muster;
+  bool is_mustered = false;
+  Clock::time_point next_rejoin{};
   std::vector<Account> accounts;
   bool connected = true;
 };
 
-std::unique_ptr<Ledger> Ledger::join(const std::string& runtime_dir, const std::string& group,
+std::unique_ptr<Ledger> Ledger::join(const Home& home, const std::string& group,
                                      const std::vector<Card>& cards, std::string& why_not) {
   if (group.size() > kMaxGroupBytes) {
     why_not = "the group name " + config::in_quotes(group) + " is longer than " +
               std::to_string(kMaxGroupBytes) + " bytes";
     return nullptr;
   }
-  std::string folder_problem;
-  Descriptor opened = open_runtime_dir(runtime_dir, folder_problem);
-  if (!opened) {
-    why_not = "the folder for the ledger cannot be used: " + folder_problem + kOtherFolder;
-    return nullptr;
-  }
-  const Folder folder(std::move(opened));
-  const std::string name = ledger_name(group);
-  std::string cause;
-  std::optional<MemberSlot> member = take_slot(folder, name, cards, cause);
-  if (!member) {
-    why_not = folder.describe(name) + " " + cause;
-    if (cause.starts_with("cannot be created")) why_not += kOtherFolder;
-    return nullptr;
-  }
-
-  auto state = std::make_unique<State>(group, std::move(*member), folder.describe(name));
-  for (std::size_t card = 0; card < cards.size(); ++card) {
-    const std::size_t index = state->member.indexes[card];
-    state->accounts.push_back({index, cards[card].cap, Tally(index, state->member.slot())});
-    state->refresh(state->accounts.back());  // so that there are last good sums from the start
-  }
-  return std::unique_ptr<Ledger>(new Ledger(std::move(state)));
+  std::optional<MemberSlot> member = take_slot(home, ledger_name(group), cards, why_not);
+  if (!member) return nullptr;
+  Home kept = home;
+  if (!kept.runtime_dir.empty()) kept.runtime_dir = absolute_path(kept.runtime_dir);
+  return std::unique_ptr<Ledger>(new Ledger(std::make_unique<State>(kept, group, cards, std::move(*member))));
 }
 
 Ledger::Ledger(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-// The descriptor stays open, as open_for_this_process demands.
 Ledger::~Ledger() {
   struct stat status {};
   if (!state_->is_forked_child() && state_->checker.owns_descriptor(state_->member, status)) {
@@ -149,9 +198,14 @@ Ledger::~Ledger() {
 bool Ledger::try_raise(std::size_t card, std::uint64_t charge) {
   if (state_->is_forked_child()) return false;
   for (int attempt = 1;; ++attempt) {
-    const Verdict verdict = state_->claim(state_->accounts[card], charge);
-    if (verdict != Verdict::kContested || attempt == kClaimAttempts) return verdict == Verdict::kFits;
-    back_off(attempt);
+    const Verdict verdict = state_->claim(card, charge);
+    if (verdict == Verdict::kFits || verdict == Verdict::kTooMuch || attempt == kClaimAttempts)
+      return verdict == Verdict::kFits;
+    if (verdict == Verdict::kStraysFirst) {
+      state_->wait_for_strays();
+    } else {
+      back_off(attempt);
+    }
   }
 }
 
@@ -160,7 +214,7 @@ void Ledger::set(std::size_t card, std::uint64_t charge) {
   const std::lock_guard lock(state_->mutex);
   state_->check();
   ChargeRecord& own = state_->member.charges[state_->accounts[card].index];
-  own.charge = charge;
+  state_->set_charge(own, charge);
   if (charge > 0) own.flags |= ChargeRecord::kHasAsked;
   state_->write(state_->accounts[card]);
 }
@@ -174,10 +228,17 @@ Balance Ledger::balance(std::size_t card) {
   const auto now = std::chrono::steady_clock::now();
   if (state_->connected && now >= account.next_liveness_check) {
     account.others.drop_dead(state_->member.file);
-    account.next_liveness_check = now + kLivenessPeriod;
+    account.next_liveness_check =
+        now + std::max<Clock::duration>(kLivenessPeriod, account.others.slots() * kLivenessPeriodPerSlot);
   }
-  const Tally::Sums others = account.others.sums();
-  return {.limit = state_->limit(account), .others = others.charged, .others_unused = others.idle};
+  return {.limit = state_->limit(card), .others = account.others.sums().charged};
+}
+
+std::uint64_t Ledger::limit(std::size_t card) {
+  if (state_->is_forked_child()) return 0;
+  const std::lock_guard lock(state_->mutex);
+  state_->check();
+  return state_->limit(card);
 }
 
 void Ledger::publish(std::size_t card, const Figures& figures) {
@@ -228,11 +289,8 @@ GroupReport Ledger::report() const {
   return snapshot ? snapshot->report(state_->group) : state_->last_good_report();
 }
 
-int Ledger::lock_descriptor() const { return state_->member.file.descriptor(); }
+int Ledger::descriptor() const { return state_->member.file.descriptor(); }
 
-std::int64_t Ledger::spare_locks(std::size_t card) const {
-  static_assert(kFirstSpareLock + kMaxCards * kSpareLockBytes <= first_token(0));
-  return kFirstSpareLock + static_cast<std::int64_t>(state_->accounts[card].index) * kSpareLockBytes;
-}
+std::size_t Ledger::index_of(std::size_t card) const { return state_->accounts[card].index; }
 
 }  // namespace hbmshim::ledger

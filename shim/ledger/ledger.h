@@ -21,20 +21,20 @@ struct Card {
 };
 
 struct Balance {
-  std::uint64_t limit = kNoLimit;   // after the cap
-  std::uint64_t others = 0;         // the charges of the other members
-  std::uint64_t others_unused = 0;  // of those, idle chunks
+  std::uint64_t limit = kNoLimit;  // after the cap
+  std::uint64_t others = 0;        // the charges of the other members
 };
 
-// No call waits for another process, apart from the bounded pauses of try_raise. A `card` is an index into
+// No call waits for another process, apart from the bounded pauses of try_raise. If the file is removed, the
+// next call makes it again, with the same limits and charges. A `card` is an index into
 // the list given to join(). Calls on one card, publish_paging and publish_splits aside, must not overlap;
 // calls on different cards may. Never destroyed in the library: the place is given up when the process ends
 // or calls exec, and a forked child has no part in it.
 class Ledger {
  public:
-  // `runtime_dir` is as for open_runtime_dir. Null if the ledger cannot be opened or trusted, or is full;
+  // Null if the ledger cannot be opened or trusted, or is full;
   // `why_not` then names the file and the cause.
-  static std::unique_ptr<Ledger> join(const std::string& runtime_dir, const std::string& group,
+  static std::unique_ptr<Ledger> join(const Home& home, const std::string& group,
                                       const std::vector<Card>& cards, std::string& why_not);
   ~Ledger();
 
@@ -46,8 +46,11 @@ class Ledger {
   // The same without a check: for less than before, and for memory that the driver has already taken.
   void set(std::size_t card, std::uint64_t charge);
 
-  // Cheap enough to call a hundred times a second: it may count a member that died within the last 100 ms.
+  // Cheap enough to call a hundred times a second: it may count a member that died within the last 100 ms, or
+  // in a large group 10 ms for each member.
   Balance balance(std::size_t card);
+  // Its `limit`, without a look at the other members.
+  std::uint64_t limit(std::size_t card);
 
   void publish(std::size_t card, const Figures& figures);
   // Nothing while the counters are unavailable.
@@ -55,11 +58,9 @@ class Ledger {
   void publish_splits(std::size_t card, const Splits& totals);
   GroupReport report() const;
 
-  // The ledger's file, through a descriptor that forked children do not keep, and the start of a range of
-  // kSpareLockBytes lock bytes that the ledger does not use. Every member gets the same range for one card.
-  static constexpr std::int64_t kSpareLockBytes = std::int64_t{1} << 42;
-  int lock_descriptor() const;
-  std::int64_t spare_locks(std::size_t card) const;
+  // For tests: the ledger's descriptor, and a card's index in the file, which is the same for every member.
+  int descriptor() const;
+  std::size_t index_of(std::size_t card) const;
 
  private:
   struct State;

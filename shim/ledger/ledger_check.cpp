@@ -6,23 +6,20 @@
 
 namespace hbmshim::ledger {
 
-LedgerCheck::LedgerCheck(const MemberSlot& member, std::string description)
-    : description_(std::move(description)) {
-  fstat(member.file.descriptor(), &joined_);
-}
+LedgerCheck::LedgerCheck(const MemberSlot& member) { fstat(member.file.descriptor(), &joined_); }
 
 bool LedgerCheck::owns_descriptor(const MemberSlot& member, struct stat& status) const {
-  return fstat(member.file.descriptor(), &status) == 0 && status.st_ino == joined_.st_ino &&
-         status.st_dev == joined_.st_dev;
+  return fstat(member.file.descriptor(), &status) == 0 && is_same_file(status, joined_);
 }
 
 bool LedgerCheck::check(MemberSlot& member) {
   struct stat status {};
   if (!owns_descriptor(member, status)) {
-    warn_once("was closed by the program; this process keeps to the last limit and sums that it read");
+    warn_once(member,
+              "was closed by the program; this process keeps to the last limit and sums that it read");
     return false;
   }
-  if (status.st_nlink == 0) warn_once("was removed; processes that start from now on do not share its limit");
+  was_removed_ = status.st_nlink == 0;
   if (status.st_size != member.log.file_size() || std::chrono::steady_clock::now() >= next_audit_)
     audit(member);
   return true;
@@ -52,12 +49,12 @@ void LedgerCheck::audit(MemberSlot& member) {
 }
 
 void LedgerCheck::mend(const MemberSlot& member) {
-  warn_once("was damaged while in use; keeping the last good limit and sums, and mending it");
+  warn_once(member, "was damaged while in use; keeping the last good limit and sums, and mending it");
   member.write_records();
 }
 
-void LedgerCheck::warn_once(const char* what) {
-  if (!std::exchange(warned_, true)) log::warn("%s %s", description_.c_str(), what);
+void LedgerCheck::warn_once(const MemberSlot& member, const char* what) {
+  if (!std::exchange(warned_, true)) log::warn("%s %s", member.description.c_str(), what);
 }
 
 }  // namespace hbmshim::ledger

@@ -12,23 +12,24 @@ namespace hbmshim::ledger {
 
 class LedgerCheck {
  public:
-  // `description` is as from Folder::describe.
-  LedgerCheck(const MemberSlot& member, std::string description);
+  explicit LedgerCheck(const MemberSlot& member);
 
   // Due before every use of the file. False if the program has closed the descriptor, whose number may now be
   // that of a file of its own.
   bool check(MemberSlot& member);
+  // As of the last check.
+  bool was_removed() const { return was_removed_; }
   // Warns, the first time, and writes the member's own records again.
   void mend(const MemberSlot& member);
   bool owns_descriptor(const MemberSlot& member, struct stat& status) const;
 
  private:
   void audit(MemberSlot& member);
-  void warn_once(const char* what);
+  void warn_once(const MemberSlot& member, const char* what);
 
-  std::string description_;
   struct stat joined_ {};
   std::chrono::steady_clock::time_point next_audit_;
+  bool was_removed_ = false;
   bool warned_ = false;
 };
 

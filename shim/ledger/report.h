@@ -7,6 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "shim/base/runtime_dir.h"
+#include "shim/config/settings.h"
+
 namespace hbmshim::ledger {
 
 inline constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
@@ -59,6 +62,7 @@ struct MemberReport {
   bool wants_paging = false;
   std::optional<Paging> paging;  // only while it is counted
   std::optional<Splits> splits;  // nothing if the ledger has no place for them; see SplitRecord
+  std::optional<uid_t> user;     // only in a shared group; else it is the group's
 };
 
 struct CardReport {
@@ -72,26 +76,28 @@ struct CardReport {
 struct GroupReport {
   std::string name;
   std::vector<CardReport> cards;  // those that a live member sees
+  Home home;                      // where it was found; the user is the owner of the file
 };
+
+Home home_of(const config::Settings& settings);
 
 // Creates nothing. Nothing if the group has no live member, or if its ledger cannot be read or trusted; only
 // in the second case is `why_not` set.
-std::optional<GroupReport> read_group(const std::string& runtime_dir, const std::string& group,
-                                      std::string& why_not);
+std::optional<GroupReport> read_group(const Home& home, const std::string& group, std::string& why_not);
 
 struct Survey {
   std::vector<GroupReport> groups;    // those with a live member, by name
   std::vector<std::string> problems;  // a line for each ledger, or folder, that cannot be read or trusted
 };
 
-// Creates nothing.
+// The user's own and the shared ones, and for root those of all users. Creates nothing.
 Survey read_all_groups(const std::string& runtime_dir);
 
-// Removes the ledgers that have no live member.
+// Removes the user's ledgers that have no live member.
 void sweep(const std::string& runtime_dir);
 
 // Changes a running group's limit on one card.
-bool set_limit(const std::string& runtime_dir, const std::string& group, const std::string& uuid,
-               std::uint64_t limit, std::string& why_not);
+bool set_limit(const Home& home, const std::string& group, const std::string& uuid, std::uint64_t limit,
+               std::string& why_not);
 
 }  // namespace hbmshim::ledger

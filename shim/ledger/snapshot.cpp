@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "shim/base/processes.h"
+
 namespace hbmshim::ledger {
 namespace {
 
@@ -112,13 +114,22 @@ GroupReport Snapshot::report(const std::string& group) const {
 
 MemberReport report_member(const MemberRecord& identity, const ChargeRecord& record) {
   const Paging paging{record.migrated_in, record.migrated_out, record.faults, record.dropped};
+  std::string command(text_of(identity.command));
+  std::optional<uid_t> user;
+  if (command.empty() && identity.pid != 0) {
+    SharedIdentity shared;
+    std::memcpy(&shared, identity.command.data(), sizeof shared);
+    if (shared.pid_namespace == pid_namespace()) command = command_of(identity.pid, identity.command.size());
+    user = shared.user;
+  }
   return {.pid = identity.pid,
-          .command = std::string(text_of(identity.command)),
+          .command = std::move(command),
           .charge = record.charge,
           .figures = record.figures,
           .slot = slot_of(record.token),
           .wants_paging = (record.flags & ChargeRecord::kWantsPaging) != 0,
-          .paging = (record.flags & ChargeRecord::kCountsPaging) != 0 ? std::optional(paging) : std::nullopt};
+          .paging = (record.flags & ChargeRecord::kCountsPaging) != 0 ? std::optional(paging) : std::nullopt,
+          .user = user};
 }
 
 CardReport report_card(const CardEntry& entry) {

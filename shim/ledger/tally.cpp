@@ -57,7 +57,6 @@ Tally::Sums Tally::sums() const {
     if (!slot.counts()) continue;
     add(total.charged, slot.record.charge);
     add(total.claimed, std::max(slot.record.charge, slot.record.claim));
-    add(total.idle, std::min(slot.record.charge, slot.record.figures.idle));
   }
   return total;
 }

@@ -13,7 +13,6 @@ class Tally {
   struct Sums {
     std::uint64_t charged = 0;
     std::uint64_t claimed = 0;  // if every open claim were granted
-    std::uint64_t idle = 0;
   };
 
   Tally(std::size_t card, std::size_t own_slot) : card_(card), own_slot_(own_slot), slots_(own_slot + 1) {}
@@ -25,6 +24,7 @@ class Tally {
   void drop_dead(const LedgerFile& file);
 
   Sums sums() const;
+  std::size_t slots() const { return slots_.size(); }
   // The last good records of the others, without those known to be dead.
   std::vector<ChargeRecord> records() const;
 

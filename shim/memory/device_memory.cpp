@@ -39,7 +39,9 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
       context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
       trace_(shared.recorder, card.ordinal),
       mover_({card_, shared.settings.move, shared.contexts, shared.captures, *quota_, trace_}),
-      allowed_peers_(card.device_count) {}
+      allowed_peers_(card.device_count) {
+  quota_->on_change([this] { presence_.stir(); });
+}
 
 [[gnu::noinline]] Grant DeviceMemory::allocate_slowly(const Request& request, DriverAttempt driver) {
   const bool can_spill =
@@ -50,7 +52,9 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
     need.failure = supply.attempt(can_spill ? Margin::kKeep : Margin::kUse);
     if (!need.failure->is_short()) return supply.grant(*need.failure);
   }
-  return supply.grant(reclaimer_.run(supply, need));
+  const Grant grant = supply.grant(reclaimer_.run(supply, need));
+  if (grant.address != 0) presence_.stir_and_publish();
+  return grant;
 }
 
 Status DeviceMemory::reclaim(const Need& need, FunctionRef<Status()> attempt) {
@@ -83,11 +87,24 @@ CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(
   return CUDA_SUCCESS;
 }
 
-CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now) {
-  return snapshot(now, [](std::size_t& free) {
-    std::size_t total = 0;
-    return driver::cuMemGetInfo_v2(&free, &total);
-  });
+CUresult DeviceMemory::snapshot_with_neighbours(pool::MemorySnapshot& now,
+                                                FunctionRef<CUresult(std::size_t&)> read_free) {
+  constexpr int kMostReadings = 4;
+  const meeting::Neighbours& neighbours = presence_.neighbours();
+  HBMSHIM_TRY(snapshot(now, read_free));
+  // What a neighbour gives back between the two readings is in neither.
+  for (int readings = 1; neighbours.are_there(); ++readings) {
+    now.neighbours = neighbours.spare(meeting::Neighbours::Count::kSure);
+    pool::MemorySnapshot again;
+    if (readings == kMostReadings || snapshot(again, read_free) != CUDA_SUCCESS || again.free == now.free)
+      break;
+    now = again;
+  }
+  // Another user's figures may be made up.
+  now.neighbours.on_card =
+      std::min(now.neighbours.on_card, saturating_sub(card_.bytes, now.mapped + now.free + context_bytes_));
+  now.neighbours.in_group = std::min(now.neighbours.in_group, now.allowance.others);
+  return CUDA_SUCCESS;
 }
 
 std::optional<pool::MemorySnapshot> DeviceMemory::snapshot_in_any_context() {
@@ -145,8 +162,9 @@ pool::Pool* DeviceMemory::open_pool_once() {
   trace_.pool_opened(*backing);
   mover_.look_for_unseen_work();
   budget_ = pool::Budget::of(setting, backing->geometry(), now.free, now.allowance.room);
-  neighbours();  // a warning about the runtime folder comes with the first allocation
-  pool_ = make_pool(std::move(backing), {card_.bytes, keeps_spill_margin});
+  presence_.neighbours();  // a warning about the runtime folder comes with the first allocation
+  pool_ = make_pool(std::move(backing),
+                    {card_.bytes, keeps_spill_margin, nullptr, [this] { presence_.stir_and_publish(); }});
   pool_is_settled_ = true;
   lock.unlock();  // starting a thread takes a lock of the loader's
 
@@ -188,20 +206,11 @@ pool::Pool* DeviceMemory::make_pool(std::unique_ptr<pool::Backing> backing,
   return made;
 }
 
-sharing::Neighbours& DeviceMemory::neighbours() {
-  std::call_once(neighbours_once_, [&] {
-    neighbours_ =
-        std::make_unique<sharing::Neighbours>(shared_.settings.runtime_dir, driver::uuid_text(card_.uuid));
-  });
-  return *neighbours_;
-}
-
 void DeviceMemory::ensure_keeper() {
-  if (!has_keeper_.exchange(true)) keeper_runs_ = start_keeper(*this, shared_.contexts, shared_.addresses);
-  if (!keeper_runs_) return;
+  if (!has_keeper_.exchange(true) && start_keeper(*this, shared_.contexts, shared_.addresses))
+    presence_.keeper_started();
   // Not left to the keeper's next round: until then, nobody would wait for this process's idle memory.
-  if (quota_->group() != nullptr) quota_->group()->set_member(true);
-  if (pool() != nullptr) neighbours().set_member(true);
+  presence_.stir();
 }
 
 CUresult DeviceMemory::allow_peer(CUdevice peer) {
@@ -222,7 +231,8 @@ CUresult DeviceMemory::allow_peer(CUdevice peer) {
 
 void DeviceMemory::context_registered() {
   quota_->context_registered();
-  if (quota_->group() != nullptr) ensure_keeper();
+  presence_.neighbours();
+  if (quota_->has_group()) ensure_keeper();
   publish_figures(0);
 }
 
@@ -238,6 +248,7 @@ void DeviceMemory::context_ended(const work::Context& ended) {
   }
   driver::retry_clean_ups();  // or what they would release is measured as overhead
   quota_->context_ended(was_last);
+  presence_.stir_and_publish();
 }
 
 void DeviceMemory::publish_figures(std::uint64_t peak_busy) {

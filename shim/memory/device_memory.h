@@ -2,11 +2,13 @@
 #pragma once
 
 #include "shim/config/settings.h"
+#include "shim/driver/api.h"
 #include "shim/driver/card.h"
 #include "shim/memory/address_map.h"
 #include "shim/memory/device_trace.h"
 #include "shim/memory/graph_needs.h"
 #include "shim/memory/mover.h"
+#include "shim/memory/presence.h"
 #include "shim/memory/request.h"
 #include "shim/work/contexts.h"
 
@@ -28,7 +30,7 @@ class DeviceMemory final : public quota::IdleChunks {
   const driver::Card& card() const { return card_; }
   CUdevice ordinal() const { return card_.ordinal; }
   quota::DeviceQuota& quota() const { return *quota_; }
-  sharing::Neighbours& neighbours();
+  Presence& presence() { return presence_; }
   Mover& mover() { return mover_; }
   GraphNeeds& graph_needs() { return graph_needs_; }
 
@@ -50,7 +52,9 @@ class DeviceMemory final : public quota::IdleChunks {
   Grant allocate(const Request& request, DriverAttempt driver) {
     const CUdeviceptr hit =
         request.order == Request::Order::kPoolFirst ? pool()->allocate(request.bytes, request.owner) : 0;
-    return hit != 0 ? Grant{CUDA_SUCCESS, Grant::Source::kPool, hit} : allocate_slowly(request, driver);
+    if (hit == 0) return allocate_slowly(request, driver);
+    presence_.note(Presence::Change::kAllocation, request.bytes);
+    return Grant{CUDA_SUCCESS, Grant::Source::kPool, hit};
   }
   // Finds room for any other call, whose `attempt` has just failed.
   Status reclaim(const Need& need, FunctionRef<Status()> attempt);
@@ -60,7 +64,13 @@ class DeviceMemory final : public quota::IdleChunks {
 
   // `read_free` is the cuMemGetInfo by which to go. A context of the device must be current.
   CUresult snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(std::size_t& free)> read_free);
-  CUresult snapshot(pool::MemorySnapshot& now);
+  CUresult snapshot(pool::MemorySnapshot& now) { return snapshot(now, kReadFree); }
+  // The same, with what neighbours are sure to give back.
+  CUresult snapshot_with_neighbours(pool::MemorySnapshot& now,
+                                    FunctionRef<CUresult(std::size_t& free)> read_free);
+  CUresult snapshot_with_neighbours(pool::MemorySnapshot& now) {
+    return snapshot_with_neighbours(now, kReadFree);
+  }
   // Nothing if the device has no context that can tell.
   std::optional<pool::MemorySnapshot> snapshot_in_any_context();
 
@@ -87,6 +97,12 @@ class DeviceMemory final : public quota::IdleChunks {
 
  private:
   friend class DeviceSupply;
+  friend class Presence;
+
+  static constexpr auto kReadFree = [](std::size_t& free) {
+    std::size_t total = 0;
+    return driver::cuMemGetInfo_v2(&free, &total);
+  };
 
   Grant allocate_slowly(const Request& request, DriverAttempt driver);
   pool::Pool* open_pool_once();
@@ -102,9 +118,9 @@ class DeviceMemory final : public quota::IdleChunks {
   Reclaimer reclaimer_;
   Mover mover_;
   GraphNeeds graph_needs_;
+  Presence presence_{*this};
 
   std::atomic<bool> has_keeper_ = false;
-  std::atomic<bool> keeper_runs_ = false;
 
   Ranked<Rank::kOpening> opening_mutex_;  // for writing the next seven
   std::atomic<bool> pool_is_settled_ = false;
@@ -114,9 +130,6 @@ class DeviceMemory final : public quota::IdleChunks {
   std::atomic<pool::Pool*> spill_pool_ = nullptr;
   std::optional<pool::HostSupply> host_;
   std::vector<std::atomic<bool>> allowed_peers_;  // by ordinal
-
-  std::once_flag neighbours_once_;
-  std::unique_ptr<sharing::Neighbours> neighbours_;
 };
 
 }  // namespace hbmshim::memory

@@ -4,6 +4,11 @@
 #include "text/size.h"
 
 namespace hbmshim::memory {
+namespace {
+
+constinit thread_local Clock::time_point no_waiting_until;
+
+}  // namespace
 
 Grant DeviceSupply::grant(const Status& status) const {
   if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
@@ -79,11 +84,13 @@ bool DeviceSupply::took(Grant::Source source, CUdeviceptr address) {
   return true;
 }
 
-std::uint64_t DeviceSupply::capacity() {
-  return std::min(device_.card().bytes, device_.quota().allowance().limit);
-}
+std::uint64_t DeviceSupply::capacity() { return std::min(device_.card().bytes, device_.quota().limit()); }
 
-std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() { return device_.snapshot_in_any_context(); }
+std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
+  auto now = device_.snapshot_in_any_context();
+  if (now) now->neighbours = device_.presence().neighbours().spare(meeting::Neighbours::Count::kPossible);
+  return now;
+}
 
 std::uint64_t DeviceSupply::give_back(std::uint64_t bytes) {
   if (device_.pool() != nullptr) device_.pool()->hold_off();
@@ -97,10 +104,55 @@ std::uint64_t DeviceSupply::split(std::uint64_t bytes, Urgency urgency) {
   return yield.freed;
 }
 
-void DeviceSupply::ask_neighbours(Shortage::Of of, sharing::Offer offer) {
-  const sharing::Neighbours* asked =
-      of == Shortage::Of::kLimit ? device_.quota().group() : &device_.neighbours();
-  if (asked != nullptr) question_.emplace(*asked, offer);
+bool DeviceSupply::ask_neighbours(Shortage::Of of, meeting::Offer offer) {
+  meeting::Neighbours& neighbours = device_.presence().neighbours();
+  neighbours.keep_seat();
+  if (!neighbours.are_there()) return false;
+  using To = meeting::Request::To;
+  question_.emplace(neighbours, of == Shortage::Of::kLimit ? To::kGroup : To::kCard, offer);
+  return true;
+}
+
+void DeviceSupply::stop_asking(bool in_vain) {
+  const std::string holders = in_vain && question_ ? question_->give_up() : "";
+  question_.reset();
+  static constinit log::Sparingly message;
+  if (!holders.empty() && message.is_due())
+    log::warn("device %d: asked for unused memory, and had no answer from %s", device_.ordinal(),
+              holders.c_str());
+}
+
+void DeviceSupply::begin_wait(const Shortage& shortage, Clock::duration longest) {
+  if (Clock::now() < no_waiting_until) return;
+  const std::string way_out =
+      interrupt_.emplace().is_possible() ? "Ctrl-C" : "kill " + std::to_string(getpid());
+  log::warn(
+      "device %d: waiting up to %.1f s for %s, as %s; hbmshim status shows who holds what, and %s ends the "
+      "wait",
+      device_.ordinal(), std::chrono::duration<double>(longest).count(),
+      shortage.bytes > 0 ? size_text(shortage.bytes).c_str() : "room",
+      shortage.of == Shortage::Of::kLimit ? "the limit is reached" : "the card is full", way_out.c_str());
+  waits_for_ = std::min(shortage.bytes, device_.card().bytes);
+  device_.presence().neighbours().publish([&](meeting::SeatRecord& record) {
+    record.waits_for += waits_for_;
+    if (record.waiting_calls++ == 0) record.waiting_since = time(nullptr);
+  });
+}
+
+bool DeviceSupply::pause(Clock::duration duration) {
+  if (!interrupt_) return false;
+  if (interrupt_->sleep(duration)) return true;
+  no_waiting_until = Clock::now() + timeouts::kAfterInterrupt;
+  return false;
+}
+
+void DeviceSupply::end_wait() {
+  if (!interrupt_) return;
+  device_.presence().neighbours().publish([&](meeting::SeatRecord& record) {
+    record.waits_for -= waits_for_;
+    --record.waiting_calls;
+  });
+  interrupt_.reset();
 }
 
 std::size_t DeviceSupply::count_deferred_frees() {

@@ -1,6 +1,8 @@
 // The Supply of a real device.
 #pragma once
 
+#include "shim/base/interrupt.h"
+#include "shim/meeting/request.h"
 #include "shim/memory/device_memory.h"
 
 namespace hbmshim::memory {
@@ -26,9 +28,13 @@ class DeviceSupply final : public Supply {
   bool trim_driver_pools() override { return device_.quota().trim_driver_pools(); }
   std::uint64_t split(std::uint64_t bytes, Urgency urgency) override;
 
-  void ask_neighbours(Shortage::Of of, sharing::Offer offer) override;
+  bool ask_neighbours(Shortage::Of of, meeting::Offer offer) override;
   bool have_all_answered() override { return !question_ || question_->is_answered(); }
-  void stop_asking() override { question_.reset(); }
+  void stop_asking(bool in_vain) override;
+
+  void begin_wait(const Shortage& shortage, Clock::duration longest) override;
+  bool pause(Clock::duration duration) override;
+  void end_wait() override;
 
   void reap() override { device_.reap(); }
   std::size_t count_deferred_frees() override;
@@ -46,7 +52,9 @@ class DeviceSupply final : public Supply {
 
   Grant::Source source_ = Grant::Source::kDriver;
   CUdeviceptr address_ = 0;
-  std::optional<sharing::Neighbours::Request> question_;
+  std::optional<meeting::Request> question_;
+  std::optional<Interrupt> interrupt_;
+  std::uint64_t waits_for_ = 0;
   work::Moment counted_at_{};
   Mover::Yield last_split_;
 };

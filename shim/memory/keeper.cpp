@@ -8,25 +8,17 @@
 #include "shim/base/log.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/clean_up.h"
-#include "shim/driver/process_watch.h"
+#include "shim/memory/lookout.h"
 
 namespace hbmshim::memory {
 namespace {
 
 using namespace std::chrono_literals;
-using sharing::Offer;
-using RequestIds = std::vector<sharing::Neighbours::RequestId>;
+using meeting::Offer;
+using sharing::Company;
 
 // Between two batches, long enough for a waiting allocation to get the mapping mutex.
 constexpr auto kBatchInterval = 100us;
-
-// Below the size of any context, and well above the 8 to 16 MiB that NVML charges to nobody. It must be seen
-// on several rounds, as the program's own allocations can come and go between two readings.
-constexpr std::uint64_t kUnexplainedAllowance = 128 * kMiB;
-constexpr int kUnexplainedRounds = 3;
-// The driver takes pages for managed memory 64 at a time, and keeps the rest, also after a free. With this
-// the allowance is still half of a context on a data-centre card.
-constexpr std::uint64_t kManagedBatch = 128 * kMiB;
 
 // For a neighbour, who does not say how much it lacks.
 constexpr std::uint64_t kFirstSplit = 32 * kMiB;
@@ -35,57 +27,139 @@ constexpr std::uint64_t kFirstSplit = 32 * kMiB;
 constexpr Clock::duration kFirstLook = 100ms;
 constexpr Clock::duration kRarestLook = 10s;
 
-// Those who may ask for idle memory, the processes on the card or in the group, and what they ask now.
-struct Requesters {
-  sharing::Neighbours* neighbours;
-  RequestIds requests;
-};
-
 class Keeper {
  public:
   Keeper(DeviceMemory& device, const work::Contexts& contexts, const AddressMap& addresses)
-      : device_(device), quota_(device.quota()), contexts_(contexts), addresses_(addresses) {}
+      : device_(device),
+        quota_(device.quota()),
+        presence_(device.presence()),
+        neighbours_(presence_.neighbours()),
+        contexts_(contexts),
+        addresses_(addresses) {}
 
   void run() {
+    presence_.keeper_started();
+    const bool has_lookout = start_lookout(presence_, [this] { return has_news(); });
     while (true) {
-      bool mapping = false;
+      pause_ = has_lookout ? timeouts::kKeeperAtRest : timeouts::kKeeperWithPlans;
       try {
         const auto pass = enter_driver();
         if (!pass) return;
-        mapping = round();
+        if (!has_lookout) neighbours_.keep_seat();
+        round();
       } catch (const std::exception& error) {
         log::debug("device %d: the keeper skips a round: %s", device_.ordinal(), error.what());
+        come_back_in(timeouts::kKeeperRound);
       }
-      sleep_for(mapping ? Clock::duration(kBatchInterval) : timeouts::kKeeperRound);
+      come_back_in(std::max(Clock::now() - last_activity_, timeouts::kKeeperRound));
+      presence_.sleep(pause_);
     }
   }
 
  private:
-  // Returns whether there may be more to map, or to give back.
-  bool round() {
+  void come_back_in(Clock::duration pause) { pause_ = std::min(pause_, pause); }
+
+  void round() {
+    watch_for_gpu_calls();
+    const Presence::Activity activity = presence_.arm();
     const bool has_context = !contexts_.on(device_.ordinal()).empty();
     pool::Pool* pool = device_.pool();
-    std::vector<Requesters> requesters;
-    if (pool != nullptr) requesters.push_back(listen(device_.neighbours(), has_context));
-    if (quota_.group() != nullptr) requesters.push_back(listen(*quota_.group(), has_context));
-    const bool asked = std::any_of(requesters.begin(), requesters.end(),
-                                   [](const Requesters& some) { return !some.requests.empty(); });
+    // Requests that another user's lock hides may be there all the same.
+    const meeting::Roster::List requests = requests_for(Offer::kIdleChunks);
+    const bool asked = !requests.ids.empty() || requests.is_jammed;
 
     driver::retry_clean_ups();
     device_.reap();
-    if (quota_.group() != nullptr) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked); });
+    limit_ = quota_.limit();
+    if (quota_.has_group()) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked); });
     const std::uint64_t peak_busy = pool != nullptr ? pool->take_peak_busy() : 0;
-    const bool mapped = pool != nullptr && has_context && resize(*pool, peak_busy, asked);
-    const bool swept = pool != nullptr && look_after_holes(*pool, requesters, has_context);
+    free_at_rest_ = kNotWatched;
+    if (has_context) {
+      const Company company = look_for_company(pool);
+      if (pool != nullptr) resize(*pool, peak_busy, asked, company);
+    }
+    if (pool != nullptr) look_after_holes(*pool, has_context);
     device_.publish_figures(peak_busy);
+    answer(requests.ids, pool);
+    presence_.settle(activity, has_context);
+    if (has_context && minds_free_memory(pool)) free_at_rest_ = free_memory();
 
-    answer(requesters, pool);
-    return mapped || swept;
+    const bool has_work =
+        driver::has_retries() || contexts_.waiting_blocks(device_.ordinal(), work::DeferredFrees::now()) > 0;
+    if (activity.memory || activity.gpu || has_work || !requests.ids.empty()) last_activity_ = Clock::now();
   }
 
-  // Returns whether there may be more to do.
-  bool look_after_holes(pool::Pool& pool, const std::vector<Requesters>& requesters, bool has_context) {
-    const bool swept = pool.sweep_pieces();
+  // On the lookout's thread.
+  bool has_news() const {
+    neighbours_.keep_seat();
+    const std::uint64_t free = free_at_rest_;
+    return quota_.limit() != limit_ || neighbours_.may_be_asked() || driver::has_retries() ||
+           (neighbours_.offers_any() && quota_.allowance().overdraft > 0) ||
+           (free != kNotWatched && free != free_memory());
+  }
+
+  // Whether a change in the card's free memory may need a round, although this process does nothing.
+  bool minds_free_memory(const pool::Pool* pool) const {
+    if (quota_.is_estimated() || (quota_.has_group() && driver::Gate::bypass() != nullptr)) return true;
+    return pool != nullptr && (pool->usage().idle > 0 || pool->backing().bytes(pool::Place::kHost) > 0);
+  }
+
+  std::uint64_t free_memory() const {
+    std::size_t free = kNotWatched;
+    std::size_t total = 0;
+    contexts_.in_any(device_.ordinal(), [&] { driver::cuMemGetInfo_v2(&free, &total); });
+    return free;
+  }
+
+  meeting::Roster::List requests_for(Offer offer) {
+    meeting::Roster::List requests = neighbours_.open_requests(offer);
+    return neighbours_.offers_any() ? requests : meeting::Roster::List();
+  }
+
+  // Any other pool needs only its pid from NVML.
+  Company look_for_company(const pool::Pool* pool) {
+    const sharing::CompanyWatch& watch = *presence_.company();
+    const bool makes_way = pool != nullptr && device_.budget().makes_way;
+    if (!makes_way && watch.has_looked()) return Company::kNeighbours;
+    const Company company = presence_.look_for_company();
+    const bool alone = company == Company::kNone;
+    if (makes_way && device_.budget().target > 0 && std::exchange(was_alone_, alone) != alone) {
+      log::info("device %d: the pool %s", device_.ordinal(),
+                alone ? "keeps idle memory again, as the card is no longer shared"
+                : watch.has_nvml()
+                    ? "grows on demand while another process may be on the card"
+                    : "grows on demand, since without NVML another process on the card would go unnoticed");
+    }
+    return company;
+  }
+
+  void resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked, Company company) {
+    const pool::Budget& budget = device_.budget();
+    if (!sizer_) sizer_.emplace(budget);
+    std::optional<pool::Resize> change;
+    contexts_.in_any(device_.ordinal(), [&] {
+      const bool mapped = pool.resize([&](const pool::MemorySnapshot& now) {
+        return *(change = sizer_->decide(
+                     now, {Clock::now(), peak_busy, addresses_.managed_bytes(), company == Company::kNone,
+                           company == Company::kStrangers, asked, device_.mover().is_unmovable()}));
+      });
+      if (mapped) come_back_in(kBatchInterval);
+    });
+    // A faulted context cannot tell how much is free, but its idle chunks can still go.
+    if (asked && !change) pool.give_back(pool::Pool::kEverything);
+    if (change && change->has_plans) come_back_in(timeouts::kKeeperWithPlans);
+
+    // Nothing tells of a stranger's coming. The time that it leaves is shared with giving back.
+    if (const std::uint64_t idle = pool.usage().idle; budget.makes_way && idle > budget.slack) {
+      const double part =
+          std::min(2.0 * static_cast<double>(idle) / static_cast<double>(device_.card().bytes), 1.0);
+      come_back_in(timeouts::kSlowestWatch - std::chrono::duration_cast<Clock::duration>(
+                                                 part * (timeouts::kSlowestWatch - timeouts::kKeeperRound)));
+    }
+  }
+
+  void look_after_holes(pool::Pool& pool, bool has_context) {
+    if (pool.sweep_pieces()) come_back_in(kBatchInterval);
     const heap::Usage usage = pool.usage();
     Mover& mover = device_.mover();
     if (Clock::now() >= next_look_ &&
@@ -95,120 +169,65 @@ class Keeper {
       next_look_ = Clock::now() + look_interval_;
     }
 
-    std::vector<Requesters> asking;
-    for (const Requesters& some : requesters) {
-      some.neighbours->offer_holes(has_context && usage.holes > 0);
-      auto requests = usage.holes > 0 ? some.neighbours->open_requests(Offer::kHoles) : RequestIds();
-      if (!requests.empty()) asking.push_back({some.neighbours, std::move(requests)});
-    }
-    if (!has_context || mover.is_resting()) return swept;
+    const std::vector<meeting::Id> requests = requests_for(Offer::kHoles).ids;
+    if (!requests.empty()) last_activity_ = Clock::now();
+    if (!has_context ||
+        (mover.is_resting() && mover.rests_until() <= Clock::now() + timeouts::kRestWithoutObstacle))
+      return;
 
     const std::uint64_t overdraft = usage.holes > 0 ? quota_.allowance().overdraft : 0;
     const std::uint64_t wanted =
-        std::max(asking.empty() ? 0 : kFirstSplit, std::min(overdraft, Mover::kLargestStep));
-    if (wanted == 0) {
-      mover.bring_back(pool);
-      return swept;
-    }
+        std::max(requests.empty() ? 0 : kFirstSplit, std::min(overdraft, Mover::kLargestStep));
+    if (wanted == 0) return mover.bring_back(pool);
     const Mover::Yield yield = mover.take_back_holes(pool, wanted, Urgency::kWanted);
-    if (yield.freed >= wanted) return swept;
+    if (yield.freed >= wanted) return;
     mover.explain(pool, yield);
-    for (const Requesters& some : asking) {
-      for (const auto request : some.requests) some.neighbours->answer(Offer::kHoles, request);
-    }
-    return swept;
+    for (const meeting::Id request : requests) neighbours_.answer(Offer::kHoles, request);
   }
 
   // A request has had all that it can get once the blocks that were freed before it have been
   // released, and nothing is idle.
-  void answer(const std::vector<Requesters>& requesters, const pool::Pool* pool) {
+  void answer(const std::vector<meeting::Id>& requests, const pool::Pool* pool) {
     const auto known = std::exchange(first_seen_, {});
-    for (const Requesters& some : requesters) {
-      for (const auto request : some.requests) {
-        const auto seen = known.contains(request) ? known.at(request) : work::DeferredFrees::now();
-        first_seen_[request] = seen;
-        if (contexts_.waiting_blocks(device_.ordinal(), seen) == 0 &&
-            (pool == nullptr || pool->usage().idle == 0))
-          some.neighbours->answer(Offer::kIdleChunks, request);
-      }
+    for (const meeting::Id request : requests) {
+      const auto seen = known.contains(request) ? known.at(request) : work::DeferredFrees::now();
+      first_seen_[request] = seen;
+      if (contexts_.waiting_blocks(device_.ordinal(), seen) == 0 &&
+          (pool == nullptr || pool->usage().idle == 0))
+        neighbours_.answer(Offer::kIdleChunks, request);
     }
   }
 
-  static Requesters listen(sharing::Neighbours& neighbours, bool has_context) {
-    neighbours.set_member(has_context);
-    return {&neighbours, has_context ? neighbours.open_requests(Offer::kIdleChunks) : RequestIds()};
-  }
-
-  bool resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked) {
-    if (!sizer_) {
-      sizer_.emplace(device_.budget());
-      if (device_.budget().only_while_alone) watch_ = driver::ProcessWatch::open(device_.card().uuid);
-    }
-    bool decided = false;
-    bool mapped = false;
-    contexts_.in_any(device_.ordinal(), [&] {
-      const bool alone = is_alone();
-      mapped = pool.resize([&](const pool::MemorySnapshot& now) {
-        decided = true;
-        return sizer_->decide(now, {Clock::now(), peak_busy, addresses_.managed_bytes(), alone, asked,
-                                    device_.mover().is_unmovable()});
-      });
-    });
-    // A faulted context cannot tell how much is free, but its idle chunks can still go.
-    if (asked && !decided) pool.give_back(pool::Pool::kEverything);
-    return mapped;
-  }
-
-  bool is_alone() {
-    if (!device_.budget().only_while_alone) return false;  // it makes no difference
-    // A limit is the job's share of the card, whoever else is on it. Only its own members compete for that.
-    const auto allowance = quota_.allowance();
-    if (allowance.limit != ledger::kNoLimit) return allowance.others == 0;
-
-    // Read on both sides, as NVML's answer waits for a cuMemFree that is under way.
-    const std::uint64_t managed = managed_footprint();
-    const auto sighting = watch_ ? watch_->look() : driver::ProcessWatch::Sighting{};
-    const bool unexplained =
-        sighting.unexplained_bytes > std::max(managed, managed_footprint()) + kUnexplainedAllowance;
-    unexplained_rounds_ = unexplained ? std::min(unexplained_rounds_ + 1, kUnexplainedRounds) : 0;
-    const bool alone = sighting.listed_alone && unexplained_rounds_ < kUnexplainedRounds &&
-                       !device_.neighbours().has_other_members();
-    if (std::exchange(was_alone_, alone) != alone) {
-      log::info("device %d: the pool %s", device_.ordinal(),
-                alone ? "is mapped ahead again, as the card is no longer shared"
-                : watch_
-                    ? "grows on demand while another process is on the card"
-                    : "grows on demand, since without NVML another process on the card would go unnoticed");
-    }
-    return alone;
-  }
-
-  // The most that this process's managed memory can take of the card. NVML charges that to nobody.
-  std::uint64_t managed_footprint() const {
-    return addresses_.ever_had_managed() ? addresses_.managed_bytes() + kManagedBatch : 0;
-  }
+  static constexpr std::uint64_t kNotWatched = ~std::uint64_t{0};
 
   DeviceMemory& device_;
   quota::DeviceQuota& quota_;
+  Presence& presence_;
+  meeting::Neighbours& neighbours_;
   const work::Contexts& contexts_;
   const AddressMap& addresses_;
   std::optional<pool::Sizer> sizer_;
-  std::optional<driver::ProcessWatch> watch_;
 
-  std::map<sharing::Neighbours::RequestId, work::Moment> first_seen_;
+  Clock::duration pause_{};  // before the next round
+  Clock::time_point last_activity_ = Clock::now();
+  // As of the last round, for the lookout.
+  std::atomic<std::uint64_t> limit_ = ledger::kNoLimit;
+  std::atomic<std::uint64_t> free_at_rest_ = kNotWatched;
+
+  std::map<meeting::Id, work::Moment> first_seen_;
 
   Clock::duration look_interval_ = kFirstLook;
   Clock::time_point next_look_ = Clock::now() + kFirstLook;
   std::uint64_t allocations_at_look_ = 0;
 
   bool was_alone_ = true;
-  int unexplained_rounds_ = 0;
 };
 
 }  // namespace
 
 bool start_keeper(DeviceMemory& device, const work::Contexts& contexts, const AddressMap& addresses) {
-  if (start_background_thread("hbmshim-keeper", [&] { Keeper(device, contexts, addresses).run(); }))
+  // Never destroyed, as the lookout may outlast its thread.
+  if (start_background_thread("hbmshim-keeper", [&] { (new Keeper(device, contexts, addresses))->run(); }))
     return true;
   if (!process_is_exiting())
     log::warn("device %d: cannot start a thread, so the pool only grows", device.ordinal());

@@ -77,6 +77,8 @@ Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offset
   return yield;
 }
 
+bool Mover::can_move() const { return parts_.is_enabled && work::Pause::is_supported() && !is_unmovable(); }
+
 std::string Mover::standing_obstacle() {
   if (!parts_.is_enabled) return "HBMSHIM_MOVE is 0";
   if (!work::Pause::is_supported()) return "moving memory needs a driver for CUDA 12.5 or newer";

@@ -40,7 +40,10 @@ class Mover {
   void explain(const pool::Pool& pool, const Yield& yield);
 
   // Until this ends, Urgency::kWanted gets nothing.
-  bool is_resting() const { return Clock::now() < rest_until_.load(); }
+  Clock::time_point rests_until() const { return rest_until_; }
+  bool is_resting() const { return Clock::now() < rests_until(); }
+  // As far as is known without trying.
+  bool can_move() const;
 
   // Whether the process has work that the Gate does not see, as of the last look.
   bool is_unmovable() const { return is_unmovable_.load(std::memory_order_relaxed); }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shim/base/scope_exit.h"
+#include "shim/memory/room_wait.h"
 #include "shim/pool/sizing.h"
 
 namespace hbmshim::memory {
@@ -34,10 +35,10 @@ class Reclaimer::Search {
         {&Search::give_back_idle_chunks, kFits},
         {&Search::trim_driver_pools, kFits},
         {&Search::take_mapped_spill, kFits | kSpills},
-        {&Search::ask_neighbours<sharing::Offer::kIdleChunks>, kFits},
+        {&Search::ask_neighbours<meeting::Offer::kIdleChunks>, kFits},
         {&Search::wait_for_deferred_frees, kFits},
         {&Search::split_chunks, kFits},
-        {&Search::ask_neighbours<sharing::Offer::kHoles>, kFits},
+        {&Search::ask_neighbours<meeting::Offer::kHoles>, kFits},
         {&Search::wait_for_room, kFits | kWaits},
         {&Search::spill, kSpills},
         {&Search::use_spill_margin, kFits | kSpills},
@@ -47,7 +48,7 @@ class Reclaimer::Search {
     });
   }
 
-  static constexpr pool::Reach kAll{.idle = true, .holes = true, .members_idle = true, .evictable = true};
+  static constexpr pool::Reach kAll{.idle = true, .holes = true, .neighbours = true, .evictable = true};
 
   // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
   bool wait_for_backlog() {
@@ -94,7 +95,7 @@ class Reclaimer::Search {
   bool take_mapped_spill() { return succeeded(supply_.take_mapped_spill()); }
 
   // Only the group can help against its limit, and only then is it known whether the card is short as well.
-  template <sharing::Offer kOffer>
+  template <meeting::Offer kOffer>
   bool ask_neighbours() {
     const Clock::time_point start = timer_.now();
     std::atomic<Clock::time_point>& rest = reclaimer_.no_asking_until_[static_cast<int>(kOffer)];
@@ -102,19 +103,18 @@ class Reclaimer::Search {
       return false;
     if (status_.is_over_limit() && ask(Shortage::Of::kLimit, kOffer)) return true;
     const bool is_vain =
-        kOffer == sharing::Offer::kHoles && supply_.missing(need_.bytes, kAll) > need_.spillable;
+        kOffer == meeting::Offer::kHoles && supply_.missing(need_.bytes, kAll) > need_.spillable;
     if (!status_.is_over_limit() && !is_vain && ask(Shortage::Of::kCard, kOffer)) return true;
     rest = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
     return false;
   }
 
   // Splitting a whole card takes seconds, so the wait starts again for as long as memory comes.
-  bool ask(Shortage::Of of, sharing::Offer offer) {
-    supply_.ask_neighbours(of, offer);
-    const ScopeExit stop([&] { supply_.stop_asking(); });
-    if (supply_.have_all_answered()) return false;
+  bool ask(Shortage::Of of, meeting::Offer offer) {
+    if (!supply_.ask_neighbours(of, offer)) return false;
     const auto room = [&] { return supply_.snapshot().value_or(pool::MemorySnapshot{}).obtainable({}); };
     bool served = false;
+    const ScopeExit stop([&] { supply_.stop_asking(!served); });
     const auto is_over = [&] { return (served = try_again()) || supply_.have_all_answered(); };
     for (std::uint64_t before = room(); !poll_until(timeouts::kNeighbours, is_over, timer_);) {
       if (const std::uint64_t now = room(); now <= std::exchange(before, now)) break;
@@ -153,14 +153,11 @@ class Reclaimer::Search {
 
   // Repeats the remedies on the card for as long as HBMSHIM_WAIT says.
   bool wait_for_room() {
-    bool served = false;
-    const auto is_over = [&] {
-      served = std::exchange(is_waiting_, true) && try_remedies(kFits);
-      return served || known_bytes() > supply_.capacity();
-    };
-    poll_until({need_.wait - (timer_.now() - start_), timeouts::kWaitPause}, is_over, timer_);
-    is_waiting_ = false;
-    return served;
+    is_waiting_ = true;
+    const ScopeExit end([&] { is_waiting_ = false; });
+    return memory::wait_for_room(supply_, timer_,
+                                 {status_.shortage.of, status_.shortage.device, known_bytes()},
+                                 start_ + need_.wait, [&] { return try_remedies(kFits); });
   }
 
   bool spill() { return succeeded(supply_.spill()); }

@@ -7,8 +7,8 @@
 
 #include "shim/base/timeouts.h"
 #include "shim/driver/status.h"
+#include "shim/meeting/neighbours.h"
 #include "shim/pool/snapshot.h"
-#include "shim/sharing/neighbours.h"
 
 namespace hbmshim::memory {
 
@@ -18,7 +18,7 @@ enum class Margin : std::uint8_t { kKeep, kUse };
 // Whether a request would be refused without a split, or has another way.
 enum class Urgency : std::uint8_t { kNeeded, kWanted };
 
-// What the remedies act on: one request, and the device that it is for. Only split() waits, for the GPU.
+// What the remedies act on: one request, and the device that it is for. Only split() and pause() wait.
 class Supply {
  public:
   // Tries the request on the card, by whatever route it has. A failure has no other effect.
@@ -30,7 +30,7 @@ class Supply {
 
   // The smaller of the card and the limit.
   virtual std::uint64_t capacity() = 0;
-  // Nothing if the device has no context that can tell.
+  // With all that neighbours might give back. Nothing if the device has no context that can tell.
   virtual std::optional<pool::MemorySnapshot> snapshot() = 0;
   // What cannot be had of `bytes`, as far as that is known.
   std::uint64_t missing(std::uint64_t bytes, const pool::Reach& reach) {
@@ -44,10 +44,16 @@ class Supply {
   // The same for holes.
   virtual std::uint64_t split(std::uint64_t bytes, Urgency urgency) = 0;
 
-  // Asks the group, for a limit, or else all on the card, until stop_asking.
-  virtual void ask_neighbours(Shortage::Of of, sharing::Offer offer) = 0;
+  // Asks the group, for a limit, or else all on the card, until stop_asking. False if nobody is there.
+  virtual bool ask_neighbours(Shortage::Of of, meeting::Offer offer) = 0;
   virtual bool have_all_answered() = 0;
-  virtual void stop_asking() = 0;
+  // Names those who have not answered, if that was `in_vain`.
+  virtual void stop_asking(bool in_vain) = 0;
+
+  // Tell the user and the administrator of a wait for room. A pause is false if Ctrl-C has ended it.
+  virtual void begin_wait(const Shortage& shortage, Clock::duration longest) = 0;
+  virtual bool pause(Clock::duration duration) = 0;
+  virtual void end_wait() = 0;
 
   // Releases the deferred frees that the GPU is done with.
   virtual void reap() = 0;

@@ -45,6 +45,10 @@ class Backing {
   std::vector<Extent> pieces(std::uint64_t offset, std::size_t count) const;
   void set_pins(const heap::Block& block, heap::Pins pins, bool on);
   void unpin_all_of(const void* owner);
+  std::size_t pinned_blocks() const {
+    const std::lock_guard lock(pins_lock_);
+    return pinned_.size();
+  }
   // Descriptors for up to `count` extents of a block with heap::kIpcExport, from its extent `first` on.
   std::vector<Descriptor> share(const heap::Block& block, std::size_t first, std::size_t count) const;
 

@@ -95,6 +95,7 @@ Status Pool::create_chunks(heap::Slot first, heap::Slot count) {
 Status Pool::create_idle_chunks(std::uint64_t bytes) {
   Charge charge = quota_.charge(bytes);
   HBMSHIM_TRY(charge.status());
+  options_.on_idle_change();
   heap::Slot slot = 0;
   for (std::uint64_t done = 0; done < bytes; done += geometry().chunk_bytes) {
     {
@@ -106,6 +107,7 @@ Status Pool::create_idle_chunks(std::uint64_t bytes) {
     const std::lock_guard lock(shared_heap_);
     heap_.add_chunk(slot);
   }
+  options_.on_idle_change();
   return CUDA_SUCCESS;
 }
 
@@ -157,6 +159,7 @@ Status Pool::take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& ta
 void Pool::return_whole_chunk(const heap::Block& block) {
   backing_->set_pins(block, heap::kSecondMapping, false);
   release(block);
+  options_.on_idle_change();
 }
 
 void Pool::revive(const heap::Block& block) {
@@ -227,25 +230,31 @@ std::uint64_t Pool::give_back_pieces(std::vector<Extent> pieces, std::uint64_t b
   return given;
 }
 
+// A few at a time. Other processes add what is idle here to the card's free memory, and find the chunks that
+// are on their way in neither.
 std::uint64_t Pool::give_back_chunks(std::uint64_t bytes) {
-  std::unique_lock lock(shared_heap_);
-  if (heap_.usage().idle < bytes) heap_.trim();
-  const std::vector<heap::Slot> slots = heap_.take_idle_chunks(divide_up(bytes, geometry().chunk_bytes));
-  lock.unlock();
-  if (slots.empty()) return 0;
+  constexpr std::uint64_t kChunksAtOnce = 4;
+  const std::uint64_t chunk = geometry().chunk_bytes;
+  std::uint64_t left = std::min(divide_up(bytes, chunk), trimmed_idle_bytes(bytes) / chunk);
+  if (left == 0) return 0;
 
   std::uint64_t given = 0;
-  {
-    Charge charge = quota_.charge(0);
+  std::vector<heap::Slot> failed;
+  Charge charge = quota_.charge(0);
+  for (std::unique_lock lock(shared_heap_, std::defer_lock); left > 0;) {
+    lock.lock();
+    const std::vector<heap::Slot> slots = heap_.take_idle_chunks(std::min(left, kChunksAtOnce));
+    lock.unlock();
+    left = slots.empty() ? 0 : left - slots.size();
+    options_.on_idle_change();
     for (const heap::Slot slot : slots) {
-      if (backing_->destroy(slot) == CUDA_SUCCESS) given += geometry().chunk_bytes;
+      if (backing_->destroy(slot) == CUDA_SUCCESS) given += chunk;
+      if (backing_->has(slot)) failed.push_back(slot);
     }
-    update(charge);
   }
-  lock.lock();
-  for (const heap::Slot slot : slots) {
-    if (backing_->has(slot)) heap_.add_chunk(slot);
-  }
+  update(charge);
+  const std::lock_guard lock(shared_heap_);
+  for (const heap::Slot slot : failed) heap_.add_chunk(slot);
   given_back_ += given;
   return given;
 }

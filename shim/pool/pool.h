@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -30,7 +31,7 @@ struct WholeChunks {
 };
 
 // The heap's spin lock is all that a hit, a free or a query takes. The mapping mutex serialises whatever maps
-// or unmaps; nothing under it waits for the GPU or calls NVML.
+// or unmaps; only a split waits for the GPU under it.
 //
 // The pool does not know when the GPU is done with a block. Callers retire it, find out, and release it.
 class Pool {
@@ -43,6 +44,8 @@ class Pool {
     bool keeps_spill_margin = false;
     // Makes it a spill pool, whose chunks come from the card while that has room and then from the host.
     HostSupply* host = nullptr;
+    // Called before idle memory is made or given back, and after it is made. The mapping mutex may be held.
+    std::function<void()> on_idle_change = [] {};
   };
   Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Options& options);
 

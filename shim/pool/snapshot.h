@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "shim/heap/heap.h"
+#include "shim/meeting/neighbours.h"
 #include "shim/quota/account.h"
 
 namespace hbmshim::pool {
@@ -12,7 +13,7 @@ namespace hbmshim::pool {
 struct Reach {
   bool idle = false;
   bool holes = false;
-  bool members_idle = false;  // of the rest of the group
+  bool neighbours = false;  // what they would give back
   bool evictable = false;
   std::uint64_t card_margin = 0;
   std::uint64_t limit_margin = 0;
@@ -26,6 +27,7 @@ struct MemorySnapshot {
   std::uint64_t holes = 0;  // with the blocks of deferred frees
   // The most that the driver could free by itself: it evicts managed pages, and trims its own pools.
   std::uint64_t evictable = 0;
+  meeting::Spare neighbours;  // only where the caller has asked for it
 
   static MemorySnapshot of(const heap::Usage& pool, std::uint64_t free, const quota::Allowance& allowance) {
     return {pool.mapped, pool.idle, free, allowance,

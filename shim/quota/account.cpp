@@ -20,7 +20,7 @@ Allowance Account::allowance() {
   const ledger::Balance balance = this->balance();
   const std::uint64_t used = balance.others + written_;
   return {balance.limit, saturating_sub(balance.limit, used), saturating_sub(used, balance.limit),
-          balance.others, balance.others_unused};
+          balance.others};
 }
 
 std::uint64_t Account::held(Category category) const {
@@ -120,6 +120,7 @@ void Account::write_charge() {
   figures_.peak = std::max(figures_.peak, total() - chunks + std::min(busy_chunks_, chunks));
   const std::uint64_t charge = total() + claims_;
   if (std::exchange(written_, charge) != charge) ledger_.set(card_, charge);
+  if (std::exchange(told_, total()) != total() && listener_) listener_();
 }
 
 }  // namespace hbmshim::quota

@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-
+#include <functional>
 #include <optional>
 
 #include "shim/base/lock_order.h"
@@ -28,7 +28,6 @@ struct Allowance {
   std::uint64_t room = ledger::kNoLimit;  // what the group may still take
   std::uint64_t overdraft = 0;            // by how much it is over
   std::uint64_t others = 0;               // held by the other members
-  std::uint64_t others_idle = 0;
 };
 
 // The part of a charge that is not the pool's, for the trace.
@@ -49,8 +48,12 @@ class Account {
  public:
   Account(ledger::Ledger& ledger, std::size_t card) : ledger_(ledger), card_(card) {}
 
+  // Before any other call. `listener` runs under the lock whenever the charge has changed.
+  void on_change(std::function<void()> listener) { listener_ = std::move(listener); }
+
   Allowance allowance();
-  // As last seen, which is some milliseconds ago at most. It takes no lock.
+  std::uint64_t limit() { return ledger_.limit(card_); }
+  // As the keeper or a claim has last seen it. It takes no lock.
   bool has_limit() const { return has_limit_.load(std::memory_order_relaxed); }
   std::uint64_t held(Category category) const;
 
@@ -93,12 +96,14 @@ class Account {
   ledger::Ledger& ledger_;
   const std::size_t card_;
 
+  std::function<void()> listener_;
   std::atomic<bool> has_limit_ = false;
 
   mutable Ranked<Rank::kAccount> mutex_;
   std::array<std::uint64_t, static_cast<std::size_t>(Category::kCount)> held_{};
   std::uint64_t claims_ = 0;
   std::uint64_t written_ = 0;  // the charge in the ledger
+  std::uint64_t told_ = 0;     // the total that the listener last heard of
   int open_charges_ = 0;
   int open_frees_ = 0;
   std::uint64_t generation_ = 0;

@@ -5,8 +5,8 @@
 
 #include "shim/base/function_ref.h"
 #include "shim/driver/graph_memory.h"
+#include "shim/driver/status.h"
 #include "shim/quota/charged_allocation.h"
-#include "shim/sharing/neighbours.h"
 
 namespace hbmshim::quota {
 
@@ -34,8 +34,15 @@ class DeviceQuota {
   // Whether the overhead is estimated from changes in free memory, as NVML has no figure for this process.
   virtual bool is_estimated() const { return false; }
   virtual std::optional<Breakdown> breakdown() const { return std::nullopt; }
-  // The other members on this card.
-  virtual sharing::Neighbours* group() { return nullptr; }
+  virtual bool has_group() const { return false; }
+  // That of allowance(), for less work.
+  virtual std::uint64_t limit() { return ledger::kNoLimit; }
+  // This process's in NVML's lists, if the quota has had to find that out.
+  virtual std::optional<std::int64_t> nvml_pid() const { return std::nullopt; }
+  // What trim_driver_pools could give back: nothing if they hold nothing at all.
+  virtual std::optional<std::uint64_t> unused_in_driver_pools() const { return std::nullopt; }
+  // See Account.
+  virtual void on_change(const std::function<void()>& /*listener*/) {}
 
   // Reads again what the driver changes by itself: its pools, and the overhead. It may call NVML.
   virtual void refresh() {}

@@ -55,17 +55,22 @@ std::optional<DriverPools::Figures> DriverPools::of_graphs(CUdevice device) {
 }
 
 std::optional<std::uint64_t> DriverPools::reserved() const {
+  const auto figures = total();
+  return figures ? std::optional(figures->reserved) : std::nullopt;
+}
+
+std::optional<DriverPools::Figures> DriverPools::total() const {
   const std::lock_guard lock(mutex_);
-  if (pools_.empty() && !has_graphs_) return 0;
+  if (pools_.empty() && !has_graphs_) return Figures{};
   const driver::RelaxedCapture relaxed;
-  std::uint64_t total = 0;
+  Figures sum;
   const auto add = [&](const std::optional<Figures>& figures) {
-    if (figures) total += figures->reserved;
+    if (figures) sum = {sum.reserved + figures->reserved, sum.spare + figures->spare};
     return figures.has_value();
   };
   const bool is_known = (!has_graphs_ || add(of_graphs(device_))) &&
                         std::ranges::all_of(pools_, [&](CUmemoryPool pool) { return add(of_pool(pool)); });
-  return is_known ? std::optional(total) : std::nullopt;
+  return is_known ? std::optional(sum) : std::nullopt;
 }
 
 bool DriverPools::trim() {

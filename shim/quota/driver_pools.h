@@ -72,6 +72,7 @@ class DriverPools {
   // Nothing if the driver does not answer.
   static std::optional<Figures> of_pool(CUmemoryPool pool);
   static std::optional<Figures> of_graphs(CUdevice device);
+  std::optional<Figures> total() const;
   std::optional<std::uint64_t> reserved() const;
 
   // Returns to the driver what is reserved and not in use. False if there is nothing to trim.

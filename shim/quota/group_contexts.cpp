@@ -69,7 +69,7 @@ void GroupQuota::context_ended(bool was_last) {
   const std::uint64_t rest = std::max(saturating_sub(account_.held(Category::kOverhead), estimate), estimate);
   account_.set(Category::kOverhead, was_last ? 0 : rest);
   // Without a context, the keeper does not refresh.
-  if (!try_refresh()) driver::retry_later([this] { refresh(); });
+  if (!try_refresh().driver_pools) driver::retry_later([this] { refresh(); });
 }
 
 }  // namespace hbmshim::quota

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
 #include "shim/heap/geometry.h"
 #include "shim/quota/membership.h"
@@ -9,8 +10,9 @@
 namespace hbmshim::quota {
 namespace {
 
-// Asking NVML holds up the program's own calls a little, which only a limit is worth on every round.
-constexpr unsigned kRoundsBetweenRefreshes = 10;
+// NVML's list holds up the driver calls of all processes a little, which only a limit is worth on every
+// round.
+constexpr auto kBetweenRefreshesWithoutLimit = 10 * timeouts::kKeeperRound;
 
 }  // namespace
 
@@ -19,31 +21,41 @@ GroupQuota::GroupQuota(ledger::Ledger& ledger, const driver::Card& card)
       card_(card),
       account_(ledger, card.ordinal),
       driver_pools_(card.ordinal),
-      probe_(card.ordinal, card.uuid, account_, driver_pools_),
-      group_(ledger.lock_descriptor(), ledger.spare_locks(card.ordinal)) {}
+      probe_(card.ordinal, card.uuid, account_, driver_pools_) {}
 
 std::optional<Breakdown> GroupQuota::breakdown() const {
   return Breakdown{account_.held(Category::kFixed), account_.held(Category::kDriverPools),
                    account_.held(Category::kOverhead)};
 }
 
-bool GroupQuota::try_refresh() {
+std::optional<std::uint64_t> GroupQuota::unused_in_driver_pools() const {
+  if (account_.held(Category::kDriverPools) == 0) return std::nullopt;
+  return driver_pools_.total().value_or(DriverPools::Figures{}).spare;
+}
+
+GroupQuota::Refreshed GroupQuota::try_refresh() {
   const std::lock_guard lock(refresh_mutex_);
   const auto reserved = driver_pools_.reserved();
   if (reserved) account_.set(Category::kDriverPools, *reserved);
-  probe_.measure();
-  return reserved.has_value();
+  return {reserved.has_value(), probe_.measure() || is_estimated()};
 }
 
 void GroupQuota::refresh_if_stale() {
   account_.refresh_if_stale([&] { refresh(); });
 }
 
+// Neither the overhead nor the driver's pools can change without the card's used memory doing so too.
 void GroupQuota::keep_up(bool asked) {
   const Allowance now = allowance();
   if (asked || now.overdraft > 0) driver_pools_.trim();
-  if (!asked && now.limit == ledger::kNoLimit && ++rounds_ % kRoundsBetweenRefreshes != 0) return;
-  refresh();
+  const Clock::duration age = Clock::now() - refreshed_at_;
+  if (!asked && now.limit == ledger::kNoLimit && age < kBetweenRefreshesWithoutLimit) return;
+  const auto used = probe_.card_used();
+  if (asked || !used || used != used_at_refresh_ || age > timeouts::kLookout) {
+    const Refreshed refreshed = try_refresh();
+    used_at_refresh_ = refreshed.driver_pools && refreshed.overhead ? used : std::nullopt;
+    refreshed_at_ = Clock::now();
+  }
   if (is_estimated()) probe_.survey();
 }
 

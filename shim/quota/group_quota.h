@@ -18,7 +18,11 @@ class GroupQuota final : public DeviceQuota {
   Allowance allowance() override { return account_.allowance(); }
   bool is_estimated() const override { return probe_.is_estimated(); }
   std::optional<Breakdown> breakdown() const override;
-  sharing::Neighbours* group() override { return &group_; }
+  bool has_group() const override { return true; }
+  std::uint64_t limit() override { return account_.limit(); }
+  std::optional<std::int64_t> nvml_pid() const override { return probe_.pid(); }
+  std::optional<std::uint64_t> unused_in_driver_pools() const override;
+  void on_change(const std::function<void()>& listener) override { account_.on_change(listener); }
 
   void refresh() override { try_refresh(); }
   void refresh_if_stale() override;
@@ -54,8 +58,11 @@ class GroupQuota final : public DeviceQuota {
                       IdleChunks& idle) override;
 
  private:
-  // False if the driver did not tell what its pools hold.
-  bool try_refresh();
+  struct Refreshed {
+    bool driver_pools;
+    bool overhead;
+  };
+  Refreshed try_refresh();
   Status measured(Call call);
   // Gives back as many idle chunks as the group is over its limit. Returns whether that cured it.
   bool relieve_overdraft(IdleChunks& idle);
@@ -77,8 +84,10 @@ class GroupQuota final : public DeviceQuota {
   Account account_;
   DriverPools driver_pools_;
   OverheadProbe probe_;
-  sharing::Neighbours group_;
-  unsigned rounds_ = 0;  // the keeper's
+
+  // The keeper's.
+  std::optional<std::uint64_t> used_at_refresh_;  // of the card
+  Clock::time_point refreshed_at_;
 
   Ranked<Rank::kQuotaRefresh> refresh_mutex_;  // or an older reading could overwrite a newer one
   Ranked<Rank::kPrimaryContext> primary_context_mutex_;

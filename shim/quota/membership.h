@@ -10,9 +10,14 @@
 
 namespace hbmshim::quota {
 
-// The limit that the settings give a card, or kNoLimit: the smaller of the job's own and the ceiling.
-std::uint64_t configured_limit(const config::Settings& settings, int ordinal, std::string_view uuid,
-                               std::uint64_t card_bytes);
+// The limit that the settings give a card, or kNoLimit: the job's own, and the machine's. `ordinal` is
+// CUDA's, and `index` counts the cards that CUDA_VISIBLE_DEVICES hides too.
+struct ConfiguredLimit {
+  std::uint64_t own = ledger::kNoLimit;
+  std::uint64_t ceiling = ledger::kNoLimit;
+};
+ConfiguredLimit configured_limit(const config::Settings& settings, int ordinal, int index,
+                                 std::string_view uuid, std::uint64_t card_bytes);
 
 // False, with the reason printed, if the limit cannot be kept. `ledger` stays null if the
 // process has no group. Cards are listed by ordinal.

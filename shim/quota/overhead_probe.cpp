@@ -40,7 +40,8 @@ std::uint64_t OverheadProbe::context_estimate(CUdevice device) {
 void OverheadProbe::open() {
   // No thread waits for another here, as that one may be waiting for the loader's lock.
   if (opening_.exchange(true)) return;
-  if (const auto watch = driver::ProcessWatch::open(uuid_)) watch_ = new driver::ProcessWatch(*watch);
+  if (const auto watch = driver::ProcessWatch::open(driver::uuid_text(uuid_)))
+    watch_ = new driver::ProcessWatch(*watch);
 }
 
 void OverheadProbe::calibrate() {
@@ -113,6 +114,11 @@ std::optional<std::uint64_t> OverheadProbe::patiently_unexplained() {
 }
 
 Status OverheadProbe::around(FunctionRef<Status()> call) {
+  // What a neighbour did at some time while the keeper rested says nothing of what it is doing now.
+  if (Clock::now() - surveyed_at_.load() > kNoiseLasts) {
+    survey();
+    sleep_for(timeouts::kKeeperRound);
+  }
   survey();
   std::unique_lock lock(mutex_);
   const bool alone = ++measuring_calls_ == 1;  // else the outer measurement includes this one
@@ -156,7 +162,8 @@ void OverheadProbe::survey() {
     account_.set(Category::kOverhead, std::min(account_.held(Category::kOverhead),
                                                saturating_sub(overhead, std::exchange(last_growth_, 0))));
   }
-  if (saturating_sub(foreign, last) + saturating_sub(last, foreign) > kBelievedInNoise)
+  const bool last_is_recent = Clock::now() - surveyed_at_.exchange(Clock::now()) <= kNoiseLasts;
+  if (last_is_recent && saturating_sub(foreign, last) + saturating_sub(last, foreign) > kBelievedInNoise)
     noisy_until_ = Clock::now() + kNoiseLasts;
 }
 

@@ -28,6 +28,9 @@ class OverheadProbe {
   // The same. Also finds this process in NVML's list, for which it must have a context on the device.
   void calibrate();
   bool is_estimated() const { return pid_ == kUnknown; }
+  std::optional<std::int64_t> pid() const {
+    return is_estimated() ? std::nullopt : std::optional(pid_.load());
+  }
 
   // Charges the overhead, unless it is estimated or a Charge is open. Returns whether it did.
   bool measure();
@@ -35,6 +38,7 @@ class OverheadProbe {
   void measure_patiently();
 
   // For the estimate. All of them need a current context of the device, or else NVML.
+  std::optional<std::uint64_t> card_used() const;
   // The card's used memory that no member of the group has charged as anything but overhead.
   std::optional<std::uint64_t> unexplained();
   // Makes a call, and charges the change as overhead.
@@ -48,7 +52,6 @@ class OverheadProbe {
   std::optional<Account::StableReading> stable_reading() const;
   std::int64_t find_own_pid();
   std::optional<std::uint64_t> patiently_unexplained();
-  std::optional<std::uint64_t> card_used() const;
 
   const CUdevice device_;
   const CUuuid uuid_;
@@ -66,6 +69,7 @@ class OverheadProbe {
   std::uint64_t last_reading_ = 0;
   std::uint64_t last_growth_ = 0;  // the last large one that around() charged
   Clock::time_point noisy_until_;
+  std::atomic<Clock::time_point> surveyed_at_{};
 };
 
 }  // namespace hbmshim::quota

@@ -36,6 +36,8 @@ class Runtime {
 
   // Without a group no DeviceQuota does anything, so a call need not find out which device it is for.
   bool has_group() const { return ledger_ != nullptr; }
+  // Only with a group.
+  ledger::GroupReport group_report() const { return ledger_->report(); }
   bool has_group_or_trace() const { return has_group() || recorder_ != nullptr; }
   // Whether DeviceQuota::is_estimated holds on any device.
   bool estimates_overhead() const { return estimates_overhead_.load(std::memory_order_relaxed); }

@@ -7,12 +7,16 @@
 #include <sstream>
 
 #include "shim/base/descriptor.h"
+#include "shim/config/accounts.h"
 #include "tests/command/monitoring_test.h"
 
 namespace hbmshim::test {
 namespace {
 
-using Metrics = MonitoringTest;
+class Metrics : public MonitoringTest {
+ protected:
+  const std::string user_ = ",user=\"" + config::user_name(geteuid()) + '"';
+};
 
 TEST_F(Metrics, GiveGroupsAndProcesses) {
   add_damaged_ledger();
@@ -20,11 +24,11 @@ TEST_F(Metrics, GiveGroupsAndProcesses) {
   add_member("train");
   const std::string text = monitor({"metrics"}).output;
   const std::string device = R"({group="train",uuid=")" + std::string(kFirstUuid) + '"';
-  const std::string process = device + ",pid=\"" + pid_ + R"(",slot="1"})";
+  const std::string process = device + ",pid=\"" + pid_ + R"(",slot="1")" + user_ + "}";
   EXPECT_TRUE(has(text, "\nhbmshim_groups 1\n"));
   EXPECT_TRUE(has(text, "\nhbmshim_unreadable_ledgers 1\n"));
-  EXPECT_TRUE(has(text, "\nhbmshim_group_limit_bytes" + device + "} 4294967296\n# HELP"));
-  EXPECT_TRUE(has(text, "\nhbmshim_group_charge_bytes" + device + "} 2147483648\n"));
+  EXPECT_TRUE(has(text, "\nhbmshim_group_limit_bytes" + device + user_ + "} 4294967296\n# HELP"));
+  EXPECT_TRUE(has(text, "\nhbmshim_group_charge_bytes" + device + user_ + "} 2147483648\n"));
   EXPECT_TRUE(has(text, "\nhbmshim_process_idle_bytes" + process + " 134217728\n"));
   EXPECT_TRUE(has(text, "\nhbmshim_process_refusals_total" + process + " 3\n"));
   EXPECT_TRUE(has(text, "\n# TYPE hbmshim_process_refusals_total counter\n"));
@@ -36,7 +40,7 @@ TEST_F(Metrics, CountSplitsFromZeroAndPausesInSeconds) {
   const std::string text = monitor({"metrics"}).output;
   const auto sample = [&](const std::string& name, const std::string& slot, const std::string& value) {
     return "\nhbmshim_process_" + name + R"({group="train",uuid=")" + kFirstUuid + R"(",pid=")" + pid_ +
-           R"(",slot=")" + slot + "\"} " + value + "\n";
+           R"(",slot=")" + slot + '"' + user_ + "} " + value + "\n";
   };
   EXPECT_TRUE(has(text, sample("splits_total", "0", "0")));
   EXPECT_TRUE(has(text, sample("splits_total", "1", "5")));

@@ -21,9 +21,9 @@ std::string without_layout(std::string json) {
 
 TEST_F(Status, SaysWhenThereIsNothingAndCreatesNothing) {
   EXPECT_EQ(monitor({"status"}),
-            printed("No group is running. Only jobs with a limit or a group are listed."));
+            printed(geteuid() == 0 ? "No group is running." : "No group of yours is running."));
   EXPECT_EQ(without_layout(monitor({"status", "--json"}).output),
-            R"({"version":1,"groups":[],"problems":[]})");
+            R"({"version":1,"groups":[],"problems":[],"cards":[]})");
   EXPECT_FALSE(std::filesystem::exists(runtime_dir_));
 }
 
@@ -84,8 +84,8 @@ TEST_F(Status, JsonHasTheSplitsWhereTheyAreKnown) {
                   R"("splits":5,"split_moved_bytes":6,"split_freed_bytes":7,"pause_ns":8,)"));
 
   const ledger::Survey unknown = {.groups = {{.cards = {{.members = {{.pid = 1}}}}}}};
-  EXPECT_TRUE(has(command::status_json(unknown), R"("splits": null)"));
-  EXPECT_FALSE(has(command::metrics_text(unknown), "hbmshim_process_splits_total{"));
+  EXPECT_TRUE(has(command::status_json({.survey = unknown}), R"("splits": null)"));
+  EXPECT_FALSE(has(command::metrics_text({.survey = unknown}), "hbmshim_process_splits_total{"));
 }
 
 TEST_F(Status, TakesOneGroupWhateverItsName) {
@@ -135,10 +135,10 @@ TEST_F(Status, AHostileNameStaysPlainTextAndCanBeTypedAsShown) {
 
 TEST_F(Status, AHostileCommandStaysPlainText) {
   const ledger::Survey survey = {.groups = {{.cards = {{.members = {{.command = kHostileName}}}}}}};
-  EXPECT_TRUE(has(command::status_lines(survey.groups).at(3), R"(a"b\c\x0a\x1b[2J\xffé)"));
+  EXPECT_TRUE(has(command::status_lines({.survey = survey}).at(3), R"(a"b\c\x0a\x1b[2J\xffé)"));
   const std::string quoted = R"("a\"b\\c\\x0a\\x1b[2J\\xffé")";
-  EXPECT_TRUE(has(command::status_json(survey), quoted));
-  EXPECT_TRUE(has(command::metrics_text(survey), "command=" + quoted + "} 1\n"));
+  EXPECT_TRUE(has(command::status_json({.survey = survey}), quoted));
+  EXPECT_TRUE(has(command::metrics_text({.survey = survey}), "command=" + quoted + "} 1\n"));
 }
 
 TEST_F(Status, TheDocsNameEveryColumnKeyAndMetric) {

@@ -36,7 +36,7 @@ class FewFiles(JobTest):
         for _ in range(1100):
             reader.run("open", *owner.run("export", owner.run("allocate", 512)))
         others = self.puppet(HBMSHIM_DISABLE="1").run("descriptors")
-        self.assertLess(max(owner.run("descriptors"), reader.run("descriptors")) - others, 10)
+        self.assertLess(max(owner.run("descriptors"), reader.run("descriptors")) - others, 12)
 
     def test_tour_when_the_program_has_used_nearly_all(self):
         self.inherited = [os.open(os.devnull, os.O_RDONLY) for _ in range(990)]
@@ -132,8 +132,30 @@ class SmallSharedMemory(DefaultFolderTest):
         self.tour(prepare=lambda _: Path("/dev/shm/filling").exists() or fill_shared_memory())
 
     @mounts.in_namespace
-    def test_no_group_begins_when_it_is_full(self):
+    def test_a_group_that_began_when_it_was_full_stays_one(self):
+        fallback = mounts.own_fallback_folder()
         mounts.new_shared_memory("4m")
+        fill_shared_memory()
+        first = self.puppet(HBMSHIM_SPILL="none")
+        first.new_block(256 * MIB)
+        self.assertTrue(any(fallback.glob("*.ledger")))
+        Path("/dev/shm/filling").unlink()
+        self.assertEqual(self.puppet(HBMSHIM_SPILL="none").attempt("allocate", 256 * MIB), [OUT_OF_MEMORY])
+        self.assertEqual(len(self.device()["processes"]), 2)
+
+    @mounts.in_namespace
+    def test_the_ledgers_of_ended_jobs_make_way(self):
+        mounts.own_fallback_folder()
+        mounts.new_shared_memory("1m")
+        mounts.make_machine_read_only()
+        for group in ("first", "second", "third"):
+            self.puppet(HBMSHIM_GROUP=group).end()
+
+    @mounts.in_namespace
+    def test_no_group_begins_when_it_is_full_and_nothing_else_can_be_written(self):
+        mounts.own_fallback_folder()
+        mounts.new_shared_memory("4m")
+        mounts.make_machine_read_only()
         fill_shared_memory()
         self.assert_limit_refused_and_the_rest_runs("No space left on device")
 

@@ -150,7 +150,8 @@ TEST_P(EachCallFails, AndNothingIsLostOrLeaked) {
       try {
         tour(foreign);
         require_nothing_left();
-        require(descriptors("socket:").size() <= sockets + 1, "a socket other than the listener is left");
+        require(descriptors("socket:").size() <= sockets + 2,
+                "a socket other than the listener and the doorbell is left");
       } catch (const std::exception& error) {
         const char* failed = cudasim_last_fault();
         throw std::runtime_error(std::string(failed != nullptr ? failed : "nothing") + " failed, and then " +

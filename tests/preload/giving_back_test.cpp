@@ -2,7 +2,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "shim/sharing/neighbours.h"
+#include "shim/meeting/request.h"
 #include "tests/preload/support/shim_test.h"
 
 namespace hbmshim::test {
@@ -242,8 +242,9 @@ TEST_F(GivingBack, ARequestWaitsForEarlierFreesAndNotForLaterOnes) {
   free_behind_work(earlier);
   let_keeper_run();
 
-  const sharing::Neighbours asker(path("run"), "51d00000-0000-4000-8000-000000000000");
-  const sharing::Neighbours::Request request(asker, sharing::Offer::kIdleChunks);
+  meeting::Neighbours asker(path("run"), {kFirstCard, kGiB});
+  meeting::Request request(asker, meeting::Request::To::kCard, meeting::Offer::kIdleChunks);
+  EXPECT_FALSE(request.is_answered());
   let_keeper_run();
   free_behind_work(new_stream());
   let_keeper_run();

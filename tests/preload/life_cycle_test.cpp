@@ -111,8 +111,8 @@ TEST_F(LifeCycle, AChildForkedAfterInitGetsTheDriversRefusalsAndNoDescriptors) {
   stamp(block, 8 * kMiB, 1);
   CUipcMemHandle handle{};
   ASSERT_CU(cuIpcGetMemHandle(&handle, block));
-  const std::vector<int> lock_files = descriptors(path("run"));
-  ASSERT_EQ(lock_files.size(), 1U);
+  const std::vector<int> roster_and_seat = descriptors(path("run"));
+  ASSERT_EQ(roster_and_seat.size(), 2U);
 
   const auto child = [&] {
     for (const CUresult result :
@@ -120,7 +120,7 @@ TEST_F(LifeCycle, AChildForkedAfterInitGetsTheDriversRefusalsAndNoDescriptors) {
           cuDevicePrimaryCtxReset(0)}) {
       if (result != CUDA_ERROR_NOT_INITIALIZED) return 1;
     }
-    if (fcntl(lock_files[0], F_GETFD) >= 0) return 2;
+    if (fcntl(roster_and_seat[0], F_GETFD) >= 0 || fcntl(roster_and_seat[1], F_GETFD) >= 0) return 2;
     // A sanitizer's own exit handler misses the threads that were left behind.
     if (!kSanitized) std::exit(0);  // NOLINT(concurrency-mt-unsafe): the child has one thread
     return 0;

@@ -38,8 +38,9 @@ INSTANTIATE_TEST_SUITE_P(
         PerDevice{"ByOrdinal", {"HBMSHIM_LIMIT=0=1G,1=3G"}, {1, 3}},
         PerDevice{"ByUuid", {"HBMSHIM_LIMIT=GPU-51d00000-0000-4000-8000-000000000000=3G"}, {4, 3}},
         PerDevice{"ByPercentage", {"HBMSHIM_LIMIT=25%"}, {1, 2}},
-        PerDevice{"AsHami", {"CUDA_DEVICE_MEMORY_LIMIT=2g", "CUDA_DEVICE_MEMORY_LIMIT_0=1024m"}, {1, 2}},
-        PerDevice{"OneAsHami", {"CUDA_DEVICE_MEMORY_LIMIT=0", "CUDA_DEVICE_MEMORY_LIMIT_1=2g"}, {4, 2}}),
+        // HAMi numbers the cards as NVML does, whatever CUDA_VISIBLE_DEVICES makes of them.
+        PerDevice{"AsHami", {"CUDA_DEVICE_MEMORY_LIMIT=2g", "CUDA_DEVICE_MEMORY_LIMIT_0=1024m"}, {2, 1}},
+        PerDevice{"OneAsHami", {"CUDA_DEVICE_MEMORY_LIMIT=0", "CUDA_DEVICE_MEMORY_LIMIT_1=2g"}, {2, 8}}),
     kByName);
 
 TEST_F(Quota, NvmlShowsWhatTheGroupUsesAndNotItsNeighbours) {

@@ -41,7 +41,7 @@ using QuotaOverhead = QuotaWith<Variant>;
 
 TEST_P(QuotaOverhead, AStackThatOvershootsTakesIdleChunksBackAndEndsAllocation) {
   set(GetParam().settings);
-  start({"HBMSHIM_POOL=auto"});
+  start({"HBMSHIM_POOL=100%"});
   const Kernels kernels;
   const CUdeviceptr block = allocate(1200 * kMiB);
   ASSERT_TRUE(eventually([] { return cudasim_process_bytes(0) > kLimit * 9 / 10; }));

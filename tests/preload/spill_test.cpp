@@ -4,7 +4,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "shim/sharing/neighbours.h"
 #include "tests/preload/support/c_api.h"
 #include "tests/preload/support/quota_test.h"
 
@@ -339,20 +338,20 @@ TEST_F(Spill, UsesMappedSpillSpaceWithoutAskingAStoppedNeighbour) {
   const CUdeviceptr filler = allocate(kOnCard);
   allocate(1000);
   MUST(cuMemFree(filler));
-  Puppet neighbour;
+  Puppet neighbour({"HBMSHIM_POOL=4M"});
   neighbour.run("start");
-  neighbour.run("allocate", {2 * kMiB});
-  allocate(kOnCard - kContext - 2 * kMiB);
+  neighbour.run("free", {neighbour.run("allocate", {4 * kMiB})});
+  allocate(kOnCard - kContext - 4 * kMiB);
   ASSERT_EQ(pinned(), 2 * kMiB);
   neighbour.stop();
 
   // A request stays open for as long as the neighbour is stopped, up to timeouts::kNeighbours.
-  sharing::Neighbours listener(path("run"), "51d00000-0000-4000-8000-000000000000");
+  meeting::Neighbours listener(path("run"), {kFirstCard, kGiB});
   const auto asks = [&](size_t bytes) {
     auto allocates = on_thread([&] { EXPECT_TRUE(on_host(allocate(bytes))); });
     bool asked = false;
     EXPECT_TRUE(eventually([&] {
-      return (asked = !listener.open_requests(sharing::Offer::kIdleChunks).empty()) || is_done(allocates);
+      return (asked = !listener.open_requests(meeting::Offer::kIdleChunks).ids.empty()) || is_done(allocates);
     }));
     if (asked) neighbour.signal(SIGCONT);
     allocates.get();

@@ -29,9 +29,9 @@ HAMI_LIMITS = ["CUDA_DEVICE_MEMORY_LIMIT", "CUDA_DEVICE_MEMORY_LIMIT_0"]
 # Each also has -h and --help.
 COMMANDS = {
     "run": " ".join("--" + key.replace("_", "-") for key in SETTINGS),
-    "status": "--runtime-dir --json",
+    "status": "--runtime-dir --json --user",
     "top": "--runtime-dir",
-    "limit": "--runtime-dir",
+    "limit": "--runtime-dir --user",
     "metrics": "--runtime-dir --listen",
     "report": "--rank --pid --symbols --top --stacks --json --html --short-lived --max-peak --fail-on-leak",
     "diff": "--rank --pid --symbols --top --stacks --json",

@@ -55,17 +55,27 @@ class FakeSupply final : public Supply {
     return part;
   }
 
-  void ask_neighbours(Shortage::Of of, sharing::Offer offer) override {
-    const bool for_holes = offer == sharing::Offer::kHoles;
+  bool ask_neighbours(Shortage::Of of, meeting::Offer offer) override {
+    const bool for_holes = offer == meeting::Offer::kHoles;
     step(std::string(of == Shortage::Of::kLimit ? "ask group" : "ask card") +
          (for_holes ? " for holes" : ""));
     answered_at_ = for_holes ? holes_take : answers_take;
     if (answered_at_ != kNever) answered_at_ += timer_.elapsed();
     if (of == Shortage::Of::kLimit && group_makes_room) failure = CUDA_ERROR_OUT_OF_MEMORY;
-    is_asking = true;
+    return is_asking = (for_holes ? holes_take : answers_take) != Clock::duration::zero();
   }
   bool have_all_answered() override { return has_come(answered_at_); }
-  void stop_asking() override { is_asking = false; }
+  void stop_asking(bool /*in_vain*/) override { is_asking = false; }
+
+  void begin_wait(const Shortage& shortage, Clock::duration /*longest*/) override {
+    waits_for = shortage.bytes;
+  }
+  bool pause(Clock::duration duration) override {
+    ++pauses;
+    timer_.sleep(std::min(duration, interrupt_at - timer_.elapsed()));
+    return !has_come(interrupt_at);
+  }
+  void end_wait() override { waits_for.reset(); }
 
   void reap() override {}
   std::size_t count_deferred_frees() override {
@@ -84,6 +94,7 @@ class FakeSupply final : public Supply {
   std::string cure;  // the step that serves the request, or after which an attempt does
   Status failure = CUDA_ERROR_OUT_OF_MEMORY;
   Clock::duration room_at = kNever;
+  Clock::duration interrupt_at = kNever;
   Clock::duration can_spill_at{};
   bool fits_in_margin = false;
   bool group_makes_room = false;  // under the limit, which leaves the card short
@@ -103,7 +114,9 @@ class FakeSupply final : public Supply {
   std::vector<std::uint64_t> given;
   Splits splits;
   int attempts = 0;
+  int pauses = 0;
   bool is_asking = false;
+  std::optional<std::uint64_t> waits_for;
 
  private:
   bool has_come(Clock::duration time) const { return timer_.elapsed() >= time; }

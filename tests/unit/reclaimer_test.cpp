@@ -356,7 +356,31 @@ TEST_F(Remedies, ANeighbourThatSplitsIsWaitedForAsLongAsMemoryComes) {
 TEST_F(Remedies, TheWaitEndsSoonAfterThereIsRoom) {
   supply_.room_at = 1001ms;
   EXPECT_EQ(run({.bytes = kGiB, .wait = 1min}), CUDA_SUCCESS);
-  EXPECT_LE(timer_.elapsed(), supply_.room_at + timeouts::kWaitPause);
+  EXPECT_LE(timer_.elapsed(), supply_.room_at * 11 / 10);
+  EXPECT_FALSE(supply_.waits_for);
+}
+
+TEST_F(Remedies, ALongWaitMostlyReadsTheFiguresAndEverMoreRarely) {
+  supply_.memory = {.free = kMiB, .evictable = kGiB};
+  EXPECT_TRUE(run({.bytes = kGiB, .wait = 1h}).is_short());
+  EXPECT_EQ(timer_.elapsed(), 1h);
+  EXPECT_LT(supply_.pauses, 1h / timeouts::kLongestWaitPause + 100);
+  EXPECT_LT(std::ranges::count(supply_.steps, "refresh"), 1h / timeouts::kRarestSearch + 20);
+}
+
+TEST_F(Remedies, ALongWaitEndsWithinAPauseOfTheFiguresShowingRoom) {
+  supply_.memory = {.free = 0};
+  supply_.trickle_until = 1h;
+  supply_.room_at = 1000 * FakeSupply::kTrickle;
+  EXPECT_EQ(run({.bytes = 1000 * kMiB, .wait = 1h}), CUDA_SUCCESS);
+  EXPECT_LE(timer_.elapsed(), supply_.room_at + timeouts::kLongestWaitPause);
+}
+
+TEST_F(Remedies, CtrlCEndsTheWait) {
+  supply_.interrupt_at = 3s;
+  EXPECT_TRUE(run({.bytes = kGiB, .wait = 1min}).is_short());
+  EXPECT_EQ(timer_.elapsed(), 3s);
+  EXPECT_FALSE(supply_.waits_for);
 }
 
 TEST_F(Remedies, TheWaitAsksAgainAndIncludesTheFirstSearch) {

@@ -5,6 +5,7 @@
 namespace hbmshim::pool {
 namespace {
 
+using namespace std::chrono_literals;
 using Kind = config::PoolSetting::Kind;
 
 constexpr std::uint64_t kCard = 80 * kGiB;
@@ -27,7 +28,12 @@ struct Scene {
   }
 
   std::uint64_t settle() {
-    for (int i = 0; i < 1000; ++i) round();
+    for (int i = 0; i < 400; ++i) round();
+    return mapped;
+  }
+
+  std::uint64_t after(std::chrono::milliseconds time) {
+    for (const auto end = seen.time + time; seen.time < end;) round();
     return mapped;
   }
 
@@ -44,6 +50,51 @@ TEST(Sizing, AutoMapsNinetyFivePercentOfWhatIsFree) {
   const std::uint64_t mapped = Scene({}).settle();
   EXPECT_GE(mapped, kFree / 100 * 95);
   EXPECT_LE(mapped, kFree / 100 * 96);
+}
+
+TEST(Sizing, AutoKeepsOnlyItsPeakOnceThatHasSettled) {
+  Scene scene({});
+  scene.busy = kGiB;
+  scene.after(9s);
+  scene.passing_peak = 4 * kGiB;
+  scene.round();
+  scene.passing_peak = 0;
+  EXPECT_GE(scene.after(9900ms), kFree / 100 * 95);
+  EXPECT_EQ(scene.after(200ms), 4 * kGiB);
+
+  scene.mapped = scene.passing_peak = 6 * kGiB;
+  scene.round();
+  scene.passing_peak = 0;
+  EXPECT_EQ(scene.after(29s), 6 * kGiB) << "a new peak is kept, and nothing is mapped ahead for it";
+  EXPECT_EQ(scene.after(32s), kGiB) << "nor is it kept for good";
+}
+
+TEST(Sizing, ASettledPoolDoesNotMapAgainWhatItHasGivenBack) {
+  Scene scene({});
+  scene.passing_peak = 4 * kGiB;
+  ASSERT_EQ(scene.after(11s), 4 * kGiB);
+  scene.seen.asked = true;
+  ASSERT_EQ(scene.after(1s), 0U);
+  scene.seen.asked = false;
+  EXPECT_EQ(scene.after(10s), 0U);
+}
+
+TEST(Sizing, AnExplicitSizeNeverSettlesAndStaysBesideStrangers) {
+  Scene scene({.kind = Kind::kBytes, .bytes = 8 * kGiB});
+  scene.seen.alone = false;
+  scene.seen.strangers = true;
+  EXPECT_EQ(scene.after(100s), 8 * kGiB);
+}
+
+TEST(Sizing, BesideStrangersNotEvenChunksInRecentUseStay) {
+  for (const Kind kind : {Kind::kAuto, Kind::kGrow}) {
+    Scene scene({.kind = kind});
+    scene.seen.alone = false;
+    scene.mapped = scene.passing_peak = 4 * kGiB;
+    EXPECT_EQ(scene.settle(), 4 * kGiB);
+    scene.seen.strangers = true;
+    EXPECT_EQ(scene.round().give_back, 4 * kGiB);
+  }
 }
 
 TEST(Sizing, AnUnmovableProcessKeepsNothingMappedAhead) {
@@ -70,7 +121,7 @@ TEST(Sizing, ASizeBeyondTheCardKeepsTheHeadroom) {
 
 TEST(Sizing, AutoClearsTheCardForANeighbourAtOnce) {
   Scene scene({});
-  scene.settle();
+  scene.after(1s);
   scene.busy = kGiB;
   scene.passing_peak = 60 * kGiB;
   scene.seen.alone = false;

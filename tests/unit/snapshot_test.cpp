@@ -9,9 +9,10 @@ namespace {
 // Each figure has a bit of its own, so a sum shows what is in it.
 constexpr MemorySnapshot kSome{.idle = 2 * kGiB,
                                .free = 32 * kGiB,
-                               .allowance = {.limit = 64 * kGiB, .room = kGiB, .others_idle = 8 * kGiB},
+                               .allowance = {.limit = 64 * kGiB, .room = kGiB},
                                .holes = 4 * kGiB,
-                               .evictable = 16 * kGiB};
+                               .evictable = 16 * kGiB,
+                               .neighbours = {8 * kGiB, 8 * kGiB}};
 
 TEST(MemorySnapshot, HolesAreWhatIsMappedAndNeitherLiveNorIdleNorScraps) {
   const heap::Usage usage{.mapped = 12 * kMiB, .live = 3 * kMiB, .idle = 2 * kMiB, .scraps = kMiB};
@@ -22,10 +23,17 @@ TEST(MemorySnapshot, CountsOnlyWhatIsInReach) {
   for (const auto& [reach, more] : {std::pair{Reach{}, 0 * kGiB},
                                     {{.idle = true}, 2 * kGiB},
                                     {{.holes = true}, 4 * kGiB},
-                                    {{.members_idle = true}, 8 * kGiB}}) {
+                                    {{.neighbours = true}, 8 * kGiB}}) {
     EXPECT_EQ(kSome.on_card(reach), 32 * kGiB + more);
     EXPECT_EQ(kSome.under_limit(reach), kGiB + more);
   }
+}
+
+TEST(MemorySnapshot, OnlyMembersOfTheGroupMakeRoomUnderItsLimit) {
+  MemorySnapshot now = kSome;
+  now.neighbours.in_group = 0;
+  EXPECT_EQ(now.on_card({.neighbours = true}), 40 * kGiB);
+  EXPECT_EQ(now.under_limit({.neighbours = true}), kGiB);
 }
 
 TEST(MemorySnapshot, EvictionMakesNoRoomUnderALimit) {

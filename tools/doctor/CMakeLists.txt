@@ -8,6 +8,7 @@ hbmshim_layer(hbmshim_doctor
     device_checks.cpp
     driver_checks.cpp
     driver_facts.cpp
+    holder_check.cpp
     host_facts.cpp
     json.cpp
     self_test.cpp

@@ -31,6 +31,9 @@ Finding check_libunwind();
 std::vector<Finding> check_device(const DriverFacts& facts, CUdevice device, const Host& host);
 bool can_have_pool(const DeviceFacts& device);
 
+// holder_check.cpp
+Finding check_holders(const DeviceFacts& device, const config::Settings& settings);
+
 // coherence.cpp
 Finding check_coherence(const DeviceFacts& device, const Host& host);
 std::string offline_memory_remedy(const Host& host);

@@ -39,6 +39,7 @@ Checkup examine(const Plan& plan) {
     const DeviceFacts& device = facts->devices.at(ordinal);
     checkup.devices.push_back({ordinal, device.name.get(), device.uuid.get(), device.pci_address.get(),
                                device.bytes, check_device(*facts, ordinal, host)});
+    checkup.devices.back().findings.push_back(check_holders(device, settings));
     checkup.devices.back().findings.push_back(check_by_self_test(plan, device, ordinal, ledgers));
   }
   return checkup;

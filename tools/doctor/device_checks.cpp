@@ -44,7 +44,9 @@ Finding check_pool(const DeviceFacts& device) {
   switch (kind) {
     case Kind::kAuto:
       mode("auto");
-      return finding.ok("maps the free memory or the limit ahead, while the job is alone on the card");
+      return finding.ok(
+          "maps the free memory or the limit ahead until the job's peak settles, while it is alone on the "
+          "card");
     case Kind::kGrow:
       mode("grow");
       return finding.ok("grows on demand, " + why);

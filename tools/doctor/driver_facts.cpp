@@ -120,7 +120,7 @@ void describe_devices(const config::PoolSetting& pool, DriverFacts& facts) {
     about.pool = pool::choose(pool, device, facts.device_count);
     CUuuid uuid{};
     driver::cuDeviceGetUuid_v2(&uuid, device);
-    if (const auto watch = driver::ProcessWatch::open(uuid)) {
+    if (const auto watch = driver::ProcessWatch::open(driver::uuid_text(uuid))) {
       cards[device] = watch->card();
       describe_platform(watch->card(), about);
     }

@@ -8,7 +8,9 @@
 #include <filesystem>
 
 #include "shim/base/log.h"
-#include "shim/base/runtime_dir.h"
+#include "shim/config/accounts.h"
+#include "shim/config/printable.h"
+#include "shim/ledger/report.h"
 #include "tools/doctor/checks.h"
 
 namespace hbmshim::doctor {
@@ -29,11 +31,16 @@ Finding check_settings(const config::Loaded& loaded, int cuda_version) {
   Finding finding{"settings", "Settings"};
   finding.notes = loaded.errors;
   finding.notes.insert(finding.notes.end(), loaded.warnings.begin(), loaded.warnings.end());
+  for (const std::string& account : loaded.accounts) {
+    if (account.starts_with('@') ? !config::find_unix_group(account.substr(1)) : !config::find_user(account))
+      finding.notes.push_back("/etc/hbmshim.conf has a limit for " + config::in_quotes(account) +
+                              ", who is unknown here");
+  }
   const std::string remedy = "Correct or remove what is named; `hbmshim run --help` lists the settings.";
   if (!loaded.errors.empty())
     return finding.problem("cannot be read, so cuInit fails under the shim", remedy);
   if (settings.disable) return finding.warning("the shim is disabled", "Unset HBMSHIM_DISABLE.");
-  if (!loaded.warnings.empty()) return finding.warning("some have no effect", remedy);
+  if (!finding.notes.empty()) return finding.warning("some have no effect", remedy);
   if (settings.free == config::FreeMode::kOrdered && cuda_version > 0 &&
       cuda_version < kFirstWithOrderedFree) {
     return finding.warning("HBMSHIM_FREE=ordered falls back to sync",
@@ -44,7 +51,11 @@ Finding check_settings(const config::Loaded& loaded, int cuda_version) {
 
 Finding check_runtime_dir(const config::Settings& settings) {
   std::string why_not;
-  const Descriptor folder = open_runtime_dir(settings.runtime_dir, why_not);
+  Descriptor folder;
+  try_runtime_dirs(ledger::home_of(settings), why_not, [&](Descriptor next) {
+    folder = std::move(next);
+    return faccessat(folder.get(), ".", W_OK | X_OK, 0) == 0;
+  });
   std::error_code ignored;
   const std::string path =
       folder ? std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(folder.get()), ignored) : "";

@@ -3,6 +3,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 hbmshim_layer(hbmshim_subcommands
   SOURCES
+    card_metrics.cpp
+    card_table.cpp
     command_line.cpp
     doctor.cpp
     export.cpp
@@ -18,6 +20,7 @@ hbmshim_layer(hbmshim_subcommands
     outline_bash.cpp
     outline_roff.cpp
     output_file.cpp
+    overview.cpp
     preload.cpp
     run.cpp
     run_arguments.cpp
@@ -29,7 +32,7 @@ hbmshim_layer(hbmshim_subcommands
     top.cpp
     trace_input.cpp
     trace_report.cpp
-  USES hbmshim_config hbmshim_doctor hbmshim_html hbmshim_ledger hbmshim_report hbmshim_text)
+  USES hbmshim_config hbmshim_doctor hbmshim_driver hbmshim_html hbmshim_ledger hbmshim_report hbmshim_text)
 target_link_libraries(hbmshim_subcommands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(hbmshim_subcommands PRIVATE HBMSHIM_LIBRARY_FOLDER="${library_folder}")

@@ -94,9 +94,10 @@ Request& add_request(CLI::App& command, int (*perform)(const Request&), Action& 
 }
 
 void add_status(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand("status", "Show what each group and process holds");
+  CLI::App& command = *app.add_subcommand("status", "Show each card's processes, and what each group holds");
   StatusRequest& request = add_request(command, status, action);
   add_text(command, "GROUP", request.group, "Only this group");
+  add_text(command, "--user", request.user, "Only this user's processes and groups")->type_name("USER");
   command.add_flag_callback(
       "--json", [&request] { request.json = true; }, "Print JSON, with sizes in bytes");
 }
@@ -110,6 +111,8 @@ void add_limit(CLI::App& app, Action& action) {
   LimitRequest& request = add_request(command, limit, action);
   add_text(command, "GROUP", request.group, "A name that hbmshim status shows")->required();
   add_text(command, "LIMIT", request.limit, "20G, 25%, 0=20G,1=8G, GPU-<uuid>=20G or none")->required();
+  add_text(command, "--user", request.user, "For root: whose group, if several users have one of that name")
+      ->type_name("USER");
 }
 
 void add_metrics(CLI::App& app, Action& action) {

@@ -5,6 +5,7 @@
 #include "shim/config/printable.h"
 #include "shim/config/table.h"
 #include "shim/config/text.h"
+#include "shim/meeting/seat.h"
 #include "text/size.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/output.h"
@@ -75,13 +76,18 @@ std::vector<LimitChange> plan_limit(const ledger::GroupReport& group, const conf
 int limit(const LimitRequest& request) {
   const config::Limit wanted = read_limit(request.limit);
   const config::Settings settings = load_settings(request.runtime_dir);
-  const ledger::GroupReport group = find_group(settings.runtime_dir, request.group);
-  for (const LimitChange& change : plan_limit(group, wanted, settings.ceiling)) {
+  const ledger::GroupReport group = find_group(settings.runtime_dir, request.group, read_user(request.user));
+  const config::Limit ceiling =
+      group.home.user == geteuid() ? settings.ceiling : config::ceiling_of(group.home.user);
+  for (const LimitChange& change : plan_limit(group, wanted, ceiling)) {
     std::string why_not;
-    if (!ledger::set_limit(settings.runtime_dir, group.name, change.card.uuid, change.limit, why_not)) {
+    if (!ledger::set_limit(group.home, group.name, change.card.uuid, change.limit, why_not)) {
       throw Failure(why_not);
     }
     write_output(describe_change(change));
+  }
+  for (const meeting::Seat& seat : meeting::read_all_seats(meeting_place(settings.runtime_dir))) {
+    if (seat.group() == group.name) meeting::ring(seat.id);
   }
   return 0;
 }

@@ -12,6 +12,7 @@ namespace hbmshim::command {
 
 struct LimitRequest {
   std::optional<std::string> runtime_dir;
+  std::optional<std::string> user;
   std::string group;
   std::string limit;
 };

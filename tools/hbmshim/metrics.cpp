@@ -1,5 +1,8 @@
 #include "tools/hbmshim/metrics.h"
 
+#include <mntent.h>
+
+#include "shim/base/scope_exit.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/listener.h"
 #include "tools/hbmshim/metrics_server.h"
@@ -8,9 +11,45 @@
 
 namespace hbmshim::command {
 
+namespace {
+
+bool proc_hides_processes() {
+  FILE* mounts = setmntent("/proc/self/mounts", "re");
+  if (mounts == nullptr) return true;
+  const ScopeExit close([&] { endmntent(mounts); });
+  bool hides = false;
+  while (const mntent* mount =
+             getmntent(mounts)) {  // NOLINT(concurrency-mt-unsafe): the command has one thread
+    if (std::string_view(mount->mnt_dir) == "/proc") hides = hasmntopt(mount, "hidepid") != nullptr;
+  }
+  return hides;
+}
+
+void hide_others_commands(Overview& overview) {
+  for (CardOverview& card : overview.cards) {
+    for (CardProcess& process : card.processes) {
+      if (process.user != geteuid()) process.command.clear();
+    }
+  }
+  for (ledger::GroupReport& group : overview.survey.groups) {
+    for (ledger::CardReport& card : group.cards) {
+      for (ledger::MemberReport& member : card.members) {
+        if (member.user.value_or(group.home.user) != geteuid()) member.command.clear();
+      }
+    }
+  }
+}
+
+}  // namespace
+
 int metrics(const MetricsRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
-  const auto page = [&] { return metrics_text(ledger::read_all_groups(runtime_dir)); };
+  const auto page = [&] {
+    Overview overview = read_overview(runtime_dir);
+    // Any user can fetch the page, so root's must not show more than /proc shows to them.
+    if (request.listen && proc_hides_processes()) hide_others_commands(overview);
+    return metrics_text(overview);
+  };
   if (!request.listen) {
     write_output(page());
     return 0;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shim/config/printable.h"
+#include "tools/hbmshim/card_metrics.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/quantities.h"
 
@@ -17,44 +18,11 @@ struct Labelled {
 using Devices = std::vector<Labelled<ledger::CardReport>>;
 using Processes = std::vector<Labelled<ledger::MemberReport>>;
 
-// `value` is printable already, so it has no newline.
-std::string label(std::string_view name, std::string_view value) {
-  std::string text = std::string(name) + "=\"";
-  for (const char byte : value) {
-    if (byte == '\\' || byte == '"') text += '\\';
-    text += byte;
-  }
-  return text + '"';
-}
-
 // Exact, and whatever the locale.
 std::string seconds_text(std::uint64_t ns) {
   constexpr std::uint64_t kSecond = 1'000'000'000;
   return std::to_string(ns / kSecond) + "." + std::to_string(kSecond + ns % kSecond).substr(1);
 }
-
-// The format wants the samples of one metric together, after its description.
-class Exposition {
- public:
-  void begin(const std::string& name, std::string_view type, std::string_view help) {
-    name_ = "hbmshim_" + name;
-    text_.append("# HELP ").append(name_).append(" ").append(help).append("\n");
-    text_.append("# TYPE ").append(name_).append(" ").append(type).append("\n");
-  }
-
-  void sample(const std::string& labels, std::uint64_t value) { sample(labels, std::to_string(value)); }
-
-  void sample(const std::string& labels, const std::string& value) {
-    text_.append(name_).append(labels.empty() ? "" : "{" + labels + "}");
-    text_.append(" ").append(value).append("\n");
-  }
-
-  const std::string& text() const { return text_; }
-
- private:
-  std::string name_;
-  std::string text_;
-};
 
 void add_group_metrics(const Devices& devices, Exposition& metrics) {
   metrics.begin("group_limit_bytes", "gauge", "The group's limit on the device; absent if there is none.");
@@ -104,18 +72,20 @@ void add_split_metrics(const Processes& processes, Exposition& metrics) {
 
 }  // namespace
 
-std::string metrics_text(const ledger::Survey& survey) {
+std::string metrics_text(const Overview& overview) {
+  const ledger::Survey& survey = overview.survey;
   Devices devices;
   Processes processes;
   for (const ledger::GroupReport& group : survey.groups) {
     for (const ledger::CardReport& card : group.cards) {
       const std::string labels =
           label("group", shown_name(group.name)) + "," + label("uuid", config::printable(card.uuid));
-      devices.push_back({labels, &card});
+      devices.push_back({labels + "," + label("user", shown_user(group.home.user)), &card});
       for (const ledger::MemberReport& member : card.members) {
         // Processes in different PID namespaces can have the same pid, but not the same slot.
         processes.push_back({labels + "," + label("pid", std::to_string(member.pid)) + "," +
-                                 label("slot", std::to_string(member.slot)),
+                                 label("slot", std::to_string(member.slot)) + "," +
+                                 label("user", shown_user(member.user.value_or(group.home.user))),
                              &member});
       }
     }
@@ -127,6 +97,7 @@ std::string metrics_text(const ledger::Survey& survey) {
   metrics.begin("unreadable_ledgers", "gauge",
                 "Ledgers that cannot be read or trusted; their groups are left out.");
   metrics.sample("", survey.problems.size());
+  add_card_metrics(overview.cards, metrics);
   add_group_metrics(devices, metrics);
   add_process_metrics(processes, metrics);
   add_split_metrics(processes, metrics);

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "shim/ledger/report.h"
+#include "tools/hbmshim/overview.h"
 
 namespace hbmshim::command {
 
-std::string metrics_text(const ledger::Survey& survey);
+std::string metrics_text(const Overview& overview);
 
 }  // namespace hbmshim::command

@@ -11,16 +11,27 @@ namespace hbmshim::command {
 int status(const StatusRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
   ledger::sweep(runtime_dir);
-  const ledger::Survey survey = request.group
-                                    ? ledger::Survey{.groups = {find_group(runtime_dir, *request.group)}}
-                                    : ledger::read_all_groups(runtime_dir);
+  meeting::sweep_seats(meeting_place(runtime_dir));
+  Overview overview = read_overview(runtime_dir);
+  const std::optional<uid_t> user = read_user(request.user);
+  if (request.group) overview.survey = {.groups = {find_group(runtime_dir, *request.group, user)}};
+  std::erase_if(overview.survey.groups, [&](const auto& group) { return user && group.home.user != user; });
+  const auto is_left_out = [&](const CardProcess& process) {
+    if (user && process.user != user) return true;
+    if (!request.group) return false;
+    const ledger::GroupReport& group = overview.survey.groups.front();
+    return !process.seat || process.seat->group() != group.name ||
+           (!group.home.is_shared && process.user != group.home.user);
+  };
+  for (CardOverview& card : overview.cards) std::erase_if(card.processes, is_left_out);
+
   if (request.json) {
-    write_output(status_json(survey));
+    write_output(status_json(overview));
     return 0;
   }
-  for (const std::string& problem : survey.problems) report_warning(problem);
+  for (const std::string& problem : overview.survey.problems) report_warning(problem);
   std::string text;
-  for (const std::string& line : status_lines(survey.groups)) text.append(line).append("\n");
+  for (const std::string& line : status_lines(overview)) text.append(line).append("\n");
   write_output(text);
   return 0;
 }

@@ -1,4 +1,4 @@
-// `hbmshim status`: prints what the running groups hold.
+// `hbmshim status`: prints who holds what.
 #pragma once
 
 #include <optional>
@@ -9,6 +9,7 @@ namespace hbmshim::command {
 struct StatusRequest {
   std::optional<std::string> runtime_dir;
   std::optional<std::string> group;
+  std::optional<std::string> user;
   bool json = false;
 };
 

@@ -37,16 +37,57 @@ Json device_json(const ledger::CardReport& card) {
   return device;
 }
 
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json card_process_json(const CardProcess& process) {
+  const meeting::Seat seat = process.seat.value_or(meeting::Seat{});
+  const auto with_shim = [&](const Json& value) { return process.seat ? value : Json(); };
+  return {{"pid", process.pid},
+          {"uid", or_null(process.user)},
+          {"user", process.user ? Json(shown_user(*process.user)) : Json()},
+          {"command", process.command.empty() ? Json() : Json(config::printable(process.command))},
+          {"shim", process.seat.has_value()},
+          {"group", seat.group().empty() ? Json() : Json(shown_name(seat.group()))},
+          {"limit_bytes", seat.record.limit == 0 ? Json() : Json(seat.record.limit)},
+          {"held_bytes", or_null(process.held)},
+          {"idle_bytes", with_shim(seat.record.unused.idle)},
+          {"holes_bytes", with_shim(seat.record.unused.holes)},
+          {"state", process.is_waiting() ? "waiting" : "running"},
+          {"waiting_bytes", process.waits_for()},
+          {"waiting_seconds", process.waiting_seconds()},
+          {"unresponsive", process.is_unresponsive()}};
+}
+
+Json card_json(const CardOverview& card) {
+  Json processes = Json::array();
+  for (const CardProcess& process : card.processes) processes.push_back(card_process_json(process));
+  return {{"uuid", config::printable(card.uuid)},
+          {"index", or_null(card.index)},
+          {"capacity_bytes", card.capacity},
+          {"used_bytes", or_null(card.used)},
+          {"processes", processes}};
+}
+
 }  // namespace
 
-std::string status_json(const ledger::Survey& survey) {
+std::string status_json(const Overview& overview) {
+  const ledger::Survey& survey = overview.survey;
+  Json cards = Json::array();
+  for (const CardOverview& card : overview.cards) cards.push_back(card_json(card));
   Json groups = Json::array();
   for (const ledger::GroupReport& group : survey.groups) {
     Json devices = Json::array();
     for (const ledger::CardReport& card : group.cards) devices.push_back(device_json(card));
-    groups.push_back({{"name", shown_name(group.name)}, {"devices", devices}});
+    groups.push_back({{"name", shown_name(group.name)},
+                      {"devices", devices},
+                      {"uid", group.home.user},
+                      {"user", shown_user(group.home.user)}});
   }
-  const Json status = {{"version", kJsonVersion}, {"groups", groups}, {"problems", survey.problems}};
+  const Json status = {
+      {"version", kJsonVersion}, {"groups", groups}, {"problems", survey.problems}, {"cards", cards}};
   return status.dump(2) + "\n";
 }
 

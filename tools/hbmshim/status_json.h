@@ -1,12 +1,12 @@
-// Groups as JSON. The only file that knows nlohmann-json, which is slow to compile.
+// Cards and groups as JSON. The only file that knows nlohmann-json, which is slow to compile.
 #pragma once
 
 #include <string>
 
-#include "shim/ledger/report.h"
+#include "tools/hbmshim/overview.h"
 
 namespace hbmshim::command {
 
-std::string status_json(const ledger::Survey& survey);
+std::string status_json(const Overview& overview);
 
 }  // namespace hbmshim::command

@@ -7,6 +7,7 @@
 #include "shim/config/printable.h"
 #include "text/size.h"
 #include "text/table.h"
+#include "tools/hbmshim/card_table.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/quantities.h"
 
@@ -98,12 +99,16 @@ void add_card(ledger::CardReport card, std::span<const Quantity> columns, std::v
 
 }  // namespace
 
-std::vector<std::string> status_lines(const std::vector<ledger::GroupReport>& groups, std::size_t width) {
-  if (groups.empty()) return {"No group is running. Only jobs with a limit or a group are listed."};
-  std::vector<std::string> lines;
-  for (const ledger::GroupReport& group : groups) {
+std::vector<std::string> status_lines(const Overview& overview, std::size_t width) {
+  std::vector<std::string> lines = card_lines(overview.cards);
+  if (overview.survey.groups.empty()) {
     if (!lines.empty()) lines.emplace_back();
-    lines.push_back("Group " + shown_name(group.name) + " (sizes in MiB)");
+    lines.emplace_back(geteuid() == 0 ? "No group is running." : "No group of yours is running.");
+  }
+  for (const ledger::GroupReport& group : overview.survey.groups) {
+    if (!lines.empty()) lines.emplace_back();
+    const std::string owner = group.home.user != geteuid() ? " of " + shown_user(group.home.user) : "";
+    lines.push_back("Group " + shown_name(group.name) + owner + " (sizes in MiB)");
     for (const ledger::CardReport& card : group.cards) add_card(card, columns_within(width), lines);
   }
   return lines;

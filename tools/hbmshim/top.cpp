@@ -14,10 +14,9 @@ namespace {
 constexpr std::chrono::milliseconds kRedrawPeriod{500};
 
 // Brings `scrolled` within what there is to scroll.
-std::vector<std::string> screen_lines(const ledger::Survey& survey, Terminal::Size size,
-                                      std::size_t& scrolled) {
-  std::vector<std::string> lines = status_lines(survey.groups, size.columns);
-  for (const std::string& problem : survey.problems) lines.push_back("warning: " + problem);
+std::vector<std::string> screen_lines(const Overview& overview, Terminal::Size size, std::size_t& scrolled) {
+  std::vector<std::string> lines = status_lines(overview, size.columns);
+  for (const std::string& problem : overview.survey.problems) lines.push_back("warning: " + problem);
 
   const std::size_t room = std::max<std::size_t>(size.rows - 1, 1);
   const std::size_t hidden = saturating_sub(lines.size(), room);
@@ -40,7 +39,7 @@ int top(const TopRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
   Terminal terminal;
   for (std::size_t scrolled = 0;;) {
-    Terminal::draw(screen_lines(ledger::read_all_groups(runtime_dir), Terminal::size(), scrolled));
+    Terminal::draw(screen_lines(read_overview(runtime_dir), Terminal::size(), scrolled));
     const Terminal::Event event = terminal.wait(kRedrawPeriod);
     if (event == Terminal::Event::kQuit) return 0;
     if (event == Terminal::Event::kDown) ++scrolled;

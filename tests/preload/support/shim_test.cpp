@@ -39,7 +39,10 @@ void ShimTest::TearDown() {
   cudasim_reset();
   if (folder_.empty()) return;
   if (HasFailure() && logged() > 0) std::cout << "The log:\n" << std::ifstream(path("log")).rdbuf();
-  std::filesystem::remove_all(folder_);
+  // Moved away first, or this process's library would mend its runtime folder meanwhile.
+  std::filesystem::rename(folder_, folder_ + ".ended");
+  std::error_code one_was_too_late;
+  std::filesystem::remove_all(folder_ + ".ended", one_was_too_late);
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): tests call it before they start a thread
@@ -83,11 +86,23 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
+std::vector<meeting::Seat> seats() {
+  const char* folder = std::getenv("HBMSHIM_RUNTIME_DIR");  // NOLINT(concurrency-mt-unsafe): only read by now
+  return meeting::read_all_seats(folder != nullptr ? folder : "");
+}
+
+void ring_all() {
+  for (const meeting::Seat& seat : seats()) meeting::ring(seat.id);
+}
+
 void let_keeper_run() {
-  const auto enough = cudasim_calls("cuMemGetInfo") + 4;
-  if (!eventually([&] { return cudasim_calls("cuMemGetInfo") >= enough; })) {
-    throw std::runtime_error("no keeper runs");
-  }
+  constexpr int kCallsInFourRounds = 12;  // with the lookout's
+  const auto enough = cudasim_calls("cuMemGetInfo") + kCallsInFourRounds;
+  const auto has_run = [&] {
+    ring_all();
+    return cudasim_calls("cuMemGetInfo") >= enough;
+  };
+  if (!eventually(has_run)) throw std::runtime_error("no keeper runs");
 }
 
 size_t settled_pool() {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "shim/meeting/neighbours.h"
 #include "tests/preload/support/calls.h"
 #include "tests/support/child_process.h"
 #include "tests/support/cuda_test.h"
@@ -19,6 +20,7 @@ namespace hbmshim::test {
 using Settings = std::vector<std::string>;
 
 inline constexpr const char* kWithoutShim = "LD_PRELOAD";
+inline constexpr const char* kFirstCard = "51d00000-0000-4000-8000-000000000000";
 inline constexpr std::chrono::seconds kDeadline{20};
 inline constexpr bool kSanitized = SANITIZED;
 
@@ -56,7 +58,12 @@ inline constexpr FreeMode kFreeModes[] = {{"Sync", "HBMSHIM_FREE=sync"}, {"Order
 
 // Whether the condition comes true before the deadline.
 bool eventually(const std::function<bool()>& condition);
-// Returns once the keeper has had time to act: it asks the driver for the free memory on each round.
+// Of the processes in the test's runtime folder.
+std::vector<meeting::Seat> seats();
+// Wakes their keepers for a round.
+void ring_all();
+// Returns once the keeper has had time to act. It is woken if it rests, and asks the driver for the free
+// memory on each round.
 void let_keeper_run();
 // Waits until the keeper has stopped changing the pool, and returns the bytes mapped.
 size_t settled_pool();

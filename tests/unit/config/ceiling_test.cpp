@@ -36,10 +36,10 @@ TEST_F(Ceiling, OverridesEveryWayAroundIt) {
 TEST_F(Ceiling, TheFileNamesTheGroupAndAFolderForEachUser) {
   folder_.write("system.conf", "limit = 8G\ngroup = all\nruntime_dir = /run/gpu/%u\n");
   const Loaded loaded = load_with({"CUDA_DEVICE_MEMORY_LIMIT=2g", "CUDA_DEVICE_MEMORY_SHARED_CACHE=/vgpu/a"});
-  EXPECT_EQ(loaded.settings, (Settings{.limit = on_every_device(gibibytes(2)),
+  EXPECT_EQ(loaded.settings, (Settings{.limit = from_hami(gibibytes(2)),
                                        .ceiling = on_every_device(gibibytes(8)),
                                        .group = "all",
-                                       .runtime_dir = "/run/gpu/" + uid_}));
+                                       .runtime_dir = "/run/gpu/%u"}));
   EXPECT_EQ(loaded.warnings, Strings{});
 }
 

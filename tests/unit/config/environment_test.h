@@ -18,6 +18,8 @@ constexpr std::uint64_t gibibytes(std::uint64_t count) { return count << 30; }
 
 inline Limit on_every_device(std::uint64_t bytes) { return {{{.bytes = bytes}}}; }
 
+inline Limit from_hami(std::uint64_t bytes) { return {{{.bytes = bytes}}, true}; }
+
 // Gives each test an environment of its own, which starts empty.
 class EnvironmentTest : public testing::Test {
  protected:

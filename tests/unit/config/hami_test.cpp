@@ -10,8 +10,9 @@ using Hami = EnvironmentTest;
 TEST_F(Hami, APodsVariablesGiveTheLimitTheGroupAndTheFolder) {
   const Loaded loaded = load_with({"CUDA_DEVICE_MEMORY_LIMIT_0=4096m", "CUDA_DEVICE_SM_LIMIT=0",
                                    "CUDA_DEVICE_MEMORY_SHARED_CACHE=/usr/local/vgpu/1f.cache"});
-  EXPECT_EQ(loaded.settings, (Settings{.limit = {{{.ordinal = 0, .bytes = gibibytes(4)}}},
+  EXPECT_EQ(loaded.settings, (Settings{.limit = {{{.ordinal = 0, .bytes = gibibytes(4)}}, true},
                                        .group = "container",
+                                       .group_is_shared = true,
                                        .runtime_dir = "/usr/local/vgpu"}));
   EXPECT_EQ(loaded.errors, Strings{});
   EXPECT_EQ(loaded.warnings, Strings{});
@@ -45,13 +46,16 @@ TEST_F(Hami, OurOwnVariablesWin) {
   EXPECT_EQ(load_with({"CUDA_DEVICE_MEMORY_LIMIT=2g", "CUDA_DEVICE_MEMORY_SHARED_CACHE=/vgpu/a",
                        "HBMSHIM_GROUP=mine", "HBMSHIM_RUNTIME_DIR=/mine"})
                 .settings,
-            (Settings{.limit = on_every_device(gibibytes(2)), .group = "mine", .runtime_dir = "/mine"}));
+            (Settings{.limit = from_hami(gibibytes(2)),
+                      .group = "mine",
+                      .group_is_shared = true,
+                      .runtime_dir = "/mine"}));
 }
 
 TEST_F(Hami, TheLimitOverridesTheNamedFile) {
   const std::string named = folder_.write("job.conf", "limit = 3G\n");
   EXPECT_EQ(load_with({"CUDA_DEVICE_MEMORY_LIMIT=2g", "HBMSHIM_CONFIG=" + named}).settings.limit,
-            on_every_device(gibibytes(2)));
+            from_hami(gibibytes(2)));
 }
 
 TEST_F(Hami, TheCacheFileMayBeInAnyFolder) {

@@ -130,10 +130,8 @@ TEST_F(EnvironmentTest, AMistypedNameOfTheLimitIsAnError) {
             Strings{file + ":1: 'memory-limit' is not a setting; a limit is set with the key limit"});
 }
 
-TEST_F(EnvironmentTest, TheRuntimeFolderMayHoldTheUid) {
-  const std::string uid = std::to_string(geteuid());
-  EXPECT_EQ(load_with({"HBMSHIM_RUNTIME_DIR=/run/%u/50%/%u"}).settings.runtime_dir,
-            "/run/" + uid + "/50%/" + uid);
+TEST_F(EnvironmentTest, TheRuntimeFolderKeepsItsMarkForTheUid) {
+  EXPECT_EQ(load_with({"HBMSHIM_RUNTIME_DIR=/run/%u/50%/%u"}).settings.runtime_dir, "/run/%u/50%/%u");
 }
 
 TEST_F(EnvironmentTest, OtherVariablesAreSeenUnlessEmpty) {

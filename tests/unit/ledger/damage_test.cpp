@@ -161,7 +161,7 @@ TEST_F(Untrusted, AFileThatTakesOverTheDescriptorIsNotWritten) {
   holder->set(0, 60);
   const auto ledger = join();
   const std::string precious = folder_.write("precious", "");
-  ASSERT_GE(dup2(Descriptor(open(precious.c_str(), O_RDWR)).get(), ledger->lock_descriptor()), 0);
+  ASSERT_GE(dup2(Descriptor(open(precious.c_str(), O_RDWR)).get(), ledger->descriptor()), 0);
   const std::string lines = logged([&] {
     EXPECT_TRUE(ledger->try_raise(0, 40));
     EXPECT_FALSE(ledger->try_raise(0, 41));

@@ -36,8 +36,8 @@ TEST_F(Limits, CardsAreMatchedByUuidAndKeptApart) {
   EXPECT_TRUE(first->try_raise(1, 50));
   EXPECT_FALSE(second->try_raise(0, 1));
   EXPECT_TRUE(second->try_raise(1, 100));
-  EXPECT_EQ(first->spare_locks(1), second->spare_locks(0));
-  EXPECT_EQ(first->spare_locks(1) - first->spare_locks(0), Ledger::kSpareLockBytes);
+  EXPECT_EQ(first->index_of(1), second->index_of(0));
+  EXPECT_EQ(first->index_of(1) - first->index_of(0), 1U);
 }
 
 TEST_F(Limits, ALimitLastsWhileAnyoneWhoBroughtOneLives) {
@@ -88,7 +88,7 @@ TEST_F(Limits, ReportsListTheMembersThatHaveAsked) {
   holder->set(0, 70);
   holder->publish(0, figures);
   EXPECT_FALSE(refused->try_raise(0, 31));
-  EXPECT_EQ(bystander->balance(0).others_unused, 20);
+  EXPECT_EQ(bystander->balance(0).others, 70);
 
   std::string why_not;
   for (const GroupReport& report : {holder->report(), read_group(folder_.path(), "job", why_not).value()}) {

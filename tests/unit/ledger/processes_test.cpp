@@ -96,7 +96,8 @@ TEST_F(Processes, FirstJoinersAgreeOnCardsAndLimits) {
         meet(views->ready, kJoiners);
         Ledger* ledger = join(cards).release();
         for (int card = 0; card < kCards; ++card) {
-          views->of[joiner][cards[card].ordinal] = {ledger->spare_locks(card), ledger->balance(card).limit};
+          views->of[joiner][cards[card].ordinal] = {static_cast<std::int64_t>(ledger->index_of(card)),
+                                                    ledger->balance(card).limit};
         }
         ledger->set(0, 1);
         ++views->done;

@@ -57,7 +57,7 @@ TEST_F(Splitting, TakesNothingFromThoseOnTheCardWhoseRecordItUses) {
   const auto wide = join(first_cards(kMaxCards));
   const std::size_t place = split_place(0);
 
-  EXPECT_EQ(wide->balance(place).others_unused, 0);
+  EXPECT_EQ(wide->balance(place).others, 0);
   EXPECT_TRUE(wide->try_raise(place, 100));
   const GroupReport group = from_outside();
   EXPECT_EQ(group.cards.at(0).members.at(0).splits, kSome);

@@ -19,7 +19,7 @@ TEST_F(Stopped, AtRandomMomentsHoldsUpNobody) {
     for (;; ++*laps) {
       auto ledger = join();
       ledger->try_raise(0, 30);
-      const Descriptor kept_open(ledger->lock_descriptor());
+      const Descriptor kept_open(ledger->descriptor());
       ledger.reset();
       sweep(folder_.path());
     }
@@ -42,8 +42,8 @@ TEST_F(Stopped, AtRandomMomentsHoldsUpNobody) {
 TEST_F(Stopped, AClaimantKeepsItsClaimUntilItDies) {
   const auto ledger = join();
   std::string why_not;
-  const Folder folder(open_runtime_dir(folder_.path(), why_not));
-  MemberSlot claimant = take_slot(folder, ledger_name("job"), {numbered_card(0, 100)}, why_not).value();
+  MemberSlot claimant =
+      take_slot(folder_.path(), ledger_name("job"), {numbered_card(0, 100)}, why_not).value();
   claimant.charges[0].claim = 60;
   ASSERT_TRUE(claimant.write_charge(0));
 

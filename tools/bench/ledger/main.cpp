@@ -28,7 +28,7 @@ std::unique_ptr<Ledger> join(const std::string& group) {
   const Card card = {
       .uuid = "00000000-0000-0000-0000-000000000000", .card_bytes = 80 * kGiB, .limit = kLimit};
   std::string why_not;
-  std::unique_ptr<Ledger> ledger = Ledger::join("", group, {card}, why_not);
+  std::unique_ptr<Ledger> ledger = Ledger::join(Home(), group, {card}, why_not);
   if (!ledger) give_up(why_not);
   return ledger;
 }

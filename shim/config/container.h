@@ -1,0 +1,15 @@
+// The group that is one for each container.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hbmshim::config {
+
+// As users name it. It is the default under a limit from HAMi-core's variables.
+inline constexpr std::string_view kContainerGroup = "container";
+
+// Its name in the default runtime folder, which containers share under --ipc=host: container-1a2b3c4d.
+std::string this_containers_group();
+
+}  // namespace hbmshim::config

@@ -1,0 +1,63 @@
+#include "shim/meeting/request.h"
+
+#include <algorithm>
+
+#include "shim/base/timeouts.h"
+#include "text/size.h"
+
+namespace hbmshim::meeting {
+
+Request::Request(Neighbours& neighbours, To to, Offer offer)
+    : neighbours_(neighbours),
+      offer_(offer),
+      entry_{Neighbours::request_mark(offer), to == To::kGroup ? neighbours.topics_.back() : neighbours.card_,
+             random_id()} {}
+
+Request::~Request() { neighbours_.roster_.set(entry_, false); }
+
+// The request is marked only once there is somebody to hear it.
+std::vector<Id> Request::pending_holders() {
+  Roster& roster = neighbours_.roster_;
+  std::vector<Id> holders = roster.list(Neighbours::offer_mark(offer_), entry_.topic).ids;
+  std::erase_if(holders, [&](Id holder) { return roster.has({Mark::kAnswered, holder, entry_.id}); });
+  for (const Id holder : holders) {
+    if (!rung_.insert(holder).second) continue;
+    roster.set(entry_, true);
+    ring(holder);
+  }
+  return holders;
+}
+
+bool Request::is_answered() {
+  const std::vector<Id> holders = pending_holders();
+  const auto is_hopeless = [&](Id holder) {
+    if (const std::lock_guard lock(neighbours_.mutex_); !neighbours_.unresponsive_.contains(holder))
+      return false;
+    const std::optional<Seat> seat = neighbours_.seat_of(holder);
+    return !seat || seat->is_silent;
+  };
+  return holders.empty() ||
+         (Clock::now() - start_ > timeouts::kUnresponsive && std::ranges::all_of(holders, is_hopeless));
+}
+
+std::string Request::give_up() {
+  constexpr std::size_t kMostNamed = 5;
+  constexpr std::size_t kMostRemembered = 4096;
+  const std::vector<Id> holders = pending_holders();
+  std::string names;
+  for (std::size_t i = 0; i < std::min(holders.size(), kMostNamed); ++i) {
+    const std::optional<Seat> seat = neighbours_.seat_of(holders[i]);
+    if (i > 0) names += "; ";
+    names += seat ? seat->describe() + ", with " +
+                        size_text(seat->record.unused.idle + seat->record.unused.holes) + " unused"
+                  : "a process that has no seat in the runtime folder";
+  }
+  if (holders.size() > kMostNamed) names += "; and " + std::to_string(holders.size() - kMostNamed) + " more";
+
+  const std::lock_guard lock(neighbours_.mutex_);
+  if (neighbours_.unresponsive_.size() > kMostRemembered) neighbours_.unresponsive_.clear();
+  neighbours_.unresponsive_.insert(holders.begin(), holders.end());
+  return names;
+}
+
+}  // namespace hbmshim::meeting

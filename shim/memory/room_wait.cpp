@@ -1,0 +1,40 @@
+#include "shim/memory/room_wait.h"
+
+#include <algorithm>
+
+#include "shim/base/scope_exit.h"
+
+namespace hbmshim::memory {
+
+// A search asks NVML and every member of the group, so a waiter mostly just reads the figures.
+bool wait_for_room(Supply& supply, const Timer& timer, const Shortage& shortage, Clock::time_point deadline,
+                   FunctionRef<bool()> search) {
+  const Clock::time_point start = timer.now();
+  if (start >= deadline || shortage.bytes > supply.capacity()) return false;
+  supply.begin_wait(shortage, deadline - start);
+  const ScopeExit end([&] { supply.end_wait(); });
+
+  std::optional<std::uint64_t> room_at_search;
+  Clock::duration waited_at_search{};
+  for (Clock::time_point now = start; now < deadline; now = timer.now()) {
+    const Clock::duration pause =
+        std::clamp((now - start) / 10, timeouts::kWaitPause, timeouts::kLongestWaitPause);
+    if (!supply.pause(std::min(pause, deadline - now))) return false;
+    now = timer.now();
+
+    const auto figures = supply.snapshot();
+    if (shortage.bytes > (figures ? figures->allowance.limit : supply.capacity())) return false;
+    const auto room =
+        figures ? std::optional(figures->obtainable({.idle = true, .holes = true, .neighbours = true}))
+                : std::nullopt;
+    const bool has_chance = !room || (*room >= shortage.bytes && room != room_at_search);
+    const bool is_due = now - start >= waited_at_search + std::min(waited_at_search, timeouts::kRarestSearch);
+    if (!has_chance && !is_due && now < deadline) continue;
+    if (search()) return true;
+    room_at_search = room;
+    waited_at_search = now - start;
+  }
+  return false;
+}
+
+}  // namespace hbmshim::memory
