@@ -68,9 +68,9 @@ const SettingSpec& nearest_setting(std::string_view name) {
 
 bool resembles_limit(std::string_view name) {
   constexpr std::string_view kLimit = "limit";
-  const std::string key = as_key(name);
+  const std::string key = as_key(name.substr(0, name.find('[')));
   if (key.find(kLimit) != std::string::npos) return true;
-  if (edit_distance(key, kLimit) <= 2) return nearest_setting(name).key() == kLimit;
+  if (edit_distance(key, kLimit) <= 2) return nearest_setting(key).key() == kLimit;
   const std::vector<std::string_view> words = split_at('_', key);
   return std::any_of(words.begin(), words.end(), [&](auto word) { return edit_distance(word, kLimit) <= 1; });
 }

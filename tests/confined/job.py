@@ -16,10 +16,10 @@ OUT_OF_MEMORY = 2
 class Puppet:
     """tests/preload/programs/puppet.cpp lists the commands."""
 
-    def __init__(self, environment, inherited):
+    def __init__(self, environment, inherited=(), launcher=(), build=BUILD):
         self.process = subprocess.Popen(
-            [BUILD / "tests/preload/preload_puppet"],
-            env=environment | {"LD_PRELOAD": str(BUILD / "lib/libhbmshim.so")},
+            [*launcher, build / "tests/preload/preload_puppet"],
+            env=environment if launcher else environment | {"LD_PRELOAD": str(build / "lib/libhbmshim.so")},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

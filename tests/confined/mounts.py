@@ -19,20 +19,20 @@ def is_inside():
     return os.environ.get(OUTER_NAMESPACE, namespace()) != namespace()
 
 
-def in_namespace(test):
+def in_namespace(test, unshare=UNSHARE):
     @functools.wraps(test)
     def run(self):
         if is_inside():
             return test(self)
         if (
-            subprocess.run([*UNSHARE, "mount", "-t", "tmpfs", "probe", "/dev/shm"], check=False).returncode
+            subprocess.run([*unshare, "mount", "-t", "tmpfs", "probe", "/dev/shm"], check=False).returncode
             != 0
         ):
             # In CI that is a failure, so that no check is lost unseen.
             (self.fail if os.environ.get("CI") else self.skipTest)("mount namespaces are not allowed")
         name = f"{type(self).__name__}.{test.__name__}"
         environment = os.environ | {OUTER_NAMESPACE: namespace(), "TMPDIR": str(self.folder)}
-        line = [*UNSHARE, sys.executable, "-B", sys.argv[0], name]
+        line = [*unshare, sys.executable, "-B", sys.argv[0], name]
         result = subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
         return self.assertEqual(result.returncode, 0, result.stderr)
 

@@ -43,7 +43,9 @@ def test_two_limited_jobs_leave_the_rest_to_a_plain_one(start: StartMember, limi
 
 
 @needs_nvidia_smi
-def test_a_settled_job_keeps_its_peak_and_still_makes_way(start: StartMember, meter: Meter, card: Card) -> None:
+def test_a_settled_job_keeps_its_peak_and_still_makes_way(
+    start: StartMember, meter: Meter, card: Card
+) -> None:
     job = start(HBMSHIM_LIMIT="none")
     stranger = start(DRIVER, context=False)
     peak = meter.held() + 20 * GIB
@@ -67,7 +69,9 @@ def test_nvml_follows_tensors_as_without_the_shim(limited: Contender) -> None:
     plain, pooled, bound = (run(command, contender, PYTHON_SECONDS) for contender in (DRIVER, SYNC, limited))
     for result in ("device", "own"):
         wanted = plain.samples(result)
-        print(result, *([round(used / MIB) for used in one.samples(result)] for one in (plain, pooled, bound)))
+        print(
+            result, *([round(used / MIB) for used in one.samples(result)] for one in (plain, pooled, bound))
+        )
         assert pooled.samples(result) == pytest.approx(wanted, abs=4 * MIB)
         # Under a limit the card is the job's own, without what the driver reserves.
         steps = [used - bound.samples(result)[0] for used in bound.samples(result)]

@@ -30,7 +30,7 @@ target_link_libraries(preload_probe PRIVATE ${CMAKE_DL_LIBS})
 add_executable(preload_nvml_probe programs/nvml_probe.c)
 target_link_libraries(preload_nvml_probe PRIVATE cudasim nvmlsim ${CMAKE_DL_LIBS})
 
-add_library(preload_calls STATIC support/calls.cpp support/hoard.cpp support/hooks.cpp)
+add_library(preload_calls STATIC support/calls.cpp support/hoard.cpp support/hooks.cpp support/nvml_figures.cpp)
 target_link_libraries(preload_calls PUBLIC test_support)
 target_compile_options(preload_calls PUBLIC -O0)
 
@@ -54,7 +54,8 @@ add_executable(preload_tests
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
   split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
   support/holes.cpp split_deadline_test.cpp split_fault_test.cpp split_restless_test.cpp split_routes_test.cpp
-  split_test.cpp split_users_test.cpp)
+  split_test.cpp split_users_test.cpp
+  company_test.cpp mending_test.cpp nvml_figures_test.cpp resting_test.cpp wait_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)

@@ -348,7 +348,7 @@ TEST_F(Spill, UsesMappedSpillSpaceWithoutAskingAStoppedNeighbour) {
   // A request stays open for as long as the neighbour is stopped, up to timeouts::kNeighbours.
   meeting::Neighbours listener(path("run"), {kFirstCard, kGiB});
   const auto asks = [&](size_t bytes) {
-    auto allocates = on_thread([&] { EXPECT_TRUE(on_host(allocate(bytes))); });
+    auto allocates = on_thread([&] { EXPECT_TRUE(on_host(allocate(bytes) + bytes - 1)); });
     bool asked = false;
     EXPECT_TRUE(eventually([&] {
       return (asked = !listener.open_requests(meeting::Offer::kIdleChunks).ids.empty()) || is_done(allocates);

@@ -18,6 +18,7 @@
 //   CUDASIM_NVML_PID_OFFSET=1     NVML adds this to each pid, as if it saw another namespace's
 //   CUDASIM_NVML_UNLISTED=144M    NVML shows so much more as used, by no process, as it shows managed pages
 //   CUDASIM_NVML_NO_FIGURES=1     NVML lists processes without their memory
+//   CUDASIM_NVML_GRAPHICS=1       NVML also lists each process among those that draw
 //   CUDASIM_NVML_MIG=1, CUDASIM_NVML_C2C=1, CUDASIM_NVML_LINKS=18, CUDASIM_NVML_VIRTUALIZATION=2
 //                                 NVML shows MIG instances, a coherent link to the CPU, NVLinks, a vGPU
 //

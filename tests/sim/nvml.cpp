@@ -3,6 +3,7 @@
 #include <nvml.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/sim/nvml_bridge.h"
@@ -10,6 +11,7 @@
 namespace {
 
 std::atomic<int> initialisations{0};
+std::atomic<unsigned> lists_read{0};
 
 // A device's handle is the address of its element.
 std::array<char, 16> handles;
@@ -34,20 +36,28 @@ using Version3Entry = nvmlProcessDetail_v1_t;
 using Version3Entry = nvmlProcessInfo_t;
 #endif
 
+enum class List { kCompute, kGraphics, kMpsClients };
+
 // Under MPS the clients are listed apart, and the ordinary list would show only the server.
 template <typename Entry>
-nvmlReturn_t list_processes(nvmlDevice_t device, bool mps_clients, unsigned* count, Entry* list) {
+nvmlReturn_t list_processes(nvmlDevice_t device, List which, unsigned* count, Entry* list) {
   return with_card(device, count, [&](CudasimCard& card) {
     constexpr unsigned kNoInstance = 0xffffffff;
     const unsigned room = *count;
-    if (card.mps == mps_clients) cudasim_add_users(index_of(device), &card);
+    ++lists_read;
+    const bool draws =
+        std::getenv("CUDASIM_NVML_GRAPHICS") != nullptr;  // NOLINT(concurrency-mt-unsafe): only read
+    if (which == List::kGraphics ? draws : card.mps == (which == List::kMpsClients))
+      cudasim_add_users(index_of(device), &card);
     *count = card.user_count;
     if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
     if (*count != 0 && list == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
     for (unsigned i = 0; i < *count; ++i) {
       const size_t bytes =
           card.has_figures ? card.users[i].bytes : static_cast<size_t>(NVML_VALUE_NOT_AVAILABLE);
-      list[i] = {card.users[i].pid, bytes, kNoInstance, kNoInstance};
+      list[i] = {card.users[i].pid, bytes};
+      if constexpr (requires { list->gpuInstanceId; })
+        list[i].gpuInstanceId = list[i].computeInstanceId = kNoInstance;
     }
     return NVML_SUCCESS;
   });
@@ -127,29 +137,34 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
   });
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned* count,
-                                                     nvmlProcessInfo_v2_t* list) {
-  return list_processes(device, false, count, list);
-}
+#define CUDASIM_LISTS(name, which)                                                           \
+  nvmlReturn_t name(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v1_t* list) {      \
+    return list_processes(device, which, count, list);                                       \
+  }                                                                                          \
+  nvmlReturn_t name##_v2(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v2_t* list) { \
+    return list_processes(device, which, count, list);                                       \
+  }                                                                                          \
+  nvmlReturn_t name##_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* list) {    \
+    return list_processes(device, which, count, reinterpret_cast<Version3Entry*>(list));     \
+  }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
-                                                     nvmlProcessInfo_t* list) {
-  return list_processes(device, false, count, reinterpret_cast<Version3Entry*>(list));
-}
+CUDASIM_LISTS(nvmlDeviceGetComputeRunningProcesses, List::kCompute)
+CUDASIM_LISTS(nvmlDeviceGetGraphicsRunningProcesses, List::kGraphics)
+CUDASIM_LISTS(nvmlDeviceGetMPSComputeRunningProcesses, List::kMpsClients)
 
-nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
-                                                        nvmlProcessInfo_t* list) {
-  return list_processes(device, true, count, reinterpret_cast<Version3Entry*>(list));
-}
-
-nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v2(nvmlDevice_t device, unsigned* count,
-                                                        nvmlProcessInfo_v2_t* list) {
-  return list_processes(device, true, count, list);
-}
+// How many lists of processes this process has asked for.
+extern "C" [[gnu::visibility("default")]] unsigned nvmlsim_lists_read() { return lists_read; }
 
 #ifdef CUDASIM_WIDE_PROCESS_ENTRIES
 nvmlReturn_t nvmlDeviceGetConfComputeMemSizeInfo(nvmlDevice_t /*device*/,
                                                  nvmlConfComputeMemSizeInfo_t* /*sizes*/) {
   return NVML_ERROR_NOT_SUPPORTED;
+}
+#else
+nvmlReturn_t nvmlDeviceGetRunningProcessDetailList(nvmlDevice_t device, nvmlProcessDetailList_t* list) {
+  if (list == nullptr || list->mode > static_cast<unsigned>(List::kMpsClients))
+    return NVML_ERROR_INVALID_ARGUMENT;
+  if (list->version != nvmlProcessDetailList_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  return list_processes(device, static_cast<List>(list->mode), &list->numProcArrayEntries, list->procArray);
 }
 #endif

@@ -43,6 +43,7 @@ old_library(nvmlsim_wide 535.54 nvidia-ml SOURCES nvml.cpp)
 target_compile_definitions(nvmlsim_wide PRIVATE CUDASIM_WIDE_PROCESS_ENTRIES)
 target_link_libraries(nvmlsim_wide PRIVATE cudasim)
 old_library(nvmlsim_narrow 535.98 nvidia-ml SOURCES $<TARGET_OBJECTS:nvmlsim>
-  WITHOUT nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetMPSComputeRunningProcesses_v3)
+  WITHOUT nvmlDeviceGetComputeRunningProcesses_v3 nvmlDeviceGetGraphicsRunningProcesses_v3
+    nvmlDeviceGetMPSComputeRunningProcesses_v3)
 target_link_libraries(nvmlsim_narrow PRIVATE cudasim)
 add_dependencies(nvmlsim_narrow nvmlsim)

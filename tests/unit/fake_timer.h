@@ -14,7 +14,7 @@ class FakeTimer final : public Timer {
   void sleep(Clock::duration duration) const override {
     pauses_.push_back(duration);
     elapsed_ += duration;
-    if (elapsed_ > std::chrono::minutes(10)) throw std::runtime_error("the wait does not end");
+    if (elapsed_ > std::chrono::hours(2)) throw std::runtime_error("the wait does not end");
   }
 
   Clock::duration elapsed() const { return elapsed_; }

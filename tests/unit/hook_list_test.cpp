@@ -25,7 +25,7 @@ TEST(HookList, MatchesTheManual) {
   std::ifstream page(INTERCEPTION_PAGE);
   std::set<std::string> in_manual;
   for (std::string line; std::getline(page, line);) {
-    if (!line.starts_with("| `cu")) continue;
+    if (!line.starts_with("| `cu") && !line.starts_with("| `nvml")) continue;
     std::istringstream first_cell(line.substr(0, line.find('|', 1)));
     for (std::string part; std::getline(first_cell, part, '`');) {
       if (part.starts_with("cu") || part.starts_with("nvml")) in_manual.insert(part);

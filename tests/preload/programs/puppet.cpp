@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "tests/preload/support/hoard.h"
+#include "tests/preload/support/nvml_figures.h"
 
 namespace hbmshim::test {
 namespace {
@@ -25,6 +26,7 @@ void free_and_reply(CUdeviceptr block) {
 }
 
 CUdeviceptr freed_by_handler = 0;
+volatile std::sig_atomic_t signals_caught = 0;
 
 // Made before cuInit, so it is destroyed after the driver has shut down.
 struct StaticOwner {
@@ -95,6 +97,10 @@ Numbers obey(const std::string& command, const Numbers& n) {
   if (command == "reservations") return {cudasim_live().reservations};
   if (command == "keeper_rounds") return {cudasim_calls("cuMemGetInfo")};
   if (command == "chunks_exported") return {cudasim_calls("cuMemExportToShareableHandle")};
+  if (command == "driver_calls") return {cudasim_calls(nullptr), nvml_lists_read()};
+  if (command == "nvml_used") return nvml_used();
+  if (command == "nvml_used_by") return nvml_used_by(n.at(0));
+  if (command == "signals") return {static_cast<uint64_t>(signals_caught)};
   if (command == "descriptors") return {descriptors().size()};
 
   if (command == "start") {
@@ -128,6 +134,8 @@ Numbers obey(const std::string& command, const Numbers& n) {
     std::signal(SIGALRM, [](int) { std::exit(0); });  // NOLINT: not safe, but common
     const auto mark = reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_DEFAULT, "hbmshim_mark"));
     for (ualarm(n.at(0), 0); true;) mark("busy");
+  } else if (command == "catch") {
+    std::signal(static_cast<int>(n.at(0)), [](int) { signals_caught = signals_caught + 1; });
   } else if (command == "fork") {
     fork_idle_child();
   } else if (command == "exec") {

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "shim/config/accounts.h"
 #include "tests/unit/config/environment_test.h"
 
 namespace hbmshim::config {
@@ -41,6 +42,46 @@ TEST_F(Ceiling, TheFileNamesTheGroupAndAFolderForEachUser) {
                                        .group = "all",
                                        .runtime_dir = "/run/gpu/%u"}));
   EXPECT_EQ(loaded.warnings, Strings{});
+}
+
+TEST_F(Ceiling, AUsersLineGoesBeforeTheLastForOneOfTheirGroupsAndThatBeforeThePlainOne) {
+  const std::string group = std::to_string(getegid());
+  const std::string others =
+      "limit[4999999] = 1G\nlimit[@4999999] = 1G\nlimit[no such name] = 1G\nlimit = 8G\n";
+  const std::string groups = "limit[@" + group + "] = 3G\nLIMIT [ @4999999, @" + group + " ] = 4G # staff\n";
+  for (const auto& [text, gib] :
+       {std::pair{others, 8},
+        {groups + others, 4},
+        {"limit[" + uid_ + "] = 2G\n" + groups + others, 2},
+        {"limit[\"" + user_name(geteuid()) + "\"]=20G\r\n" + groups + others, 20}}) {
+    folder_.write("system.conf", text);
+    const Loaded loaded = load_with({});
+    EXPECT_EQ(loaded.errors, Strings{});
+    EXPECT_EQ(loaded.settings,
+              (Settings{.ceiling = on_every_device(gibibytes(gib)), .group = "user-" + uid_}))
+        << text;
+  }
+}
+
+TEST_F(Ceiling, AUserCanBeExempt) {
+  folder_.write("system.conf", "limit = 8G\nlimit[" + uid_ + "] = none\n");
+  EXPECT_EQ(load_with({}).settings, Settings{});
+}
+
+TEST_F(Ceiling, AMistakeInAnybodysLineIsAnErrorThatNamesIt) {
+  for (const char* text : {"limit[bob] = 8GG", "limit[bob] =", "limit[] = 8G", "limit[@] = 8G",
+                           "limit[bob = 8G", "limit.bob = 8G", "limt[bob] = 8G"}) {
+    folder_.write("system.conf", text);
+    const Strings errors = load_with({}).errors;
+    ASSERT_EQ(errors.size(), 1U) << text;
+    EXPECT_TRUE(errors[0].starts_with(file_ + ":1: ")) << errors[0];
+  }
+}
+
+TEST_F(Ceiling, OnlyTheSystemsFileCanNameUsers) {
+  const std::string named = folder_.write("job.conf", "limit[" + uid_ + "] = 80G\n");
+  EXPECT_EQ(load_with({"HBMSHIM_CONFIG=" + named}).errors,
+            Strings{named + ":1: 'limit[" + uid_ + "]' can only be set in /etc/hbmshim.conf"});
 }
 
 TEST_F(Ceiling, NoneDoesNotLiftIt) {

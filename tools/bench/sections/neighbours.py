@@ -41,7 +41,9 @@ def measure(bench: Bench) -> None:
 
 
 def start(stack: contextlib.ExitStack, contender: Contender, count: int, *arguments: object) -> list[Process]:
-    processes = [stack.enter_context(Process(program("neighbour", *arguments), contender)) for _ in range(count)]
+    processes = [
+        stack.enter_context(Process(program("neighbour", *arguments), contender)) for _ in range(count)
+    ]
     for process in processes:
         process.expect("ready", START_SECONDS)
     return processes
