@@ -52,8 +52,8 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   return grant;
 }
 
-Grant serve(Runtime& runtime, Context* context, const CUdeviceptr* address, std::size_t bytes,
-            DriverCall call) {
+[[gnu::noinline]] Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address,
+                                   std::size_t bytes, DriverCall call) {
   DeviceMemory* device =
       context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
   if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
@@ -78,10 +78,9 @@ Grant serve(Runtime& runtime, Context* context, const CUdeviceptr* address, std:
   return result;
 }
 
-CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes,
-                     DriverCall call) {
-  Grant grant = serve(runtime, context, address, bytes, call);
-  if (grant.address != 0) [[likely]] {
+[[gnu::noinline]] CUresult hand_over(Runtime& runtime, Grant grant, const Context* context,
+                                     CUdeviceptr* address, std::size_t bytes) {
+  if (grant.address != 0) {
     if (runtime.settings().zero) grant.status = clear(runtime, grant.address, bytes);
     if (grant.status == CUDA_SUCCESS) *address = grant.address;
   }
@@ -92,6 +91,18 @@ CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, s
     return in_current_context(runtime, pooled ? trace::Route::kPool : trace::Route::kDriver,
                               succeeded ? *address : 0, bytes, heap::rounded_size(bytes));
   });
+}
+
+CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes,
+                     DriverCall call) {
+  const bool may_hit = context != nullptr && context->can_use_pool() && !runtime.captures().any();
+  const CUdeviceptr hit = may_hit ? runtime.device_of(*context).take_mapped(bytes, *context) : 0;
+  if (hit == 0) [[unlikely]]
+    return hand_over(runtime, serve_miss(runtime, context, address, bytes, call), context, address, bytes);
+  if (runtime.settings().zero || runtime.recorder() != nullptr) [[unlikely]]
+    return hand_over(runtime, {CUDA_SUCCESS, Grant::Source::kPool, hit}, context, address, bytes);
+  *address = hit;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace

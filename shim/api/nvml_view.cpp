@@ -30,6 +30,7 @@ class Reading {
       result_ = read();
       const auto own = pool::MemorySnapshot::of(pool != nullptr ? pool->usage() : heap::Usage{}, 0, {});
       own_unused_ = own.idle + own.holes;
+      own_held_ = own.mapped;
       if (device_ != nullptr) device_->publish_figures(0);
       if (!settings_.group.empty()) group_ = read_group();
     }
@@ -43,19 +44,22 @@ class Reading {
 
   nvmlReturn_t result() const { return result_; }
 
-  // What a process that does not answer holds is of no use to anybody.
-  std::uint64_t obtainable() const {
-    std::uint64_t sum = own_unused_;
+  // Of the card's `used` bytes. What a process that does not answer holds is of no use to anybody, and no
+  // seat can speak for this process's memory.
+  std::uint64_t obtainable(std::uint64_t used) const {
+    std::uint64_t others = 0;
     for (const meeting::Seat& seat : seats_)
-      sum += seat.is_silent ? 0 : seat.record.unused.idle + seat.record.unused.movable_holes;
-    return sum;
+      others += seat.is_silent ? 0 : seat.record.unused.idle + seat.record.unused.movable_holes;
+    return std::min(own_unused_, used) + std::min(others, saturating_sub(used, own_held_));
   }
 
   UnusedByPid unused_by_pid() const {
     UnusedByPid unused;
     for (const meeting::Seat& seat : seats_) {
       // Nobody can speak for the process of another user.
-      const std::optional<uid_t> user = seat.pid_is_visible ? user_of(seat.record.pid) : std::nullopt;
+      const bool is_checkable =
+          sees_all_processes() || (seat.pid_is_visible && seat.nvml_pid() == seat.record.pid);
+      const std::optional<uid_t> user = is_checkable ? user_of(seat.nvml_pid()) : std::nullopt;
       if (user.value_or(seat.user) == seat.user) unused[seat.nvml_pid()] = unused_of(seat);
     }
     if (const sharing::CompanyWatch* company = device_ != nullptr ? device_->presence().company() : nullptr) {
@@ -123,6 +127,7 @@ class Reading {
   DeviceMemory* device_ = nullptr;
   nvmlReturn_t result_ = NVML_SUCCESS;
   std::uint64_t own_unused_ = 0;
+  std::uint64_t own_held_ = 0;
   std::vector<meeting::Seat> seats_;
   ledger::GroupReport group_;
 };
@@ -135,7 +140,7 @@ nvmlReturn_t view_card(nvmlDevice_t card, CardMemory& memory, FunctionRef<nvmlRe
   if (const std::optional<CardMemory> limited = reading.under_limit(memory.total)) {
     memory = *limited;
   } else {
-    const std::uint64_t unused = std::min(reading.obtainable(), memory.used);
+    const std::uint64_t unused = reading.obtainable(memory.used);
     memory.used -= unused;
     memory.free += unused;
   }

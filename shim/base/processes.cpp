@@ -25,6 +25,11 @@ std::uint64_t pid_namespace() {
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
+bool sees_all_processes() {
+  constexpr std::uint64_t kFirstPidNamespace = 0xeffffffc;  // the kernel's PROC_PID_INIT_INO
+  return pid_namespace() == kFirstPidNamespace;
+}
+
 std::string command_of(std::int64_t pid, std::size_t most) {
   std::string command = start_of(pid, "cmdline", most);
   command.erase(command.find_last_not_of('\0') + 1);

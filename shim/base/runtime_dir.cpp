@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::string_view kUserMark = "%u";
 constexpr const char* kUsersFolder = "/hbmshim-%u";
+constexpr std::size_t kMostFolders = 16;  // of one user
 constexpr int kMostNumbers = 1 << 18;
 
 // Who must own a folder for it to be used.
@@ -124,7 +125,8 @@ std::vector<Descriptor> find_runtime_dirs(const Home& home, std::string& why_not
     if (candidate.owner == Owner::kAnybody) continue;
     const auto [parent, name] = split_before(candidate.path, candidate.path.size());
     for (const std::string& numbered : names_in(AT_FDCWD, parent, name + "."))
-      add({std::string(parent).append("/").append(numbered), Owner::kUserAlone});
+      if (found.size() < kMostFolders)
+        add({std::string(parent).append("/").append(numbered), Owner::kUserAlone});
   }
   return found;
 }
@@ -154,7 +156,22 @@ bool try_runtime_dirs(const Home& home, std::string& why_not, FunctionRef<bool(D
   return false;
 }
 
-std::string first_runtime_dir(const Home& home) { return candidates(home).front().path; }
+std::string outermost_runtime_dir(const Home& home) {
+  const std::string& chosen = home.runtime_dir;
+  return chosen.empty() ? candidates(home).front().path : for_user(chosen, home.user);
+}
+
+LastingFolder::LastingFolder(std::string path, bool for_all)
+    : path_(std::move(path)), mode_(for_all ? S_ISVTX | ACCESSPERMS : S_IRWXU) {
+  if (struct stat status{}; stat(path_.c_str(), &status) == 0) mode_ = status.st_mode & ALLPERMS;
+  restore();
+}
+
+int LastingFolder::restore() const {
+  if (mkdir(path_.c_str(), S_IRWXU) != 0) return errno == EEXIST ? 0 : errno;
+  const Descriptor made(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  return made && fchmod(made.get(), mode_) == 0 ? 0 : errno;
+}
 
 std::vector<uid_t> users_of(const std::string& runtime_dir) {
   std::set<uid_t> users;
@@ -163,7 +180,10 @@ std::vector<uid_t> users_of(const std::string& runtime_dir) {
     const auto [parent, prefix] = split_before(path, path.find(kUserMark));
     for (const std::string& name : names_in(AT_FDCWD, parent, prefix)) {
       uid_t user = 0;
-      if (std::from_chars(name.data() + prefix.size(), name.data() + name.size(), user).ec == std::errc())
+      struct stat status {};
+      if (std::from_chars(name.data() + prefix.size(), name.data() + name.size(), user).ec == std::errc() &&
+          lstat(std::string(parent).append("/").append(name).c_str(), &status) == 0 &&
+          (status.st_uid == user || status.st_uid == 0))
         users.insert(user);
     }
   }

@@ -26,10 +26,24 @@ std::vector<Descriptor> find_runtime_dirs(const Home& home, std::string& why_not
 // that could not be had could not.
 bool try_runtime_dirs(const Home& home, std::string& why_not, FunctionRef<bool(Descriptor)> use);
 
-// The path of the folder that is tried first.
-std::string first_runtime_dir(const Home& home);
+// The path of the folder that a cleaner of the runtime folder would remove, at most.
+std::string outermost_runtime_dir(const Home& home);
 
-// Those who seem to have a folder under this setting.
+// Makes a removed folder again as it was, so that those who could use it still can.
+class LastingFolder {
+ public:
+  // Makes it now, if it is missing, for this user alone or for all.
+  LastingFolder(std::string path, bool for_all);
+
+  // Returns 0 or an errno.
+  int restore() const;
+
+ private:
+  std::string path_;
+  mode_t mode_;
+};
+
+// Those who have a folder under this setting.
 std::vector<uid_t> users_of(const std::string& runtime_dir);
 
 // The path of the folder in which the processes of all users ask each other for memory.

@@ -22,12 +22,15 @@ inline constexpr Clock::duration kLookout = 1s;
 inline constexpr std::chrono::seconds kSilence = 3s;
 // The keeper answers in its next round, or in some more if it has much to give. A stopped one never does.
 inline constexpr Wait kNeighbours{2s, 5ms};
-// For one that has let a request time out, and still gives no sign of life.
+// For one that has let requests time out.
 inline constexpr Clock::duration kUnresponsive = 100ms;
 // For the members of a group to come to a ledger that has replaced theirs.
 inline constexpr Wait kStrayMembers{2s, 1ms, 20ms};
-// Each look at a Roster walks all locks on its folder, of which another user can take any number.
+// Each look at a Roster walks all locks on its folder, of which another user can take any number. So
+// it is with files that are named as seats.
 inline constexpr Clock::duration kLongestListing = 20ms;
+inline constexpr Clock::duration kLongestSweep = 100ms;
+inline constexpr Clock::duration kLongestSurvey = 1s;
 // After neighbours had nothing to give, requests that can spill leave them alone for this many times as long
 // as the asking took. Such requests so spend under a tenth of their time on it.
 inline constexpr int kRestFromAsking = 10;
@@ -36,7 +39,7 @@ inline constexpr Clock::duration kHoldOff = 5s;
 // While HBMSHIM_WAIT lasts, the pause between two looks is a tenth of the time so far, within these bounds.
 inline constexpr Clock::duration kWaitPause = 20ms;
 inline constexpr Clock::duration kLongestWaitPause = 1s;
-// Some room shows in no figure, such as managed pages that the driver can evict.
+// Some room on a card shows in no figure, such as managed pages that the driver can evict.
 inline constexpr Clock::duration kRarestSearch = 30s;
 // After Ctrl-C has ended a wait, a framework empties its cache and asks again. That must not wait anew.
 inline constexpr Clock::duration kAfterInterrupt = 1s;

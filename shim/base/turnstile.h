@@ -83,9 +83,14 @@ class Turnstile {
     });
   }
 
+  // For its owner, who may want something done at the next pass. It lies beside what every pass reads anyway.
+  using Listener = void (*)() noexcept;
+  std::atomic<Listener>& listener() { return listener_; }
+
   // For a forked child, which inherits the counts but not the threads.
   void reset() {
     closers_ = 0;
+    listener_ = nullptr;
     for (Slot& slot : slots_) slot.passes[0] = slot.passes[1] = 0;
   }
 
@@ -95,6 +100,7 @@ class Turnstile {
   };
 
   std::atomic<int> closers_ = 0;
+  std::atomic<Listener> listener_ = nullptr;
   std::array<Slot, Slots> slots_{};
 };
 

@@ -43,7 +43,7 @@ void Gate::wait_until_open(Turnstile<>::Pass& pass) {
 }
 
 void Gate::report_call() {
-  if (const Listener listener = on_next_call_.exchange(nullptr)) listener();
+  if (const auto listener = turnstile_.listener().exchange(nullptr)) listener();
 }
 
 void Gate::wait_for_late_drain() {
@@ -60,7 +60,6 @@ void Gate::note_bypass(const char* how) noexcept {
 
 void Gate::reset() {
   turnstile_.reset();
-  on_next_call_ = nullptr;
   is_draining_ = false;
   deadline_ = kNoDeadline;
 }

@@ -21,7 +21,7 @@ class Gate {
       if (!pass_ && depth_ == 0) [[unlikely]]
         wait_until_open(pass_);
       ++depth_;
-      if (on_next_call_.load(std::memory_order_relaxed) != nullptr) [[unlikely]]
+      if (turnstile_.listener().load(std::memory_order_relaxed) != nullptr) [[unlikely]]
         report_call();
     }
     Ticket(const Ticket&) = delete;
@@ -64,8 +64,7 @@ class Gate {
   static const char* bypass() { return bypass_; }
 
   // The next Ticket calls `listener`, once. It must take no lock.
-  using Listener = void (*)() noexcept;
-  static void on_next_call(Listener listener) { on_next_call_ = listener; }
+  static void on_next_call(Turnstile<>::Listener listener) { turnstile_.listener() = listener; }
 
   // For a forked child, which inherits the state but not the threads.
   static void reset();
@@ -77,7 +76,6 @@ class Gate {
   [[gnu::cold]] static void report_call();
 
   static inline constinit Turnstile<> turnstile_;
-  static inline constinit std::atomic<Listener> on_next_call_ = nullptr;
   // Set while the gate is closing. The thread that clears it decides whether the gate stays closed.
   static inline constinit std::atomic<Clock::time_point> deadline_ = kNoDeadline;
   static inline constinit std::atomic<bool> is_draining_ = false;

@@ -41,7 +41,7 @@ struct Ledger::State {
         cards(std::move(brought)),
         member(std::move(taken)),
         checker(member),
-        muster(first_runtime_dir(home), ledger_name(group)) {
+        muster(home, ledger_name(group)) {
     for (const std::size_t index : member.indexes) accounts.push_back({index, Tally(index, member.slot())});
     for (Account& account : accounts) refresh(account);  // so that there are last good sums from the start
   }
@@ -61,6 +61,7 @@ struct Ledger::State {
   // Until this succeeds, those who have the removed file open go on sharing the limit through it.
   void rejoin() {
     std::string why_not;
+    if (chosen_folder) chosen_folder->restore();
     std::optional<MemberSlot> next = take_slot(home, ledger_name(group), cards, why_not);
     if (!next) {
       if (std::exchange(next_rejoin, Clock::now() + timeouts::kLookout) == Clock::time_point{})
@@ -105,6 +106,11 @@ struct Ledger::State {
 
   bool write(const Account& account) const { return !connected || member.write_charge(account.index); }
 
+  // In a removed file, a member that has gone on to the new one looks dead.
+  void drop_dead(Account& account) const {
+    if (connected && !checker.was_removed()) account.others.drop_dead(member.file);
+  }
+
   void refresh(Account& account) {
     if (connected && !account.others.refresh(member.file, member.charges[account.index]))
       checker.mend(member);
@@ -115,7 +121,7 @@ struct Ledger::State {
     refresh(account);
     const std::uint64_t allowed = limit(card);
     if (charge <= saturating_sub(allowed, account.others.sums().claimed)) return Verdict::kFits;
-    if (connected) account.others.drop_dead(member.file);
+    drop_dead(account);
     const Tally::Sums others = account.others.sums();
     if (charge <= saturating_sub(allowed, others.claimed)) return Verdict::kFits;
     return charge <= saturating_sub(allowed, others.charged) ? Verdict::kContested : Verdict::kTooMuch;
@@ -166,6 +172,7 @@ struct Ledger::State {
   MemberSlot member;
   LedgerCheck checker;
   Muster muster;
+  std::optional<LastingFolder> chosen_folder;
   bool is_mustered = false;
   Clock::time_point next_rejoin{};
   std::vector<Account> accounts;
@@ -179,11 +186,16 @@ std::unique_ptr<Ledger> Ledger::join(const Home& home, const std::string& group,
               std::to_string(kMaxGroupBytes) + " bytes";
     return nullptr;
   }
-  std::optional<MemberSlot> member = take_slot(home, ledger_name(group), cards, why_not);
-  if (!member) return nullptr;
   Home kept = home;
   if (!kept.runtime_dir.empty()) kept.runtime_dir = absolute_path(kept.runtime_dir);
-  return std::unique_ptr<Ledger>(new Ledger(std::make_unique<State>(kept, group, cards, std::move(*member))));
+  std::optional<LastingFolder> chosen_folder;
+  if (const std::string outermost = outermost_runtime_dir(kept); outermost == kept.runtime_dir)
+    chosen_folder.emplace(outermost, home.is_shared);
+  std::optional<MemberSlot> member = take_slot(home, ledger_name(group), cards, why_not);
+  if (!member) return nullptr;
+  auto state = std::make_unique<State>(kept, group, cards, std::move(*member));
+  state->chosen_folder = std::move(chosen_folder);
+  return std::unique_ptr<Ledger>(new Ledger(std::move(state)));
 }
 
 Ledger::Ledger(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -226,8 +238,8 @@ Balance Ledger::balance(std::size_t card) {
   state_->check();
   state_->refresh(account);
   const auto now = std::chrono::steady_clock::now();
-  if (state_->connected && now >= account.next_liveness_check) {
-    account.others.drop_dead(state_->member.file);
+  if (now >= account.next_liveness_check) {
+    state_->drop_dead(account);
     account.next_liveness_check =
         now + std::max<Clock::duration>(kLivenessPeriod, account.others.slots() * kLivenessPeriodPerSlot);
   }

@@ -11,12 +11,14 @@ std::string parent_of(const std::string& path) { return path.substr(0, trimmed_p
 
 }  // namespace
 
-Muster::Muster(const std::string& folder, const std::string& name) : roster_(parent_of(folder)) {
+Muster::Muster(const Home& home, const std::string& name) : roster_(parent_of(outermost_runtime_dir(home))) {
+  const std::string folder = outermost_runtime_dir(home);
   // Two mount namespaces can have different folders under one name.
   struct stat status {};
   if (stat(folder.c_str(), &status) != 0) stat(roster_.path().c_str(), &status);
   const std::string last_part = trimmed_path(folder).substr(parent_of(folder).size());
-  group_ = meeting::topic_of(Hash().add(last_part).add(status.st_dev).add(name));
+  group_ = meeting::topic_of(
+      Hash().add(last_part).add(status.st_dev).add(name).add(home.is_shared ? ~uid_t{0} : home.user));
   roster_.attach();
 }
 

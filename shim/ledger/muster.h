@@ -1,6 +1,7 @@
 // Tells a group's members of each other while a cleaner has removed their ledger, and they are in two.
 #pragma once
 
+#include "shim/base/runtime_dir.h"
 #include "shim/ledger/ledger_file.h"
 #include "shim/meeting/roster.h"
 
@@ -10,8 +11,7 @@ namespace hbmshim::ledger {
 // which outlasts the removal of that too.
 class Muster {
  public:
-  // `folder` is as from first_runtime_dir.
-  Muster(const std::string& folder, const std::string& name);
+  Muster(const Home& home, const std::string& name);
 
   // In the place of the file before.
   void mark(const LedgerFile& file);

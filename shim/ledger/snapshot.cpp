@@ -119,7 +119,8 @@ MemberReport report_member(const MemberRecord& identity, const ChargeRecord& rec
   if (command.empty() && identity.pid != 0) {
     SharedIdentity shared;
     std::memcpy(&shared, identity.command.data(), sizeof shared);
-    if (shared.pid_namespace == pid_namespace()) command = command_of(identity.pid, identity.command.size());
+    if (shared.pid_namespace == pid_namespace() && user_of(identity.pid) == shared.user)
+      command = command_of(identity.pid, identity.command.size());
     user = shared.user;
   }
   return {.pid = identity.pid,

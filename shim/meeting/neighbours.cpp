@@ -4,7 +4,6 @@
 
 #include "shim/base/log.h"
 #include "shim/base/processes.h"
-#include "shim/base/runtime_dir.h"
 #include "shim/config/printable.h"
 
 namespace hbmshim::meeting {
@@ -14,6 +13,7 @@ Neighbours::Neighbours(const std::string& runtime_dir, const Self& self)
       card_(card_topic(uuid_)),
       topics_{card_},
       roster_(meeting_place(runtime_dir)),
+      place_(roster_.path(), !self.group_user),
       seat_(roster_.path(), uuid_),
       record_{.pid = getpid(), .pid_namespace = pid_namespace(), .card_bytes = self.card_bytes} {
   if (!self.group.empty()) {
@@ -36,7 +36,8 @@ Neighbours::Neighbours(const std::string& runtime_dir, const Self& self)
 int Neighbours::attach() {
   const int error = roster_.attach();
   if (error != ENOENT) return error;
-  return mkdir(roster_.path().c_str(), S_IRWXU) == 0 || errno == EEXIST ? roster_.attach() : errno;
+  const int making = place_.restore();
+  return making == 0 ? roster_.attach() : making;
 }
 
 void Neighbours::publish(FunctionRef<void(SeatRecord&)> change) {

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <map>
 
+#include "shim/base/runtime_dir.h"
 #include "shim/meeting/seat.h"
 
 namespace hbmshim::meeting {
@@ -69,13 +70,14 @@ class Neighbours {
   const Topic card_;
   std::vector<Topic> topics_;  // the card, and then the group if there is one
   Roster roster_;
+  const LastingFolder place_;
   std::atomic<unsigned> offers_ = 0;  // a bit for each Offer
   std::map<Id, Offer> answered_;
 
   std::mutex mutex_;  // for the rest
   SeatFile seat_;
   SeatRecord record_;
-  std::set<Id> unresponsive_;  // holders that have let a request of ours time out
+  std::map<Id, int> timeouts_;  // by holder: the requests in a row that it has not answered
 };
 
 }  // namespace hbmshim::meeting

@@ -13,12 +13,24 @@ Request::Request(Neighbours& neighbours, To to, Offer offer)
       entry_{Neighbours::request_mark(offer), to == To::kGroup ? neighbours.topics_.back() : neighbours.card_,
              random_id()} {}
 
-Request::~Request() { neighbours_.roster_.set(entry_, false); }
+Request::~Request() {
+  neighbours_.roster_.set(entry_, false);
+  const std::lock_guard lock(neighbours_.mutex_);
+  for (const Id holder : rung_) neighbours_.timeouts_.erase(holder);
+}
 
 // The request is marked only once there is somebody to hear it.
 std::vector<Id> Request::pending_holders() {
   Roster& roster = neighbours_.roster_;
-  std::vector<Id> holders = roster.list(Neighbours::offer_mark(offer_), entry_.topic).ids;
+  auto [holders, is_jammed] = roster.list(Neighbours::offer_mark(offer_), entry_.topic);
+  // Where a lock hides the offers, the seats still tell who has something.
+  for (const Seat& seat : is_jammed ? read_all_seats(roster.path()) : std::vector<Seat>()) {
+    const Unused& unused = seat.record.unused;
+    if (seat.uuid == neighbours_.uuid_ && seat.id != neighbours_.id_ &&
+        (entry_.topic == neighbours_.card_ || entry_.topic == seat.record.group_topic) &&
+        (offer_ == Offer::kHoles ? unused.movable_holes : unused.idle) > 0)
+      holders.push_back(seat.id);
+  }
   std::erase_if(holders, [&](Id holder) { return roster.has({Mark::kAnswered, holder, entry_.id}); });
   for (const Id holder : holders) {
     if (!rung_.insert(holder).second) continue;
@@ -31,8 +43,11 @@ std::vector<Id> Request::pending_holders() {
 bool Request::is_answered() {
   const std::vector<Id> holders = pending_holders();
   const auto is_hopeless = [&](Id holder) {
-    if (const std::lock_guard lock(neighbours_.mutex_); !neighbours_.unresponsive_.contains(holder))
-      return false;
+    constexpr int kMostTimeouts = 2;
+    std::unique_lock lock(neighbours_.mutex_);
+    const int timeouts = neighbours_.timeouts_.contains(holder) ? neighbours_.timeouts_.at(holder) : 0;
+    lock.unlock();
+    if (timeouts == 0 || timeouts >= kMostTimeouts) return timeouts > 0;
     const std::optional<Seat> seat = neighbours_.seat_of(holder);
     return !seat || seat->is_silent;
   };
@@ -55,8 +70,11 @@ std::string Request::give_up() {
   if (holders.size() > kMostNamed) names += "; and " + std::to_string(holders.size() - kMostNamed) + " more";
 
   const std::lock_guard lock(neighbours_.mutex_);
-  if (neighbours_.unresponsive_.size() > kMostRemembered) neighbours_.unresponsive_.clear();
-  neighbours_.unresponsive_.insert(holders.begin(), holders.end());
+  if (neighbours_.timeouts_.size() > kMostRemembered) neighbours_.timeouts_.clear();
+  for (const Id holder : holders) {
+    ++neighbours_.timeouts_[holder];
+    rung_.erase(holder);
+  }
   return names;
 }
 

@@ -15,8 +15,8 @@ class Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
-  // A holder that has let an earlier request time out, and shows no sign of life, counts as having answered
-  // after timeouts::kUnresponsive.
+  // A holder counts as having answered after timeouts::kUnresponsive if it has let the last request time out
+  // and shows no sign of life, or has let the last few time out.
   bool is_answered();
   // For the end of a request that has not been served. Names the holders that have not answered, and is empty
   // if there are none.
@@ -29,7 +29,7 @@ class Request {
   const Offer offer_;
   const Roster::Entry entry_;
   const Clock::time_point start_ = Clock::now();
-  std::set<Id> rung_;
+  std::set<Id> rung_;  // without those that were given up on
 };
 
 }  // namespace hbmshim::meeting

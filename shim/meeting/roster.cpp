@@ -62,6 +62,11 @@ void Roster::set(const Entry& entry, bool is_set) {
 
 bool Roster::has(const Entry& entry) const {
   const std::lock_guard lock(mutex_);
+  return find_lock(folder_.get(), {byte_of(entry), 1}).value_or(Bytes{}).length == 1;
+}
+
+bool Roster::may_have(const Entry& entry) const {
+  const std::lock_guard lock(mutex_);
   return find_lock(folder_.get(), {byte_of(entry), 1}).has_value();
 }
 

@@ -41,7 +41,9 @@ class Roster {
   int attach();
 
   void set(const Entry& entry, bool is_set);
+  // Whether the mark is seen, and whether it is either seen or under a lock that is none of ours.
   bool has(const Entry& entry) const;
+  bool may_have(const Entry& entry) const;
   bool has_any(Mark mark, Topic topic) const;
   List list(Mark mark, Topic topic) const;
 

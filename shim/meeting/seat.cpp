@@ -36,19 +36,26 @@ bool makes_sense(const SeatRecord& record) {
          record.waiting_since >= 0;
 }
 
-// Calls `visit` with the card and the id of each file that is named as a seat, and whether its process lives.
-void visit_seats(const std::string& place, FunctionRef<void(const std::string&, Id, bool)> visit) {
+// Calls `visit` with the card and the id of each file that is named as a seat, for at most `longest`.
+void visit_seats(const std::string& place, Clock::duration longest,
+                 FunctionRef<void(const Roster&, const std::string&, Id)> visit) {
   Roster roster(place);
   if (roster.attach() != 0) return;
-  for (const std::string& name : names_in(AT_FDCWD, place, std::string(kPrefix))) {
+  const std::vector<std::string> names = names_in(AT_FDCWD, place, std::string(kPrefix));
+  const Clock::time_point deadline = Clock::now() + longest;
+  for (const std::string& name : names) {
     const std::size_t id_at = kPrefix.size() + kUuidLength + 1;
     Id id = 0;
     if (name.size() <= id_at) continue;
     std::from_chars(&name[id_at], name.data() + name.size(), id);
     const std::string uuid = name.substr(kPrefix.size(), kUuidLength);
-    if (id >> kIdBits == 0 && seat_path("", uuid, id) == "/" + name)
-      visit(uuid, id, roster.has({Mark::kPresent, card_topic(uuid), id}));
+    if (id >> kIdBits == 0 && seat_path("", uuid, id) == "/" + name) visit(roster, uuid, id);
+    if (Clock::now() > deadline) return;
   }
+}
+
+bool may_live(const Roster& roster, const std::string& uuid, Id id) {
+  return roster.may_have({Mark::kPresent, card_topic(uuid), id});
 }
 
 }  // namespace
@@ -93,16 +100,20 @@ std::vector<Seat> read_seats(const Roster& roster, Mark mark, const std::string&
 
 std::vector<Seat> read_all_seats(const std::string& place) {
   std::vector<Seat> seats;
-  visit_seats(place, [&](const std::string& uuid, Id id, bool lives) {
-    if (std::optional<Seat> seat = lives ? read_seat(place, uuid, id) : std::nullopt)
-      seats.push_back(std::move(*seat));
+  visit_seats(place, timeouts::kLongestSurvey, [&](const Roster& roster, const std::string& uuid, Id id) {
+    std::optional<Seat> seat = read_seat(place, uuid, id);
+    if (seat && may_live(roster, uuid, id)) seats.push_back(std::move(*seat));
   });
   return seats;
 }
 
 void sweep_seats(const std::string& place) {
-  visit_seats(place, [&](const std::string& uuid, Id id, bool lives) {
-    if (!lives) unlink(seat_path(place, uuid, id).c_str());
+  visit_seats(place, timeouts::kLongestSweep, [&](const Roster& roster, const std::string& uuid, Id id) {
+    const std::string path = seat_path(place, uuid, id);
+    struct stat status {};
+    const bool may_remove =
+        geteuid() == 0 || (lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid());
+    if (may_remove && !may_live(roster, uuid, id)) unlink(path.c_str());
   });
 }
 

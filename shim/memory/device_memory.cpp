@@ -43,7 +43,7 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
   quota_->on_change([this] { presence_.stir(); });
 }
 
-[[gnu::noinline]] Grant DeviceMemory::allocate_slowly(const Request& request, DriverAttempt driver) {
+Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
   const bool can_spill =
       request.owner != nullptr && open_spill_pool() != nullptr && request.owner->can_use_pool();
   Need need{request.bytes, can_spill ? shared_.settings.spill : 0, shared_.settings.wait};

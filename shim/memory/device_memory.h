@@ -48,14 +48,15 @@ class DeviceMemory final : public quota::IdleChunks {
   // That the pool serves. Holes that can never be taken back would strand memory, and small blocks leave few.
   std::uint64_t largest_block() const { return mover_.is_unmovable() ? heap::kSmallLimit : card_.bytes; }
 
-  // For any order but kDriverOnly, the pool must be open.
-  Grant allocate(const Request& request, DriverAttempt driver) {
-    const CUdeviceptr hit =
-        request.order == Request::Order::kPoolFirst ? pool()->allocate(request.bytes, request.owner) : 0;
-    if (hit == 0) return allocate_slowly(request, driver);
-    presence_.note(Presence::Change::kAllocation, request.bytes);
-    return Grant{CUDA_SUCCESS, Grant::Source::kPool, hit};
+  // A block from what the pool has mapped, or 0.
+  CUdeviceptr take_mapped(std::uint64_t bytes, work::Context& owner) {
+    pool::Pool* const open = pool();
+    const CUdeviceptr hit = open != nullptr && bytes <= largest_block() ? open->allocate(bytes, &owner) : 0;
+    if (hit != 0) presence_.note(Presence::Change::kAllocation, bytes);
+    return hit;
   }
+  // For any order but kDriverOnly, the pool must be open.
+  Grant allocate(const Request& request, DriverAttempt driver);
   // Finds room for any other call, whose `attempt` has just failed.
   Status reclaim(const Need& need, FunctionRef<Status()> attempt);
   // Short if `bytes` from the driver would eat into the spill margin.
@@ -104,7 +105,6 @@ class DeviceMemory final : public quota::IdleChunks {
     return driver::cuMemGetInfo_v2(&free, &total);
   };
 
-  Grant allocate_slowly(const Request& request, DriverAttempt driver);
   pool::Pool* open_pool_once();
   pool::Pool* open_spill_pool();
   pool::Pool* make_pool(std::unique_ptr<pool::Backing> backing, const pool::Pool::Options& options);

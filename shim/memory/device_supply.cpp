@@ -122,10 +122,28 @@ void DeviceSupply::stop_asking(bool in_vain) {
               holders.c_str());
 }
 
+Supply::Room DeviceSupply::room() {
+  constexpr pool::Reach kReach{.idle = true, .holes = true, .neighbours = true};
+  if (std::optional<pool::MemorySnapshot> now = snapshot()) {
+    device_.shared_.contexts.in_any(
+        device_.ordinal(), [&] { now->idle += device_.quota().unused_in_driver_pools().value_or(0); });
+    return {now->on_card(kReach), now->under_limit(kReach)};
+  }
+  // It is the context that the process waits for, and an attempt to make one is dear.
+  if (!watch_) watch_ = driver::ProcessWatch::open(driver::uuid_text(device_.card().uuid));
+  const auto used = watch_ ? watch_->used_bytes() : std::nullopt;
+  const pool::MemorySnapshot now{
+      .free = saturating_sub(device_.card().bytes, used.value_or(0)),
+      .allowance = device_.quota().allowance(),
+      .neighbours = device_.presence().neighbours().spare(meeting::Neighbours::Count::kPossible)};
+  return {used ? std::optional(saturating_sub(now.on_card(kReach), device_.context_bytes_)) : std::nullopt,
+          now.under_limit(kReach)};
+}
+
 void DeviceSupply::begin_wait(const Shortage& shortage, Clock::duration longest) {
   if (Clock::now() < no_waiting_until) return;
   const std::string way_out =
-      interrupt_.emplace().is_possible() ? "Ctrl-C" : "kill " + std::to_string(getpid());
+      (interrupt_.emplace().is_possible() ? "Ctrl-C or kill " : "kill ") + std::to_string(getpid());
   log::warn(
       "device %d: waiting up to %.1f s for %s, as %s; hbmshim status shows who holds what, and %s ends the "
       "wait",
@@ -141,6 +159,8 @@ void DeviceSupply::begin_wait(const Shortage& shortage, Clock::duration longest)
 
 bool DeviceSupply::pause(Clock::duration duration) {
   if (!interrupt_) return false;
+  if (device_.presence().company() == nullptr)
+    device_.presence().neighbours().keep_seat();  // no lookout does
   if (interrupt_->sleep(duration)) return true;
   no_waiting_until = Clock::now() + timeouts::kAfterInterrupt;
   return false;

@@ -32,6 +32,7 @@ class DeviceSupply final : public Supply {
   bool have_all_answered() override { return !question_ || question_->is_answered(); }
   void stop_asking(bool in_vain) override;
 
+  Room room() override;
   void begin_wait(const Shortage& shortage, Clock::duration longest) override;
   bool pause(Clock::duration duration) override;
   void end_wait() override;
@@ -55,6 +56,7 @@ class DeviceSupply final : public Supply {
   std::optional<meeting::Request> question_;
   std::optional<Interrupt> interrupt_;
   std::uint64_t waits_for_ = 0;
+  std::optional<driver::ProcessWatch> watch_;  // for a wait without a context
   work::Moment counted_at_{};
   Mover::Yield last_split_;
 };

@@ -68,15 +68,19 @@ class Keeper {
     const meeting::Roster::List requests = requests_for(Offer::kIdleChunks);
     const bool asked = !requests.ids.empty() || requests.is_jammed;
 
+    if (activity.memory || activity.gpu) last_activity_ = Clock::now();
+    const bool is_idle =
+        Clock::now() - last_activity_ > timeouts::kLookout && driver::Gate::bypass() == nullptr;
+
     driver::retry_clean_ups();
     device_.reap();
     limit_ = quota_.limit();
-    if (quota_.has_group()) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked); });
+    if (quota_.has_group()) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked, is_idle); });
     const std::uint64_t peak_busy = pool != nullptr ? pool->take_peak_busy() : 0;
     free_at_rest_ = kNotWatched;
     if (has_context) {
-      const Company company = look_for_company(pool);
-      if (pool != nullptr) resize(*pool, peak_busy, asked, company);
+      look_for_company(pool);
+      if (pool != nullptr) resize(*pool, peak_busy, asked);
     }
     if (pool != nullptr) look_after_holes(*pool, has_context);
     device_.publish_figures(peak_busy);
@@ -86,7 +90,7 @@ class Keeper {
 
     const bool has_work =
         driver::has_retries() || contexts_.waiting_blocks(device_.ordinal(), work::DeferredFrees::now()) > 0;
-    if (activity.memory || activity.gpu || has_work || !requests.ids.empty()) last_activity_ = Clock::now();
+    if (has_work || !requests.ids.empty()) last_activity_ = Clock::now();
   }
 
   // On the lookout's thread.
@@ -116,13 +120,16 @@ class Keeper {
     return neighbours_.offers_any() ? requests : meeting::Roster::List();
   }
 
-  // Any other pool needs only its pid from NVML.
-  Company look_for_company(const pool::Pool* pool) {
+  // NVML's lists are dear on a crowded card. Without anything to give back or to map, the pid is all that is
+  // needed.
+  void look_for_company(const pool::Pool* pool) {
     const sharing::CompanyWatch& watch = *presence_.company();
     const bool makes_way = pool != nullptr && device_.budget().makes_way;
-    if (!makes_way && watch.has_looked()) return Company::kNeighbours;
-    const Company company = presence_.look_for_company();
-    const bool alone = company == Company::kNone;
+    const bool matters =
+        makes_way && (pool->usage().idle > 0 || Clock::now() - last_activity_ < pool::Sizer::kSettling);
+    if (!matters && watch.has_looked()) return;
+    company_ = presence_.look_for_company();
+    const bool alone = company_ == Company::kNone;
     if (makes_way && device_.budget().target > 0 && std::exchange(was_alone_, alone) != alone) {
       log::info("device %d: the pool %s", device_.ordinal(),
                 alone ? "keeps idle memory again, as the card is no longer shared"
@@ -130,18 +137,17 @@ class Keeper {
                     ? "grows on demand while another process may be on the card"
                     : "grows on demand, since without NVML another process on the card would go unnoticed");
     }
-    return company;
   }
 
-  void resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked, Company company) {
+  void resize(pool::Pool& pool, std::uint64_t peak_busy, bool asked) {
     const pool::Budget& budget = device_.budget();
     if (!sizer_) sizer_.emplace(budget);
     std::optional<pool::Resize> change;
     contexts_.in_any(device_.ordinal(), [&] {
       const bool mapped = pool.resize([&](const pool::MemorySnapshot& now) {
         return *(change = sizer_->decide(
-                     now, {Clock::now(), peak_busy, addresses_.managed_bytes(), company == Company::kNone,
-                           company == Company::kStrangers, asked, device_.mover().is_unmovable()}));
+                     now, {Clock::now(), peak_busy, addresses_.managed_bytes(), company_ == Company::kNone,
+                           company_ == Company::kStrangers, asked, device_.mover().is_unmovable()}));
       });
       if (mapped) come_back_in(kBatchInterval);
     });
@@ -220,6 +226,7 @@ class Keeper {
   Clock::time_point next_look_ = Clock::now() + kFirstLook;
   std::uint64_t allocations_at_look_ = 0;
 
+  Company company_ = Company::kNeighbours;
   bool was_alone_ = true;
 };
 

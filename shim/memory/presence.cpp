@@ -112,10 +112,12 @@ sharing::Company Presence::look_for_company(bool is_urgent) {
   const auto managed = [&] {
     return addresses.ever_had_managed() ? addresses.managed_bytes() + kManagedBatch : 0;
   };
+  const auto find_pid = [&](const driver::ProcessWatch& watch) {
+    return device_.quota().nvml_pid(watch, device_.ordinal());
+  };
   const pool::Pool* pool = device_.pool();
   const sharing::Company company = company_->look(
-      {pool != nullptr ? pool->backing().bytes(pool::Place::kCard) : 0, managed, device_.quota().nvml_pid()},
-      is_urgent);
+      {pool != nullptr ? pool->backing().bytes(pool::Place::kCard) : 0, managed, find_pid}, is_urgent);
   set_flag(kBesideStrangers,
            company == sharing::Company::kStrangers && pool != nullptr && device_.budget().makes_way);
   return company;

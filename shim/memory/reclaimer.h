@@ -50,6 +50,12 @@ class Supply {
   // Names those who have not answered, if that was `in_vain`.
   virtual void stop_asking(bool in_vain) = 0;
 
+  // What could be had now, as far as the figures tell. Nothing if there are none for the card.
+  struct Room {
+    std::optional<std::uint64_t> on_card;
+    std::uint64_t under_limit = 0;
+  };
+  virtual Room room() = 0;
   // Tell the user and the administrator of a wait for room. A pause is false if Ctrl-C has ended it.
   virtual void begin_wait(const Shortage& shortage, Clock::duration longest) = 0;
   virtual bool pause(Clock::duration duration) = 0;

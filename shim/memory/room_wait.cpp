@@ -22,14 +22,12 @@ bool wait_for_room(Supply& supply, const Timer& timer, const Shortage& shortage,
     if (!supply.pause(std::min(pause, deadline - now))) return false;
     now = timer.now();
 
-    const auto figures = supply.snapshot();
-    if (shortage.bytes > (figures ? figures->allowance.limit : supply.capacity())) return false;
-    const auto room =
-        figures ? std::optional(figures->obtainable({.idle = true, .holes = true, .neighbours = true}))
-                : std::nullopt;
+    if (shortage.bytes > supply.capacity()) return false;
+    const auto [on_card, under_limit] = supply.room();
+    const auto room = on_card ? std::optional(std::min(*on_card, under_limit)) : std::nullopt;
     const bool has_chance = !room || (*room >= shortage.bytes && room != room_at_search);
     const bool is_due = now - start >= waited_at_search + std::min(waited_at_search, timeouts::kRarestSearch);
-    if (!has_chance && !is_due && now < deadline) continue;
+    if (now < deadline && (under_limit < shortage.bytes || (!has_chance && !is_due))) continue;
     if (search()) return true;
     room_at_search = room;
     waited_at_search = now - start;

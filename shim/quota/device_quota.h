@@ -7,6 +7,7 @@
 #include "shim/driver/graph_memory.h"
 #include "shim/driver/status.h"
 #include "shim/quota/charged_allocation.h"
+#include "shim/quota/own_entry.h"
 
 namespace hbmshim::quota {
 
@@ -37,8 +38,10 @@ class DeviceQuota {
   virtual bool has_group() const { return false; }
   // That of allowance(), for less work.
   virtual std::uint64_t limit() { return ledger::kNoLimit; }
-  // This process's in NVML's lists, if the quota has had to find that out.
-  virtual std::optional<std::int64_t> nvml_pid() const { return std::nullopt; }
+  // This process's in NVML's lists.
+  virtual std::optional<std::int64_t> nvml_pid(const driver::ProcessWatch& watch, CUdevice device) {
+    return find_own_pid(watch, device, nullptr);
+  }
   // What trim_driver_pools could give back: nothing if they hold nothing at all.
   virtual std::optional<std::uint64_t> unused_in_driver_pools() const { return std::nullopt; }
   // See Account.
@@ -48,8 +51,9 @@ class DeviceQuota {
   virtual void refresh() {}
   // The same unless that has just been done. It can wait for other threads' charges.
   virtual void refresh_if_stale() {}
-  // The keeper's round. `asked` says that another process is short of memory.
-  virtual void keep_up(bool /*asked*/) {}
+  // The keeper's round. `asked`: another process is short of memory. `is_idle`: this one has long done
+  // nothing.
+  virtual void keep_up(bool /*asked*/, bool /*is_idle*/) {}
   // cuMemPoolTrimTo and cuDeviceGraphMemTrim, which the driver does by itself for a full card but not for a
   // full limit. False if there was nothing to trim.
   virtual bool trim_driver_pools() { return false; }

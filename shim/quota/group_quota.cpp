@@ -45,9 +45,12 @@ void GroupQuota::refresh_if_stale() {
 }
 
 // Neither the overhead nor the driver's pools can change without the card's used memory doing so too.
-void GroupQuota::keep_up(bool asked) {
+void GroupQuota::keep_up(bool asked, bool is_idle) {
   const Allowance now = allowance();
   if (asked || now.overdraft > 0) driver_pools_.trim();
+  if (is_idle && !asked && !is_estimated() &&
+      driver_pools_.reserved() == account_.held(Category::kDriverPools))
+    return;
   const Clock::duration age = Clock::now() - refreshed_at_;
   if (!asked && now.limit == ledger::kNoLimit && age < kBetweenRefreshesWithoutLimit) return;
   const auto used = probe_.card_used();

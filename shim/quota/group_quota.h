@@ -20,13 +20,15 @@ class GroupQuota final : public DeviceQuota {
   std::optional<Breakdown> breakdown() const override;
   bool has_group() const override { return true; }
   std::uint64_t limit() override { return account_.limit(); }
-  std::optional<std::int64_t> nvml_pid() const override { return probe_.pid(); }
+  std::optional<std::int64_t> nvml_pid(const driver::ProcessWatch& /*watch*/, CUdevice /*device*/) override {
+    return probe_.pid();
+  }
   std::optional<std::uint64_t> unused_in_driver_pools() const override;
   void on_change(const std::function<void()>& listener) override { account_.on_change(listener); }
 
   void refresh() override { try_refresh(); }
   void refresh_if_stale() override;
-  void keep_up(bool asked) override;
+  void keep_up(bool asked, bool is_idle) override;
   bool trim_driver_pools() override;
 
   void publish(const PoolUse& pool) override { account_.publish(pool); }

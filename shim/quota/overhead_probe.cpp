@@ -1,15 +1,12 @@
 #include "shim/quota/overhead_probe.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "shim/base/log.h"
-#include "shim/base/random.h"
 #include "shim/base/timeouts.h"
-#include "shim/driver/clean_up.h"
+#include "shim/driver/api.h"
 #include "shim/heap/geometry.h"
-#include "shim/quota/charge.h"
+#include "shim/quota/own_entry.h"
 
 namespace hbmshim::quota {
 namespace {
@@ -18,15 +15,6 @@ namespace {
 // starve a job for good, so only this much is believed.
 constexpr std::uint64_t kBelievedInNoise = 32 * kMiB;
 constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
-
-using Processes = std::vector<driver::ProcessWatch::Process>;
-
-// Nothing unless exactly one entry has the pid, and has a figure.
-std::optional<std::uint64_t> bytes_of(const Processes& processes, std::int64_t pid) {
-  const auto has_pid = [&](const auto& process) { return process.pid == pid; };
-  if (std::count_if(processes.begin(), processes.end(), has_pid) != 1) return std::nullopt;
-  return std::find_if(processes.begin(), processes.end(), has_pid)->bytes;
-}
 
 }  // namespace
 
@@ -47,34 +35,9 @@ void OverheadProbe::open() {
 void OverheadProbe::calibrate() {
   open();
   if (watch_ == nullptr || calibrated_.exchange(true)) return;
-  pid_ = find_own_pid();
+  pid_ = find_own_pid(*watch_, device_, &account_).value_or(kUnknown);
   if (is_estimated())
     log::info("device %d: NVML has no figure for this process; going by changes in free memory", device_);
-}
-
-// NVML's pids may be another namespace's, where ours can be somebody else's. So the process makes itself
-// known: it is the one whose figure goes up and down by a size picked at random.
-std::int64_t OverheadProbe::find_own_pid() {
-  const driver::ProcessWatch& watch = *watch_;
-  CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    const std::uint64_t bytes = (1 + random_number().value_or(0) % 4) * heap::kPage;
-    const Charge charge(&account_, bytes);
-    const Processes before = watch.processes();
-    CUmemGenericAllocationHandle marker = 0;
-    if (charge.status().is_short() || driver::cuMemCreate(&marker, bytes, &properties, 0) != CUDA_SUCCESS)
-      break;
-    Processes marked = watch.processes();
-    driver::clean_up(driver::cuMemRelease, marker);
-    const Processes after = watch.processes();
-    std::erase_if(marked, [&](const auto& process) {
-      return !process.bytes || bytes_of(before, process.pid) != *process.bytes - bytes ||
-             bytes_of(after, process.pid) != *process.bytes - bytes;
-    });
-    if (marked.size() == 1) return marked.front().pid;
-  }
-  return bytes_of(watch.processes(), getpid()) ? getpid() : kUnknown;
 }
 
 // The driver changes its pools without any Charge, so the account's figure for them is not trusted here.

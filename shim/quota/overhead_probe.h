@@ -50,7 +50,6 @@ class OverheadProbe {
   static constexpr std::int64_t kUnknown = -1;
 
   std::optional<Account::StableReading> stable_reading() const;
-  std::int64_t find_own_pid();
   std::optional<std::uint64_t> patiently_unexplained();
 
   const CUdevice device_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/base/processes.h"
 #include "shim/base/timeouts.h"
 #include "shim/base/units.h"
 
@@ -51,10 +52,10 @@ Company CompanyWatch::read_lists(const driver::ProcessWatch& watch, const Own& o
   // Each question waits its turn behind a process that is making its context, so this one comes first.
   Processes listed = watch.compute_processes();
   if (const Processes clients = watch.mps_clients(); !clients.empty()) {
-    find_own_pid(clients, own);
+    find_own_pid(watch, clients, own);
     return Company::kStrangers;
   }
-  find_own_pid(listed, own);
+  find_own_pid(watch, listed, own);
   for (int reading = 0; reading < kReadings; ++reading) {
     const std::vector<meeting::Seat> seats =
         listed.size() > 1 ? neighbours_.seats() : std::vector<meeting::Seat>();
@@ -78,16 +79,14 @@ Company CompanyWatch::read_lists(const driver::ProcessWatch& watch, const Own& o
   return Company::kStrangers;
 }
 
-void CompanyWatch::find_own_pid(const Processes& listed, const Own& own) {
-  const auto could_be_own = [&](const auto& process) {
-    return process.pid == getpid() && process.bytes.value_or(own.mapped) >= own.mapped;
-  };
-  if (own.nvml_pid) {
-    pid_ = *own.nvml_pid;
-  } else if (listed.size() == 1) {
+void CompanyWatch::find_own_pid(const driver::ProcessWatch& watch, const Processes& listed, const Own& own) {
+  if (listed.size() == 1) {
     pid_ = listed.front().pid;
-  } else if (pid_ == 0 && std::ranges::any_of(listed, could_be_own)) {
+  } else if (pid_ == 0 && sees_all_processes() &&
+             std::ranges::count(listed, getpid(), &Processes::value_type::pid) == 1) {
     pid_ = getpid();
+  } else if (pid_ == 0 && !listed.empty() && ++searches_for_pid_ <= kReadings) {
+    pid_ = own.find_pid(watch).value_or(0);
   }
   neighbours_.publish([&](meeting::SeatRecord& record) { record.nvml_pid = pid_; });
 }

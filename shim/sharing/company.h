@@ -20,7 +20,8 @@ class CompanyWatch {
     std::uint64_t mapped = 0;
     // The most that its managed memory can take of the card. NVML charges that to nobody.
     FunctionRef<std::uint64_t()> managed;
-    std::optional<std::int64_t> nvml_pid;  // if the quota has found it out
+    // For when the list alone does not tell.
+    FunctionRef<std::optional<std::int64_t>(const driver::ProcessWatch&)> find_pid;
   };
 
   CompanyWatch(std::string uuid, meeting::Neighbours& neighbours)
@@ -41,7 +42,7 @@ class CompanyWatch {
   using Processes = std::vector<driver::ProcessWatch::Process>;
 
   Company read_lists(const driver::ProcessWatch& watch, const Own& own);
-  void find_own_pid(const Processes& listed, const Own& own);
+  void find_own_pid(const driver::ProcessWatch& watch, const Processes& listed, const Own& own);
 
   const std::string uuid_;
   meeting::Neighbours& neighbours_;
@@ -54,6 +55,7 @@ class CompanyWatch {
   Company company_ = Company::kStrangers;
   std::uint64_t used_elsewhere_ = 0;
   Clock::time_point listed_at_;
+  int searches_for_pid_ = 0;
   bool is_behind_ = false;  // the last look has put the lists off
 };
 

@@ -31,7 +31,7 @@ class Waiting : public Quota {
 TEST_F(Waiting, IsLoggedAndShownWhileItLasts) {
   begin_wait();
   EXPECT_EQ(logged("waiting up to 3600.0 s for 1.0 GiB, as the limit is reached"), 1U);
-  EXPECT_EQ(logged("Ctrl-C ends the wait"), 1U);
+  EXPECT_EQ(logged("Ctrl-C or kill " + std::to_string(waiter_->pid()) + " ends the wait"), 1U);
   const std::string status = output_of({COMMAND, "status"}, {kWithoutShim});
   EXPECT_NE(status.find("Process " + std::to_string(waiter_->pid()) + " has been waiting for 1024 MiB"),
             std::string::npos)
@@ -69,7 +69,8 @@ TEST_F(Waiting, OnAnotherThreadNamesTheKillCommand) {
   const auto before = std::signal(SIGINT, [](int) {});
   const CUdeviceptr block = allocate(1500 * kMiB);
   auto waits = on_thread([] { allocate(kGiB); });
-  EXPECT_TRUE(eventually([&] { return logged("kill " + std::to_string(getpid()) + " ends the wait") == 1; }));
+  EXPECT_TRUE(
+      eventually([&] { return logged("and kill " + std::to_string(getpid()) + " ends the wait") == 1; }));
   MUST(cuMemFree(block));
   waits.get();
   std::signal(SIGINT, before);

@@ -17,6 +17,11 @@ GIB = 1024 * MIB
 FAILURE = 125
 
 
+def stop(job):
+    os.kill(job.process.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, job.process.pid, os.WSTOPPED | os.WNOWAIT)
+
+
 def size_of_card(job):
     return job.run("card_size")[0]
 
@@ -188,8 +193,7 @@ class Litter(ServerTest):
         for turn in range(4):
             first = self.member()
             first.run("allocate", GIB)
-            os.kill(first.process.pid, signal.SIGSTOP)
-            os.waitid(os.P_PID, first.process.pid, os.WSTOPPED | os.WNOWAIT)
+            stop(first)
             paths = list(Path("/dev/shm").glob("hbmshim-*"))
             for path in paths:
                 remove(path)
@@ -200,6 +204,23 @@ class Litter(ServerTest):
             first.end()
             for path in (*Path("/dev/shm").glob("hbmshim-*"), *Path("/tmp").glob(f"hbmshim-{ALICE}*")):
                 remove(path)
+
+    @on_a_server
+    def test_a_lock_on_the_meeting_place_keeps_no_idle_memory_from_a_job(self):
+        with self.litter([], turn=1):
+            holder = self.job(CAROL, HBMSHIM_POOL="7G")
+            holder.run("free", holder.run("allocate", 7 * GIB))
+            self.job(ALICE).run("allocate", 6 * GIB)
+
+    @on_a_server
+    def test_names_of_users_and_seats_that_are_not_there(self):
+        seat = "hbmshim-seat-51d00000-0000-4000-8000-000000000000"
+        with self.litter(
+            [f"/dev/shm/{name}-{number}" for name in ("hbmshim", seat) for number in range(500)], 0
+        ):
+            job = self.member()
+            self.assertEqual(list(self.processes(0)), [job.process.pid])
+            self.assertEqual([group["user"] for group in self.status(0)["groups"]], ["alice"])
 
 
 class Containers(ServerTest):
@@ -246,6 +267,36 @@ class Containers(ServerTest):
             later = self.job(BOB, **pod | {"CUDA_DEVICE_MEMORY_LIMIT_0": "3g"})
             self.assertEqual(size_of_card(later), 3 * GIB)
             later.end()
+
+    @on_a_server
+    def test_a_folder_that_users_share_is_made_again_for_all_of_them(self):
+        folder = Path("/tmp/gpu")
+        for settings in (
+            {"CUDA_DEVICE_MEMORY_LIMIT": "2g", "CUDA_DEVICE_MEMORY_SHARED_CACHE": f"{folder}/pod.cache"},
+            {"HBMSHIM_LIMIT": "2G", "HBMSHIM_GROUP": "train", "HBMSHIM_RUNTIME_DIR": str(folder)},
+        ):
+            first = self.job(ALICE, **settings)
+            first.run("allocate", GIB)
+            stop(first)
+            folder.rename("/tmp/removed")
+            remove(Path("/tmp/removed"))
+            os.kill(first.process.pid, signal.SIGCONT)
+            self.assertTrue(eventually(lambda: folder.exists() and folder.stat().st_mode & 0o7777 == 0o1777))
+            for user in (ALICE, BOB):
+                later = self.job(user, **settings)
+                is_member = user == ALICE or "HBMSHIM_GROUP" not in settings
+                self.assertEqual(later.attempt("allocate", GIB)[0], OUT_OF_MEMORY if is_member else 0)
+                later.end()
+            first.end()
+
+    @on_a_server
+    def test_jobs_without_a_limit_find_themselves_under_the_hosts_pids(self):
+        self.environment["CUDASIM_NVML_PID_OFFSET"] = "5000000"
+        jobs = [self.job(ALICE), self.job(BOB)]
+        for job in jobs:
+            job.run("allocate", MIB)
+        wanted = {job.process.pid for job in jobs}
+        self.assertTrue(eventually(lambda: set(self.processes(0)) == wanted), self.processes(0))
 
 
 if __name__ == "__main__":

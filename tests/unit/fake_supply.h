@@ -67,6 +67,10 @@ class FakeSupply final : public Supply {
   bool have_all_answered() override { return has_come(answered_at_); }
   void stop_asking(bool /*in_vain*/) override { is_asking = false; }
 
+  Room room() override {
+    const pool::MemorySnapshot now = snapshot().value_or(pool::MemorySnapshot{});
+    return {memory ? std::optional(now.on_card({})) : std::nullopt, now.under_limit({})};
+  }
   void begin_wait(const Shortage& shortage, Clock::duration /*longest*/) override {
     waits_for = shortage.bytes;
   }

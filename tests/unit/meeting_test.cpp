@@ -158,7 +158,8 @@ TEST_F(Meeting, AFileThatTakesOverTheSeatsDescriptorIsNotWritten) {
 
 TEST_F(Meeting, UsersWithFoldersOfTheirOwnMeetAboveThemIfTheyCan) {
   const std::string setting = folder_.path() + "/quota-%u/ledgers";
-  EXPECT_EQ(first_runtime_dir(setting), folder_.path() + "/quota-" + std::to_string(geteuid()) + "/ledgers");
+  EXPECT_EQ(outermost_runtime_dir(setting),
+            folder_.path() + "/quota-" + std::to_string(geteuid()) + "/ledgers");
   EXPECT_EQ(meeting_place(setting), meeting_place(""));
   std::filesystem::permissions(folder_.path(), std::filesystem::perms::all);
   EXPECT_EQ(meeting_place(setting), folder_.path());

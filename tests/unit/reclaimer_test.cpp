@@ -376,6 +376,13 @@ TEST_F(Remedies, ALongWaitEndsWithinAPauseOfTheFiguresShowingRoom) {
   EXPECT_LE(timer_.elapsed(), supply_.room_at + timeouts::kLongestWaitPause);
 }
 
+TEST_F(Remedies, AWaitDoesNotSearchWhileTheLimitHasNoRoom) {
+  supply_.failure = over_limit();
+  supply_.memory = {.free = 8 * kGiB, .allowance = {.limit = 4 * kGiB, .room = kMiB}};
+  EXPECT_TRUE(run({.bytes = kGiB, .wait = 1h}).is_over_limit());
+  EXPECT_EQ(std::ranges::count(supply_.steps, "refresh"), 2) << "at the start and at the end";
+}
+
 TEST_F(Remedies, CtrlCEndsTheWait) {
   supply_.interrupt_at = 3s;
   EXPECT_TRUE(run({.bytes = kGiB, .wait = 1min}).is_short());

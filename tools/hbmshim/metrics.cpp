@@ -25,17 +25,13 @@ bool proc_hides_processes() {
   return hides;
 }
 
-void hide_others_commands(Overview& overview) {
+void hide_commands(Overview& overview) {
   for (CardOverview& card : overview.cards) {
-    for (CardProcess& process : card.processes) {
-      if (process.user != geteuid()) process.command.clear();
-    }
+    for (CardProcess& process : card.processes) process.command.clear();
   }
   for (ledger::GroupReport& group : overview.survey.groups) {
     for (ledger::CardReport& card : group.cards) {
-      for (ledger::MemberReport& member : card.members) {
-        if (member.user.value_or(group.home.user) != geteuid()) member.command.clear();
-      }
+      for (ledger::MemberReport& member : card.members) member.command.clear();
     }
   }
 }
@@ -46,8 +42,8 @@ int metrics(const MetricsRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
   const auto page = [&] {
     Overview overview = read_overview(runtime_dir);
-    // Any user can fetch the page, so root's must not show more than /proc shows to them.
-    if (request.listen && proc_hides_processes()) hide_others_commands(overview);
+    // Any user can fetch the page, so it must not show more than /proc shows to them.
+    if (request.listen && proc_hides_processes()) hide_commands(overview);
     return metrics_text(overview);
   };
   if (!request.listen) {

@@ -13,8 +13,7 @@
 namespace hbmshim::command {
 namespace {
 
-constexpr std::size_t kLongestCommand = 232;              // as in a ledger
-constexpr std::uint64_t kFirstPidNamespace = 0xeffffffc;  // the kernel's PROC_PID_INIT_INO
+constexpr std::size_t kLongestCommand = 232;  // as in a ledger
 
 CardProcess describe(std::int64_t pid) { return {pid, user_of(pid), command_of(pid, kLongestCommand)}; }
 
@@ -36,8 +35,7 @@ CardOverview read_card(const driver::ProcessWatch& watch) {
 void add_seat(const meeting::Seat& seat, CardOverview& card) {
   const auto listed = std::ranges::find_if(card.processes, [&](const CardProcess& process) {
     // In a container NVML's pids may be the host's, and what /proc says of them then means nothing.
-    const bool is_disproved =
-        process.user.value_or(seat.user) != seat.user && pid_namespace() == kFirstPidNamespace;
+    const bool is_disproved = process.user.value_or(seat.user) != seat.user && sees_all_processes();
     return !process.seat && process.pid == seat.nvml_pid() && !is_disproved;
   });
   CardProcess process = seat.pid_is_visible ? describe(seat.record.pid) : CardProcess{seat.record.pid};
