@@ -62,6 +62,7 @@ struct Ledger::State {
   void rejoin() {
     std::string why_not;
     if (chosen_folder) chosen_folder->restore();
+    if (before_remaking) before_remaking();
     std::optional<MemberSlot> next = take_slot(home, ledger_name(group), cards, why_not);
     if (!next) {
       if (std::exchange(next_rejoin, Clock::now() + timeouts::kLookout) == Clock::time_point{})
@@ -173,6 +174,7 @@ struct Ledger::State {
   LedgerCheck checker;
   Muster muster;
   std::optional<LastingFolder> chosen_folder;
+  std::function<void()> before_remaking;
   bool is_mustered = false;
   Clock::time_point next_rejoin{};
   std::vector<Account> accounts;
@@ -205,6 +207,11 @@ Ledger::~Ledger() {
   if (!state_->is_forked_child() && state_->checker.owns_descriptor(state_->member, status)) {
     state_->member.file.unlock_all();
   }
+}
+
+void Ledger::before_remaking(std::function<void()> action) {
+  const std::lock_guard lock(state_->mutex);
+  state_->before_remaking = std::move(action);
 }
 
 bool Ledger::try_raise(std::size_t card, std::uint64_t charge) {

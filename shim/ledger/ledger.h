@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <string>
@@ -37,6 +38,9 @@ class Ledger {
   static std::unique_ptr<Ledger> join(const Home& home, const std::string& group,
                                       const std::vector<Card>& cards, std::string& why_not);
   ~Ledger();
+
+  // `action` runs before a removed file is made again, and must not call the ledger.
+  void before_remaking(std::function<void()> action);
 
   // Makes `charge` this process's whole charge on the card, if the group then stays within its limit.
   // Otherwise the charge stays as it was. Neither a dead member nor one that is itself about to be refused

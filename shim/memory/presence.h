@@ -38,6 +38,10 @@ class Presence {
 
   // It loads NVML, so no lock may be held.
   sharing::Company look_for_company(bool is_urgent = false);
+  // Makes the seat again, if the process has had one.
+  void keep_seat() {
+    if (is_seated_) neighbours_->keep_seat();
+  }
   // Null unless the keeper runs.
   const sharing::CompanyWatch* company() const { return has_keeper_ ? company_.get() : nullptr; }
 

@@ -81,6 +81,11 @@ Runtime::Runtime(config::Settings settings, std::span<const driver::Card> cards,
         memory::DeviceMemory::Shared{settings_, contexts_, captures_, addresses_, spill_budget_,
                                      recorder_.get()}));
   }
+  if (!has_group()) return;
+  // Whoever finds this process's charge in the new ledger must also be able to ask for its idle memory.
+  ledger_->before_remaking([this] {
+    for (const auto& device : devices_) device->presence().keep_seat();
+  });
 }
 
 CUresult Runtime::activate(config::Settings settings, std::span<const driver::Card> cards,
