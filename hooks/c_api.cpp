@@ -10,7 +10,7 @@
 #include "shim/api/marks.h"
 #include "shim/api/statistics.h"
 #include "shim/api/windows.h"
-#include "shim/base/background.h"
+#include "shim/base/inside_hook.h"
 #include "shim/base/log.h"
 #include "shim/memory/growable.h"
 
@@ -48,7 +48,7 @@ hbmshim_status status_of(const char* function, CUresult result) {
 // `body` gets the runtime, which may be null.
 template <typename Body>
 hbmshim_status at_any_time(const char* function, const Body& body) noexcept {
-  const InsideHook inside;
+  const Uncancellable inside;
   try {
     return status_of(function, body(Runtime::active()));
   } catch (const std::exception&) {

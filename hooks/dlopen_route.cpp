@@ -1,12 +1,12 @@
-// Notices a library that is about to be bound to the driver itself, and not to the hooks. Opening it is left
-// to the dlopen or dlmopen behind ours.
+// Notices a library that is about to be bound to the driver itself, and has it bound to the hooks. Opening it is
+// left to the dlopen or dlmopen behind ours.
 
 #include "hooks/dlopen_route.h"
 
 #include <dlfcn.h>
 #include <link.h>
 
-#include "shim/driver/gate.h"
+#include "shim/driver/deep_binding.h"
 
 // Defined in trampolines.S. exports.map hides what begins with an underscore.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -16,8 +16,8 @@ namespace hbmshim::hooks {
 namespace {
 
 HBMSHIM_BEFORE_SANITIZERS void note_flags(int flags) {
-  if ((flags & RTLD_DEEPBIND) != 0 && (flags & RTLD_NOLOAD) == 0)
-    driver::Gate::note_bypass("has opened a library with RTLD_DEEPBIND, whose calls are not seen");
+  driver::end_deep_binding();
+  if ((flags & RTLD_DEEPBIND) != 0 && (flags & RTLD_NOLOAD) == 0) driver::expect_deep_binding();
 }
 
 // A sanitizer calls dlsym before its strcmp works.
@@ -54,6 +54,13 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS vo
   static void* next = nullptr;
   if (space == LM_ID_BASE) note_flags(flags);
   return driver::find_next(next, "dlmopen");
+}
+
+// gprof's entry. The start files of every library call it, if anybody defines it, after the loader has bound the
+// library and before its constructors run.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] HBMSHIM_BEFORE_SANITIZERS void __gmon_start__() {
+  driver::bind_to_hooks();
 }
 
 }  // namespace hbmshim::hooks

@@ -10,19 +10,21 @@
 #include "hooks/hook.h"
 #include "hooks/thunks.h"
 #include "shim/driver/loader.h"
+#include "shim/driver/deep_binding.h"
 
 namespace hbmshim::hooks {
 namespace {
 
 using driver::object_at;
 
-// Whether `object` or one of its dependencies defines the name, hooks aside.
-bool defines(const link_map& object, const Hook& hook) {
-  void* handle = object.l_name[0] != '\0' ? dlopen(object.l_name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (handle == nullptr) return false;
+// The definition in `object` or in one of its dependencies, if any.
+const void* definition_for(const link_map* object, const Hook& hook) {
+  const bool is_library = object != nullptr && object->l_name[0] != '\0';
+  void* handle = is_library ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (handle == nullptr) return nullptr;
   const void* found = driver::glibc_dlsym()(handle, hook.real->name());
   dlclose(handle);
-  return found != nullptr && found != hook.exported;
+  return found;
 }
 
 bool comes_before_hook(const link_map* caller, const Hook& hook) {
@@ -36,7 +38,8 @@ bool next_is_hook(const link_map* caller, const Hook& hook) {
   if (!comes_before_hook(caller, hook)) return false;
   const link_map* self = object_at(hook.exported);
   for (const link_map* object = caller->l_next; object != self; object = object->l_next) {
-    if (defines(*object, hook)) return false;
+    const void* found = definition_for(object, hook);
+    if (found != nullptr && found != hook.exported) return false;
   }
   return true;
 }
@@ -48,9 +51,9 @@ void* look_past_hook(void* /*handle*/, const char* name) {
   return found;
 }
 
-// Hands out the hook. The lookup is repeated so that it is the last one, and clears dlerror.
-void* hand_out_hook(void* handle, const char* name) {
-  driver::glibc_dlsym()(handle, name);
+// The lookup is the last one, and cannot fail, so it clears dlerror.
+void* hand_out_hook(void* /*handle*/, const char* name) {
+  driver::glibc_dlsym()(RTLD_DEFAULT, name);
   return find_hook(name)->exported;
 }
 
@@ -81,6 +84,11 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
   const char* name = hook.real->name();
   const void* found = handle == RTLD_NEXT ? nullptr : driver::glibc_dlsym()(handle, name);
 
+  // A library that is linked with the driver can find that ahead of the hook: by RTLD_NEXT if it comes after
+  // this one, as UCX does, and by RTLD_DEFAULT if it was opened with RTLD_DEEPBIND.
+  const bool may_pass_hook = handle == RTLD_NEXT ? !comes_before_hook(caller, hook) : found == hook.exported;
+  if (may_pass_hook && hook.real->is_at(definition_for(caller, hook))) return hand_out_hook;
+
   if (handle == RTLD_NEXT ? next_is_hook(caller, hook) : found == hook.exported) {
     // A library can see a driver that is not in the global scope, and nothing tells whether it does.
     const bool has_local_scope = handle == RTLD_DEFAULT && caller != nullptr && caller->l_prev != nullptr;
@@ -98,6 +106,7 @@ driver::Dlsym route_hooked(void* handle, const Hook& hook, const void* caller_ad
 // NVIDIA's, it calls nothing that they intercept.
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS driver::Dlsym
 hbmshim_route_dlsym(void* handle, const char* name, void* /*third*/, const void* caller) noexcept {
+  driver::end_deep_binding();
   if (name == nullptr) return driver::next_dlsym();
   if (const driver::Dlsym opener = handle == RTLD_NEXT ? route_to_opener(name, caller) : nullptr)
     return opener;

@@ -1,4 +1,4 @@
-// Defines each function of table.def under the driver's name.
+// Defines each function of table.def. trampolines.S exports it under the driver's name.
 
 #include <exception>
 #include <tuple>
@@ -9,7 +9,7 @@
 #include "hooks/handlers/pool.h"
 #include "hooks/handlers/quota.h"
 #include "hooks/handlers/transfers.h"
-#include "shim/base/background.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::hooks {
 namespace {
@@ -24,10 +24,15 @@ constexpr Result either(CUresult cuda, nvmlReturn_t nvml) {
   return std::get<Result>(std::tuple(cuda, nvml));
 }
 
+// These see to cancellation themselves: see InsideHook::defer_cancellation.
+constexpr bool has_fast_path(std::string_view handler) {
+  return handler == "allocate" || handler == "free" || handler == "launch_kernel";
+}
+
 // The library throws only when the host has no memory left, and no exception may reach the program.
-template <typename Body>
+template <bool kHasFastPath, typename Body>
 auto guarded(const Body& body) -> decltype(body()) {
-  const InsideHook inside;
+  const std::conditional_t<kHasFastPath, InsideHook, Uncancellable> inside;
   try {
     return body();
   } catch (const std::exception&) {
@@ -38,7 +43,7 @@ auto guarded(const Body& body) -> decltype(body()) {
 // For a call that may be the first. Without a driver, it answers as NVIDIA's stub libraries do.
 template <typename Function, typename Body>
 auto attached(const Real<Function>& real, const Body& body) -> decltype(body()) {
-  if (attach(real.kLibrary, driver::Load::kLoad)) return guarded(body);
+  if (attach(real.kLibrary, driver::Load::kLoad)) return guarded<false>(body);
   return either<decltype(body())>(CUDA_ERROR_STUB_LIBRARY, NVML_ERROR_DRIVER_NOT_LOADED);
 }
 
@@ -69,9 +74,8 @@ template <typename Function, typename... Args>
 #define LIST_16(F, x) LIST_15(F, x), F(x, 15)
 #define PARAMETER(symbol, index) decltype(hbmshim::hooks::parameter_of<index>(&(symbol))) argument##index
 #define ARGUMENT(symbol, index) argument##index
-#define EXPORT(symbol, arity)                                                                      \
-  extern "C" [[gnu::visibility("default")]] decltype(hbmshim::hooks::result_of(&(symbol))) symbol( \
-      LIST_##arity(PARAMETER, symbol))
+#define EXPORT(symbol, arity) \
+  extern "C" [[gnu::used, gnu::visibility("hidden")]] decltype(hbmshim::hooks::result_of(&(symbol))) hbmshim_hook_##symbol(LIST_##arity(PARAMETER, symbol))
 
 #define EARLY_HOOK(symbol, arity, handler)                                                            \
   EXPORT(symbol, arity) {                                                                             \
@@ -85,7 +89,7 @@ template <typename Function, typename... Args>
     using namespace hbmshim::hooks;                                                                 \
     auto* runtime = hbmshim::runtime::Runtime::active();                                            \
     if (runtime == nullptr) return forward(real::symbol, LIST_##arity(ARGUMENT, symbol));           \
-    return guarded(                                                                                 \
+    return guarded<has_fast_path(#handler)>(                                                                                 \
         [&] { return handlers::handler(*runtime, real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
   }
 

@@ -3,5 +3,5 @@
 
 // NOLINTBEGIN(modernize-macro-to-enum): the assembler reads them too
 #define HBMSHIM_THUNK_COUNT 512
-#define HBMSHIM_THUNK_BYTES 16
+#define HBMSHIM_THUNK_BYTES 32
 // NOLINTEND(modernize-macro-to-enum)

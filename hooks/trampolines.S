@@ -3,6 +3,10 @@
 // a call would make them relative to this library. A thunk does not even know its function's arguments.
 //
 // A router gets the first three arguments, the return address, and the number of the thunk.
+//
+// The exports of table.def are here too. UCX overwrites the start of a driver function with a jump, and runs the
+// instructions that it replaces elsewhere. It knows only a few, and gives up its registration cache on any other,
+// a landing pad included. So whatever stands for a driver function begins with MOVABLE_START.
 
 #include "hooks/thunk_count.h"
 
@@ -12,9 +16,18 @@
         endbr64
         .endm
 
-        .macro  GO_WITH_NUMBER number, target
-        mov     $\number, %r11d
+        .macro  MOVABLE_START
+        .rept   3
+        mov     $0, %eax
+        .endr
+        .endm
+
+        .macro  GO_TO target
         jmp     \target
+        .endm
+
+        .macro  SET_NUMBER number
+        mov     $\number, %r11d
         .endm
 
         .macro  ROUTE router
@@ -48,9 +61,18 @@
         hint    #34 // bti c
         .endm
 
-        .macro  GO_WITH_NUMBER number, target
-        mov     w17, #\number
+        .macro  MOVABLE_START
+        .rept   4
+        mov     x9, #0
+        .endr
+        .endm
+
+        .macro  GO_TO target
         b       \target
+        .endm
+
+        .macro  SET_NUMBER number
+        mov     w17, #\number
         .endm
 
         .macro  ARGUMENTS move
@@ -99,7 +121,22 @@
         .size   \name, . - \name
         .endm
 
+        .macro  EXPORT name
+        .globl  \name
+        .type   \name, %function
+        .p2align 5
+\name:
+        .cfi_startproc
+        MOVABLE_START
+        GO_TO   hbmshim_hook_\name
+        .cfi_endproc
+        .size   \name, . - \name
+        .endm
+
         .text
+#define HOOK(symbol, arity, handler) EXPORT symbol;
+#include "hooks/table.def"
+
         TRAMPOLINE dlsym, hbmshim_route_dlsym
         TRAMPOLINE _hbmshim_dlopen, hbmshim_route_dlopen
         TRAMPOLINE _hbmshim_dlmopen, hbmshim_route_dlmopen
@@ -125,8 +162,9 @@ hbmshim_thunks:
         .set    .Lnumber, 0
         .rept   HBMSHIM_THUNK_COUNT
         .balign HBMSHIM_THUNK_BYTES
-        LANDING_PAD
-        GO_WITH_NUMBER .Lnumber, .Lany_thunk
+        MOVABLE_START
+        SET_NUMBER .Lnumber
+        GO_TO   .Lany_thunk
         .set    .Lnumber, .Lnumber + 1
         .endr
 .Lany_thunk:

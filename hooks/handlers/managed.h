@@ -9,7 +9,7 @@ namespace hbmshim::hooks::handlers {
 // The older forms take a device, or CU_DEVICE_CPU.
 inline std::int32_t place_of(CUdevice device) { return device >= 0 ? device : trace::kHost; }
 inline std::int32_t place_of(const CUmemLocation& location) {
-  return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? location.id : trace::kHost;
+  return driver::device_at(location) >= 0 ? driver::device_at(location) : trace::kHost;
 }
 
 CUresult prefetch(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, auto to,

@@ -152,8 +152,13 @@ CUresult begin_capture(Runtime& runtime, const auto& real, CUstream stream, auto
   return api::begin_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
 }
 
-CUresult end_capture(Runtime& runtime, const auto& real, CUstream stream, CUgraph* graph) {
-  return api::end_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, graph); });
+CUresult begin_graphics_capture(Runtime& runtime, const auto& real, CUstream stream, auto parameters) {
+  driver::Gate::note_bypass("captures work for a graphics API, which submits it unseen");
+  return begin_capture(runtime, real, stream, parameters);
+}
+
+CUresult end_capture(Runtime& runtime, const auto& real, CUstream stream, auto... rest) {
+  return api::end_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
 }
 
 CUresult destroy_stream(Runtime& runtime, const auto& real, CUstream stream) {

@@ -50,12 +50,28 @@ CUresult look_up_code(Runtime& runtime, const auto& real, auto... args) {
   return api::adds_overhead_once(runtime, what, [&] { return real(args...); });
 }
 
-// Where NVML has a figure for the process, the keeper finds what a launch took.
+CUresult unload_code(Runtime& runtime, const auto& real, auto code) {
+  const CUresult result = adds_overhead(runtime, real, code);
+  if (runtime.has_group()) runtime.small_stacks().forget_all();
+  return result;
+}
+
+CUresult set_limit(Runtime& runtime, const auto& real, CUlimit limit, size_t value) {
+  return api::set_context_limit(runtime, limit, value, [&] { return real(limit, value); });
+}
+
 CUresult launch_kernel(Runtime& runtime, const auto& real, auto... args) {
-  if (!runtime.estimates_overhead()) [[likely]]
+  const std::tuple all(args...);
+  CUfunction function = std::get<CUfunction>(all);
+  if (!runtime.has_group() || (runtime.small_stacks().has(function) && !runtime.estimates_overhead())) [[likely]]
     return retry(runtime, real, args...);
-  return api::adds_overhead_once(runtime, {&real, std::get<CUfunction>(std::tuple(args...))},
-                                 [&] { return real(args...); });
+  CUstream stream = nullptr;
+  if constexpr ((std::is_same_v<decltype(args), CUstream> || ...)) {
+    stream = std::get<CUstream>(all);
+  } else if (const auto* config = std::get<const CUlaunchConfig*>(all)) {
+    stream = config->hStream;
+  }
+  return api::launch_kernel(runtime, function, real.resolve_stream(stream), [&] { return real(args...); });
 }
 
 CUresult create_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,

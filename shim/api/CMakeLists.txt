@@ -1,6 +1,6 @@
 hbmshim_layer(hbmshim_api
   SOURCES address_info.cpp allocate.cpp arrays.cpp capture.cpp card_size.cpp free.cpp graphs.cpp growable.cpp ipc.cpp
           marks.cpp nvml_view.cpp overhead.cpp page_locked.cpp peers.cpp physical.cpp queries.cpp retry.cpp statistics.cpp
-          stream_ordered.cpp teardown.cpp traced.cpp windows.cpp
+          stream_ordered.cpp teardown.cpp traced.cpp transfers.cpp windows.cpp
   USES hbmshim_header hbmshim_runtime)
 target_compile_definitions(hbmshim_api PUBLIC HBMSHIM_BUILDING_LIBRARY)

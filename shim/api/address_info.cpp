@@ -28,10 +28,10 @@ AddressInfo locate(Runtime& runtime, CUdeviceptr address) {
         nullptr,
         pool->backing().abilities()};
   }
-  if (const auto import = runtime.addresses().around<memory::Import>(address)) {
-    const CUdeviceptr base = import->block.address();
-    if (address - base >= import->handle.bytes) return {.query_address = kNowhere};
-    return {import->owner()->witness(),           import->owner(),     base,  import->handle.bytes,
+  if (const auto range = runtime.addresses().around<memory::ImportedRange>(address)) {
+    const memory::Import::Ref import = runtime.imports().around(address);
+    if (import == nullptr) return {.query_address = kNowhere};
+    return {range->owner()->witness(), range->owner(), import->address, import->handle.bytes,
             buffer_id(kImportSource, import->id), import->sync_memops, import};
   }
   return {.query_address = address};

@@ -2,6 +2,7 @@
 
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::api {
 namespace {
@@ -54,6 +55,7 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
 
 [[gnu::noinline]] Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address,
                                    std::size_t bytes, DriverCall call) {
+  InsideHook::defer_cancellation();
   DeviceMemory* device =
       context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
   if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
@@ -80,6 +82,7 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
 
 [[gnu::noinline]] CUresult hand_over(Runtime& runtime, Grant grant, const Context* context,
                                      CUdeviceptr* address, std::size_t bytes) {
+  InsideHook::defer_cancellation();
   if (grant.address != 0) {
     if (runtime.settings().zero) grant.status = clear(runtime, grant.address, bytes);
     if (grant.status == CUDA_SUCCESS) *address = grant.address;

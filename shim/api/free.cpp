@@ -3,6 +3,7 @@
 #include "shim/api/managed.h"
 #include "shim/api/traced.h"
 #include "shim/base/scope_exit.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::api {
 namespace {
@@ -12,6 +13,7 @@ using Change = memory::Presence::Change;
 constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | memory::Region::kManaged;
 
 [[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  InsideHook::defer_cancellation();
   return runtime.addresses().release(address, 1, kFreedByDriver, [&] { return call(address); });
 }
 
@@ -61,8 +63,10 @@ CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
     HBMSHIM_TRY(wait_as_free_does(runtime, owner, call));
     pool.release(block);
     // Small ones are left to the keeper, or a loop would create a host chunk for each.
-    if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]]
+    if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]] {
+      InsideHook::defer_cancellation();
       pool.give_back(pool::Pool::kEverything);
+    }
     return CUDA_SUCCESS;
   };
   const auto free_it = [&] {

@@ -102,7 +102,8 @@ CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgr
     }
     return CUDA_SUCCESS;
   };
-  HBMSHIM_TRY(adds_overhead(runtime, [&] { return rooms.attempt(instantiate); }));
+  const std::uint64_t stack = runtime.has_group() ? driver::largest_stack(graph) : 0;
+  HBMSHIM_TRY(raise_stacks(runtime, stack, [&] { return rooms.attempt(instantiate); }));
   if (runtime.recorder() == nullptr) return CUDA_SUCCESS;
   runtime.graph_steps().forget(*executable);  // one that ended with its context may have had this handle
   if (!nodes.empty()) runtime.graph_steps().note(*executable, nodes, runtime.recorder()->origin());

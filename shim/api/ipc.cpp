@@ -7,19 +7,39 @@
 #include "shim/api/free.h"
 #include "shim/api/retry.h"
 #include "shim/driver/scopes.h"
+#include "shim/memory/stale_imports.h"
 
 namespace hbmshim::api {
 namespace {
 
-// Runs on the server's thread.
-sharing::Batch answer_importer(Runtime& runtime, const sharing::Request& request) {
-  const sharing::IpcHandle& handle = request.handle;
-  pool::Pool* pool = runtime.addresses().pool_containing(handle.address);
+// These four run on the server's thread.
+
+std::optional<heap::Block> exported_block(const pool::Pool* pool, const sharing::IpcHandle& handle) {
   const auto block = pool != nullptr ? pool->find(handle.address) : std::nullopt;
-  if (!block || block->id != handle.id || block->bytes != handle.bytes ||
-      pool->address_of(*block) != handle.address) {
-    return {};
-  }
+  const bool matches = block && block->id == handle.id && block->bytes == handle.bytes &&
+                       pool->address_of(*block) == handle.address && (block->pins & heap::kIpcExport) != 0;
+  return matches ? block : std::nullopt;
+}
+
+bool has_chunk(Runtime& runtime, const sharing::ChunkName& name) {
+  const pool::Pool* pool = runtime.addresses().pool_containing(name.address);
+  return pool != nullptr && std::ranges::count(pool->extents(name.address, 1), name.serial, &pool::Extent::serial) > 0;
+}
+
+sharing::Whereabouts whereabouts(Runtime& runtime, const sharing::IpcHandle& handle) {
+  const pool::Pool* pool = runtime.addresses().pool_containing(handle.address);
+  const auto block = exported_block(pool, handle);
+  const auto all = block ? pool->extents(handle.address, handle.bytes) : std::vector<pool::Extent>();
+  if (all.empty()) return {};
+  return {block->offset - all.front().offset, {handle.address, all.front().serial},
+          {handle.address + handle.bytes - 1, all.back().serial}};
+}
+
+sharing::Batch share_chunks(Runtime& runtime, const sharing::Request& request) {
+  const sharing::IpcHandle& handle = request.handle;
+  const pool::Pool* pool = runtime.addresses().pool_containing(handle.address);
+  const auto block = exported_block(pool, handle);
+  if (!block) return {};
   // The pin keeps these as they are from one batch to the next.
   const std::vector<pool::Extent> all = pool->extents(handle.address, handle.bytes);
   if (request.first_chunk >= all.size()) return {};
@@ -40,7 +60,8 @@ CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr addr
 
   *handle = {};  // it was the witness's
   const sharing::IpcServer* server = runtime.start_ipc_server(
-      [&runtime](const sharing::Request& request) { return answer_importer(runtime, request); });
+      {std::bind_front(share_chunks, std::ref(runtime)), std::bind_front(whereabouts, std::ref(runtime)),
+       std::bind_front(has_chunk, std::ref(runtime))});
   if (server == nullptr) return CUDA_ERROR_OPERATING_SYSTEM;
   pool::Pool& pool = *runtime.addresses().pool_containing(address);
   const auto block = pool.set_pin(address, heap::kIpcExport, true);
@@ -62,15 +83,12 @@ CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle
   if (runtime.ipc_server() != nullptr && runtime.ipc_server()->issued(ours))
     return CUDA_ERROR_INVALID_CONTEXT;
 
-  auto import = runtime.imports().open(ours, *context, nullptr);
-  if (import == nullptr) {
-    memory::Import::Ref fresh;
-    const auto map = [&] { return (fresh = std::make_shared<memory::Import>(ours, *context))->map(); };
-    HBMSHIM_TRY(retry_on_oom(runtime, {&runtime.device_of(*context)}, map).code);
-    import = runtime.imports().open(ours, *context, fresh);
+  const auto open = [&] { return runtime.imports().open(ours, *context, *address); };
+  HBMSHIM_TRY(retry_on_oom(runtime, {&runtime.device_of(*context)}, open).code);
+  if (runtime.settings().move) {
+    memory::watch_for_stale_imports({runtime.imports(), runtime.addresses(), runtime.contexts(), runtime.captures(),
+                                     static_cast<int>(runtime.devices().size())});
   }
-  if (import->owner() != context) return CUDA_ERROR_INVALID_HANDLE;
-  *address = import->block.address();
   return CUDA_SUCCESS;
 }
 

@@ -7,6 +7,7 @@
 #include "shim/api/teardown.h"
 
 #include "shim/base/hash.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::api {
 namespace {
@@ -33,6 +34,14 @@ CUresult make_context(Runtime& runtime, const CUcontext* handle, CUdevice ordina
   return answer;
 }
 
+CUresult adds_known_overhead(Runtime& runtime, std::uint64_t bytes, FunctionRef<Status()> call) {
+  InsideHook::defer_cancellation();
+  const Context* context = bytes > 0 ? runtime.current_context() : nullptr;
+  if (context == nullptr) return adds_overhead(runtime, call);
+  DeviceMemory& device = runtime.device_of(*context);
+  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(bytes, call); }).code;
+}
+
 }  // namespace
 
 CUresult create_context(Runtime& runtime, const CUcontext* context, CUdevice ordinal, DriverCall call) {
@@ -54,7 +63,41 @@ CUresult retain_primary_context(Runtime& runtime, const CUcontext* context, CUde
   });
 }
 
+CUresult raise_stacks(Runtime& runtime, std::uint64_t bytes, FunctionRef<Status()> call) {
+  return adds_known_overhead(runtime, runtime.has_group() ? driver::stack_growth(bytes) : 0, call);
+}
+
+CUresult set_context_limit(Runtime& runtime, CUlimit limit, std::size_t value, DriverCall call) {
+  const auto set = [&] { return Status(call()); };
+  if (limit == CU_LIMIT_STACK_SIZE) {
+    runtime.small_stacks().note_limit(value);
+    return raise_stacks(runtime, value, set);
+  }
+  std::size_t before = value;
+  if (runtime.has_group() && limit == CU_LIMIT_MALLOC_HEAP_SIZE) driver::cuCtxGetLimit(&before, limit);
+  return adds_known_overhead(runtime, saturating_sub(value, before), set);
+}
+
+CUresult launch_kernel(Runtime& runtime, CUfunction function, CUstream stream, DriverCall call) {
+  // Where NVML has a figure for the process, the keeper finds what else a launch took.
+  const auto measured = [&](const void* what, DriverCall first_use) {
+    return runtime.estimates_overhead() ? adds_overhead_once(runtime, {what, function}, first_use)
+                                        : retry_on_oom(runtime, {}, first_use).code;
+  };
+  if (!runtime.small_stacks().has(function)) {
+    std::optional<std::uint64_t> bytes;
+    // The question loads the kernel, as its first launch would.
+    measured(&driver::cuFuncGetAttribute, [&] { return (bytes = driver::stack_of(function), CUDA_SUCCESS); });
+    if (bytes) runtime.small_stacks().note(function, *bytes);
+    const std::uint64_t growth = driver::stack_growth(bytes.value_or(0));
+    if (growth > 0 && !runtime.captures().includes(stream))
+      return adds_known_overhead(runtime, growth, [&] { return Status(call()); });
+  }
+  return measured(nullptr, call);
+}
+
 CUresult adds_overhead(Runtime& runtime, FunctionRef<Status()> call) {
+  InsideHook::defer_cancellation();
   DeviceMemory* device = runtime.has_group() ? runtime.current_device() : nullptr;
   const auto attempt = [&] {
     return device != nullptr ? device->quota().measure_overhead(call, *device) : call();

@@ -16,9 +16,10 @@ quota::ChargedHandles::Name physical_name(CUmemGenericAllocationHandle handle) {
 
 CUresult create_physical(Runtime& runtime, const CUmemGenericAllocationHandle* handle, std::size_t bytes,
                          const CUmemAllocationProp* properties, DriverCall call) {
-  const bool on_device = properties != nullptr && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  DeviceMemory* device = on_device ? runtime.device(properties->location.id) : nullptr;
-  if (properties == nullptr || handle == nullptr || (on_device && device == nullptr)) return call();
+  if (properties == nullptr || handle == nullptr) return call();
+  const CUdevice ordinal = driver::device_at(properties->location);
+  DeviceMemory* device = runtime.device(ordinal);
+  if (ordinal >= 0 && device == nullptr) return call();
 
   quota::ChargedAllocation::Ref charged;
   const auto create = [&]() -> Status {

@@ -1,9 +1,12 @@
 #include "shim/api/retry.h"
 
+#include "shim/base/inside_hook.h"
+
 namespace hbmshim::api {
 
 [[gnu::noinline]] Status reclaim(Runtime& runtime, const Target& target, const Status& failure,
                                  FunctionRef<Status()> attempt) {
+  InsideHook::defer_cancellation();
   Status status = failure;
   const auto try_on = [&](DeviceMemory* device, Clock::duration wait) {
     if (device != nullptr && status.is_short())

@@ -141,10 +141,8 @@ CUresult allocate_async(Runtime& runtime, CUdeviceptr* address, std::size_t byte
 CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CUmemPoolProps* properties,
                             DriverCall call) {
   HBMSHIM_TRY(call());
-  if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
-      properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
-    return CUDA_SUCCESS;
-  if (DeviceMemory* device = runtime.device(properties->location.id)) device->quota().watch(*pool);
+  DeviceMemory* device = runtime.device(driver::device_at(properties->location));
+  if (device != nullptr && properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED) device->quota().watch(*pool);
   return CUDA_SUCCESS;
 }
 

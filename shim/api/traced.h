@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/api/call.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::api {
 
@@ -28,7 +29,11 @@ CUresult traced(Runtime& runtime, const Status& result, const Describe& describe
 template <typename Call>
 CUresult traced_free(Runtime& runtime, const trace::Key& key, const Call& call) {
   trace::Recorder* recorder = runtime.recorder();
-  const std::uint64_t allocations = recorder != nullptr ? recorder->allocations() : 0;
+  std::uint64_t allocations = 0;
+  if (recorder != nullptr) [[unlikely]] {
+    InsideHook::defer_cancellation();
+    allocations = recorder->allocations();
+  }
   const CUresult result = call();
   if (recorder != nullptr && result == CUDA_SUCCESS) [[unlikely]]
     recorder->freed(key, allocations);

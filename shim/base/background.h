@@ -17,19 +17,4 @@ Turnstile<1>::Pass enter_driver();
 
 bool process_is_exiting();
 
-// Marks the calling thread as being in the library. A signal handler that calls exit() runs the exit handlers
-// on top of whatever it interrupted, and ours must then take no lock.
-class InsideHook {
- public:
-  InsideHook() { ++depth_; }
-  InsideHook(const InsideHook&) = delete;
-  InsideHook& operator=(const InsideHook&) = delete;
-  ~InsideHook() { --depth_; }
-
-  static bool holds() { return depth_ > 0; }
-
- private:
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int depth_ = 0;
-};
-
 }  // namespace hbmshim

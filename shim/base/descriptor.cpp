@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "shim/base/scope_exit.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim {
 namespace {
@@ -17,16 +18,25 @@ namespace {
 constinit std::mutex mutex;
 constinit std::map<int, struct stat>* descriptors = nullptr;
 
+void close_if_unchanged(int fd, const struct stat& opened) {
+  struct stat status {};
+  if (fstat(fd, &status) == 0 && is_same_file(status, opened)) ::close(fd);
+}
+
 void close_in_child() {
-  for (const auto& [fd, opened] : *descriptors) {
-    struct stat status {};
-    if (fstat(fd, &status) == 0 && is_same_file(status, opened)) ::close(fd);
-  }
+  const Uncancellable inside;
+  for (const auto& [fd, opened] : *descriptors) close_if_unchanged(fd, opened);
   descriptors->clear();
   mutex.unlock();
 }
 
 }  // namespace
+
+int above_standard_streams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  const Descriptor low(fd);
+  return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
 
 int open_for_this_process(FunctionRef<int()> open) {
   static const int registered = [] {
@@ -43,16 +53,12 @@ int open_for_this_process(FunctionRef<int()> open) {
 
 void close_for_this_process(int fd) {
   const std::lock_guard lock(mutex);
-  if (descriptors->erase(fd) > 0) ::close(fd);
+  if (const auto entry = descriptors->extract(fd)) close_if_unchanged(fd, entry.mapped());
 }
 
 bool KeptDescriptor::reset(FunctionRef<int()> open) {
   const int replaced = get();
-  const int fd = open_for_this_process([&] {
-    // A program that was started with a standard stream closed would print into it.
-    const Descriptor first(open());
-    return first ? fcntl(first.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
-  });
+  const int fd = open_for_this_process([&] { return above_standard_streams(open()); });
   if (fd < 0) return false;
   if (replaced >= 0) close_for_this_process(replaced);
   fd_ = fd;

@@ -32,6 +32,10 @@ class Descriptor {
   int fd_ = -1;
 };
 
+// Gives a new descriptor a number above 2. A program that was started with a standard stream closed would
+// otherwise print into it. Negative for a failure, also if `fd` is.
+int above_standard_streams(int fd);
+
 // Makes a descriptor with `open` that is closed in every forked child, and in this process only by
 // close_for_this_process. For descriptors that tell others that this process is alive: a child must not keep
 // that impression up. Returns what `open` returned, which is negative for a failure.

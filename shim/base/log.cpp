@@ -1,24 +1,38 @@
 #include "shim/base/log.h"
 
 #include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <system_error>
 
+#include "shim/base/log_stream.h"
+
 namespace hbmshim::log {
 namespace {
 
-using Sink = spdlog::sinks::stdout_sink_base<spdlog::details::console_mutex>;
+class Sink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit Sink(Stream& stream) : stream_(stream) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    stream_.write({line.data(), line.size()}, false);
+  }
+  void flush_() override {}
+
+  Stream& stream_;
+};
 
 // Never destroyed, and outside spdlog's registry, which is: programs free memory from their exit handlers.
 constinit std::atomic<spdlog::logger*> logger = nullptr;
-constinit std::atomic<std::FILE*> announcements = nullptr;
+constinit std::atomic<Stream*> announcements = nullptr;
 
 static_assert(static_cast<int>(config::LogLevel::kOff) == spdlog::level::off);
 
@@ -32,14 +46,14 @@ void write(spdlog::level::level_enum level, const char* format, std::va_list arg
 
 }  // namespace
 
-int open(config::LogLevel level, const std::string& file) {
-  std::FILE* stream = file.empty() ? stderr : std::fopen(file.c_str(), "ae");
-  const int error = stream == nullptr ? errno : 0;
-  auto* made = new spdlog::logger("hbmshim", std::make_shared<Sink>(stream != nullptr ? stream : stderr));
+int open(config::LogLevel level, const std::string& file, bool to_stdout) {
+  auto* stream = new Stream(to_stdout ? stdout : stderr);
+  const int error = file.empty() ? 0 : stream->use_file(file);
+  auto* made = new spdlog::logger("hbmshim", std::make_shared<Sink>(*stream));
   made->set_pattern("%n[%P]: %l: %v");
   made->set_level(static_cast<spdlog::level::level_enum>(level));
-  made->set_error_handler([](const std::string&) {});  // a full disk ends the log, not the job
-  if (level != config::LogLevel::kOff) announcements = stream != nullptr ? stream : stderr;
+  made->set_error_handler([](const std::string&) {});  // the default one prints to stderr
+  if (level != config::LogLevel::kOff) announcements = stream;
   logger.store(made, std::memory_order_release);
   return error;
 }
@@ -55,16 +69,11 @@ HBMSHIM_DEFINE_LEVEL(debug)
 HBMSHIM_DEFINE_LEVEL(info)
 HBMSHIM_DEFINE_LEVEL(warn)
 
-void announce(const std::string& lines) noexcept {
-  std::FILE* stream = announcements;
-  if (stream == nullptr) return;
-  std::fflush(stream);
-  dprintf(fileno(stream), "hbmshim[%d]: %s", getpid(), lines.c_str());
+void announce(const std::string& lines) {
+  if (Stream* stream = announcements) stream->write("hbmshim[" + std::to_string(getpid()) + "]: " + lines, true);
 }
 
-void refuse(const std::string& reason) noexcept {
-  std::fprintf(stderr, "hbmshim: error: %s\n", reason.c_str());
-}
+void refuse(const std::string& reason) { Stream(stderr).write("hbmshim: error: " + reason + "\n", true); }
 
 std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 

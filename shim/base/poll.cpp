@@ -3,9 +3,14 @@
 #include <algorithm>
 #include <thread>
 
+#include "shim/base/inside_hook.h"
+
 namespace hbmshim {
 
-void sleep_for(Clock::duration duration) { std::this_thread::sleep_for(duration); }
+void sleep_for(Clock::duration duration) {
+  const Uncancellable inside;
+  std::this_thread::sleep_for(duration);
+}
 
 const Timer& real_timer() {
   struct RealTimer final : Timer {};

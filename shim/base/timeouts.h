@@ -46,6 +46,11 @@ inline constexpr Clock::duration kAfterInterrupt = 1s;
 // An importer waits for its turn at the exporter's socket, where each place may be held by a silent client.
 inline constexpr Clock::duration kSilentIpcClient = 2s;
 inline constexpr Wait kIpcExporter{5s, 1ms};
+// For an exporter to listen again.
+inline constexpr Wait kIpcListener{200ms, 1ms};
+// An importer asks its exporters this often which chunks they have let go of, and waits for none for long.
+inline constexpr Clock::duration kBetweenRollCalls = 2s;
+inline constexpr Wait kIpcRollCall{100ms, 1ms};
 
 static_assert(kNeighbours.pause < kKeeperRound && 100 * kKeeperRound <= kNeighbours.timeout);
 static_assert(kNeighbours.timeout < kHoldOff && kKeeperRound < kWaitPause);
@@ -78,6 +83,8 @@ inline constexpr Wait kAtGate{10ms, 20us, 200us};
 // can be queued whole. And by one that has another way, or by the keeper.
 inline constexpr Clock::duration kPauseIfNeeded = 5s;
 inline constexpr Clock::duration kPauseIfWanted = 1500ms;
+// By an importer, for the sake of another process's card.
+inline constexpr Clock::duration kPauseForExporter = 200ms;
 // Once the GPU is idle, no further extent is begun after this long. The program then gets its turn.
 inline constexpr Clock::duration kLongestMove = 100ms;
 inline constexpr Clock::duration kBetweenPauses = 1ms;

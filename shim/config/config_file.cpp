@@ -51,6 +51,8 @@ void apply_line(const ConfigLine& line, const std::string& path, Loaded& loaded,
   if (const auto names = account_in(line.key)) {
     if (const std::string fault = add_personal(line, *names, personal); !fault.empty())
       loaded.errors.push_back(place + fault);
+    if (const std::string doubt = find_setting(kLimitVariable)->doubt(line.key, line.value); !doubt.empty())
+      loaded.warnings.push_back(place + doubt);
     return;
   }
   const SettingSpec* setting = find_setting(line.key);
@@ -75,6 +77,8 @@ void apply_line(const ConfigLine& line, const std::string& path, Loaded& loaded,
     loaded.errors.push_back(place + setting->refusal(line.key, line.value));
   } else if (setting->path != nullptr) {
     anchor_beside(path, loaded.settings.*setting->path);
+  } else if (const std::string doubt = setting->doubt(line.key, line.value); !doubt.empty()) {
+    loaded.warnings.push_back(place + doubt);
   }
 }
 

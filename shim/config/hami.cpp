@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shim/config/names.h"
 #include "shim/config/printable.h"
 #include "shim/config/surroundings.h"
 #include "shim/config/table.h"
@@ -37,6 +38,8 @@ void read_memory_limit(const std::string& name, std::string_view value, Limit& l
                             "; expected a size (4096m, 20g), or 0 for no limit");
   } else {
     limit.entries.push_back({.ordinal = ordinal, .bytes = *bytes});
+    if (std::string doubt = find_setting(kLimitVariable)->doubt(name, value); !doubt.empty())
+      loaded.warnings.push_back(std::move(doubt));
   }
 }
 

@@ -1,12 +1,14 @@
 #include "shim/config/names.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "shim/config/text.h"
+#include "shim/config/values.h"
 
 namespace hbmshim::config {
 namespace {
@@ -48,6 +50,17 @@ std::pair<std::size_t, std::size_t> remoteness(std::string_view typed, std::stri
   return {one_holds_other ? std::min(edits, kCostOfWord) : edits, edits};
 }
 
+// quota, gpu_memory or max_mem, but not trace_max or pool_memory.
+bool is_other_name_of_limit(const std::vector<std::string_view>& words) {
+  constexpr std::array<std::string_view, 13> kNames = {"quota",  "budget", "cap",    "ceiling", "max",  "maximum", "mem",
+                                                       "memory", "maxmem", "maxmemory", "gpumem", "vram", "hbm"};
+  constexpr std::array<std::string_view, 9> kFillers = {"gpu", "device", "cuda", "size", "bytes", "mb", "gb", "fraction", "percent"};
+  const auto is_name = [&](std::string_view word) { return std::ranges::count(kNames, word) > 0; };
+  return std::ranges::any_of(words, is_name) && std::ranges::all_of(words, [&](std::string_view word) {
+           return is_name(word) || std::ranges::count(kFillers, word) > 0 || parse_ordinal(word);
+         });
+}
+
 }  // namespace
 
 const SettingSpec* find_setting(std::string_view name) {
@@ -72,7 +85,8 @@ bool resembles_limit(std::string_view name) {
   if (key.find(kLimit) != std::string::npos) return true;
   if (edit_distance(key, kLimit) <= 2) return nearest_setting(key).key() == kLimit;
   const std::vector<std::string_view> words = split_at('_', key);
-  return std::any_of(words.begin(), words.end(), [&](auto word) { return edit_distance(word, kLimit) <= 1; });
+  return std::ranges::any_of(words, [&](auto word) { return edit_distance(word, kLimit) <= 1; }) ||
+         is_other_name_of_limit(words);
 }
 
 bool resembles_limit_variable(std::string_view name) {

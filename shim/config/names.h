@@ -14,7 +14,7 @@ const SettingSpec* find_setting(std::string_view name);
 // The one to suggest for a name that is none.
 const SettingSpec& nearest_setting(std::string_view name);
 
-// Whether a name that is no setting was likely meant to set a limit: limt, memory_limit, HBMSHIM_LIMIT_0.
+// Whether a name that is no setting was likely meant to set a limit: limt, memory_limit, quota.
 bool resembles_limit(std::string_view name);
 
 // Whether a variable is at most two letters away from HBMSHIM_LIMIT, wherever they are.

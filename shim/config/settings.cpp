@@ -34,7 +34,7 @@ void apply_system_file(const std::string& path, uid_t user, Loaded& loaded) {
 
 void apply_named_file(Loaded& loaded) {
   const std::string path(setting_view(kConfigVariable));
-  if (path.empty()) return;
+  if (path.empty() || means_off(path)) return;
   const TextFile file = read_text_file(path);
   if (!file.error.empty()) {
     loaded.errors.push_back(std::string(kConfigVariable) + ": cannot read " + printable(path) + ": " +
@@ -46,8 +46,11 @@ void apply_named_file(Loaded& loaded) {
 void apply_environment(Loaded& loaded) {
   for (const SettingSpec& setting : all_settings()) {
     const std::string_view value = setting_view(setting.variable);
-    if (!value.empty() && !setting.parse(value, loaded.settings)) {
+    if (value.empty()) continue;
+    if (!setting.parse(value, loaded.settings)) {
       loaded.errors.push_back(setting.refusal(setting.variable, value));
+    } else if (std::string doubt = setting.doubt(setting.variable, value); !doubt.empty()) {
+      loaded.warnings.push_back(std::move(doubt));
     }
   }
 }

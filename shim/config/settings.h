@@ -34,6 +34,7 @@ struct Settings {
   std::optional<std::uint64_t> native_above;
   bool zero = false;
   bool move = true;
+  std::optional<bool> rdma;  // nothing: the machine's kernel modules decide
   bool disable = false;
   Limit limit;                     // from the environment or the further file
   Limit ceiling;                   // from /etc/hbmshim.conf; where both apply, the smaller holds
@@ -47,7 +48,8 @@ struct Settings {
   bool uvm = false;
   std::string cupti;  // empty: search for it
   LogLevel log = LogLevel::kWarn;
-  std::string log_file;     // empty: stderr
+  std::string log_file;  // empty: a standard stream
+  bool logs_to_stdout = false;
   std::string runtime_dir;  // may have %u in it; empty: a private folder of the user's
   std::string config_file;  // the further file that was read, if any
 

@@ -9,6 +9,10 @@
 
 namespace hbmshim::config {
 
+// For a library's constructor. Should the program empty its environment later, the functions below still find
+// the settings that it has now.
+void keep_settings() noexcept;
+
 // Nothing if the variable is unset or empty.
 std::optional<std::string> environment_value(const char* name);
 

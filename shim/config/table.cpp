@@ -72,8 +72,10 @@ bool parse_spill(std::string_view text, Settings& settings) {
   return true;
 }
 
-bool parse_trace(std::string_view text, Settings& settings) {
-  settings.trace = equals_any_case(text, "off") ? std::string_view() : text;
+bool parse_rdma(std::string_view text, Settings& settings) {
+  const auto on = parse_switch(text);
+  if (!on && !equals_any_case(text, "auto")) return false;
+  settings.rdma = on;
   return true;
 }
 
@@ -102,8 +104,13 @@ bool parse_log(std::string_view text, Settings& settings) {
                 settings.log);
 }
 
+bool names_stream(std::string_view text) {
+  return equals_any_case(text, "stdout") || equals_any_case(text, "stderr");
+}
+
 bool parse_log_file(std::string_view text, Settings& settings) {
-  settings.log_file = equals_any_case(text, "stderr") ? std::string_view() : text;
+  settings.log_file = names_stream(text) || means_off(text) ? std::string_view() : text;
+  settings.logs_to_stdout = equals_any_case(text, "stdout");
   return true;
 }
 
@@ -116,7 +123,8 @@ bool parse_switch_into(std::string_view text, Settings& settings) {
 
 template <std::string Settings::*kMember>
 bool parse_path_into(std::string_view text, Settings& settings) {
-  settings.*kMember = text;
+  if (names_stream(text)) return false;
+  settings.*kMember = means_off(text) ? std::string_view() : text;
   return true;
 }
 
@@ -131,6 +139,7 @@ constexpr std::array kSettings = {
         .help = "How much GPU memory to map ahead of use; not a cap. grow maps on demand, and off leaves "
                 "every allocation to the driver.",
         .parse = parse_pool,
+        .takes_sizes = true,
     },
     SettingSpec{
         .variable = "HBMSHIM_FREE",
@@ -148,6 +157,7 @@ constexpr std::array kSettings = {
         .default_text = "none",
         .help = "Blocks larger than this come from the driver, not from the pool.",
         .parse = parse_native_above,
+        .takes_sizes = true,
     },
     SettingSpec{
         .variable = "HBMSHIM_ZERO",
@@ -165,6 +175,16 @@ constexpr std::array kSettings = {
         .parse = parse_switch_into<&Settings::move>,
     },
     SettingSpec{
+        .variable = "HBMSHIM_RDMA",
+        .placeholder = "MODE",
+        .forms = "auto, 1 or 0",
+        .default_text = "auto",
+        .help = "Whether the program may register GPU memory through nvidia-peermem, gdrcopy or GPUDirect "
+                "Storage. Blocks above 1 MiB then come from the driver. auto says yes where one of them is "
+                "within the process's reach.",
+        .parse = parse_rdma,
+    },
+    SettingSpec{
         .variable = kDisableVariable,
         .forms = kSwitchForms,
         .default_text = "0",
@@ -180,6 +200,7 @@ constexpr std::array kSettings = {
         .help = "The most GPU memory that the group may hold on a device, and the size that the card seems "
                 "to have.",
         .parse = parse_limit_setting,
+        .takes_sizes = true,
     },
     SettingSpec{
         .variable = kGroupVariable,
@@ -204,14 +225,15 @@ constexpr std::array kSettings = {
         .default_text = "none",
         .help = "Host memory that may back this process's allocations once the card or the limit is full.",
         .parse = parse_spill,
+        .takes_sizes = true,
     },
     SettingSpec{
         .variable = "HBMSHIM_TRACE",
         .placeholder = "FOLDER",
-        .forms = "a path, or off",
+        .forms = "a folder's path, or off",
         .default_text = "off",
         .help = "Records every allocation with its stack into this folder, one file a process.",
-        .parse = parse_trace,
+        .parse = parse_path_into<&Settings::trace>,
         .path = &Settings::trace,
     },
     SettingSpec{
@@ -233,7 +255,7 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = "HBMSHIM_CUPTI",
         .placeholder = "FILE",
-        .forms = "a path",
+        .forms = "a file's path",
         .default_text = "searched for",
         .help = "The libcupti.so from which managed memory's counters are read.",
         .parse = parse_path_into<&Settings::cupti>,
@@ -250,7 +272,7 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = "HBMSHIM_LOG_FILE",
         .placeholder = "FILE",
-        .forms = "a path, or stderr",
+        .forms = "a path, stderr or stdout",
         .default_text = "stderr",
         .help = "Where messages go.",
         .parse = parse_log_file,
@@ -259,7 +281,7 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = "HBMSHIM_RUNTIME_DIR",
         .placeholder = "FOLDER",
-        .forms = "a path, in which %u stands for the uid",
+        .forms = "a folder's path, in which %u stands for the uid",
         .default_text = "/dev/shm/hbmshim-<uid>, else /tmp/hbmshim-<uid>",
         .help = "Holds the ledgers of groups. Processes that have it in common, or leave it at its default, "
                 "ask each other for "
@@ -270,7 +292,7 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = kConfigVariable,
         .placeholder = "FILE",
-        .forms = "a path",
+        .forms = "a file's path",
         .default_text = "none",
         .help = "A further config file, read after /etc/hbmshim.conf.",
         .parse = parse_path_into<&Settings::config_file>,
@@ -294,6 +316,18 @@ std::string SettingSpec::option() const {
 
 std::string SettingSpec::refusal(std::string_view name, std::string_view value) const {
   return printable(name) + ": cannot read " + in_quotes(value) + "; expected " + std::string(forms);
+}
+
+std::string SettingSpec::doubt(std::string_view name, std::string_view value) const {
+  for (const std::string_view entry : takes_sizes ? split_at(',', value) : std::vector<std::string_view>()) {
+    const int number = parse_ordinal(trimmed(entry.substr(entry.find('=') + 1))).value_or(0);
+    // A limit below 1 MiB holds nothing, but a threshold of some thousand bytes can be meant.
+    if (number == 0 || number >= (is_limit() ? 1 << 20 : 1 << 10)) continue;
+    const std::string digits = std::to_string(number);
+    return printable(name) + ": " + digits + " is a number of bytes; did you mean " + digits +
+           (number < 1 << 10 ? "G?" : "M?");
+  }
+  return "";
 }
 
 std::span<const SettingSpec> all_settings() noexcept { return kSettings; }

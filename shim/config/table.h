@@ -26,6 +26,7 @@ struct SettingSpec {
   // `forms`.
   bool (*parse)(std::string_view value, Settings& settings);
   std::string Settings::*path = nullptr;  // where `parse` stores the value, if that is a path
+  bool takes_sizes = false;
 
   std::string key() const;     // native_above
   std::string option() const;  // --native-above
@@ -34,6 +35,8 @@ struct SettingSpec {
 
   // The message for a value that `parse` refused. `name` is the setting as the user spelled it.
   std::string refusal(std::string_view name, std::string_view value) const;
+  // The warning for a value that `parse` took, but in which a size seems to lack its unit. Else empty.
+  std::string doubt(std::string_view name, std::string_view value) const;
 };
 
 std::span<const SettingSpec> all_settings() noexcept;

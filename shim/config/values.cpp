@@ -123,4 +123,8 @@ std::optional<bool> parse_switch(std::string_view text) noexcept {
   return std::nullopt;
 }
 
+bool means_off(std::string_view text) noexcept {
+  return !parse_switch(text).value_or(true) || equals_any_case(text, "none");
+}
+
 }  // namespace hbmshim::config

@@ -24,4 +24,7 @@ std::optional<int> parse_ordinal(std::string_view text) noexcept;
 // 1, on, true or yes; 0, off, false or no.
 std::optional<bool> parse_switch(std::string_view text) noexcept;
 
+// In the place of a path: 0, off, false, no or none.
+bool means_off(std::string_view text) noexcept;
+
 }  // namespace hbmshim::config

@@ -4,3 +4,5 @@
 
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT: NVIDIA's switch, under NVIDIA's name
 #include <cuda.h>
+
+#include "shim/driver/newer_cuda.h"

@@ -5,11 +5,13 @@
 
 #include "shim/base/units.h"
 #include "shim/driver/api.h"
+#include "shim/driver/stacks.h"
 
 namespace hbmshim::driver {
 namespace {
 
-void add_memory_nodes(CUgraph graph, std::vector<MemoryNode>& found) {
+// Child graphs included.
+void for_each_node(CUgraph graph, FunctionRef<void(CUgraphNode, CUgraphNodeType)> visit) {
   std::size_t count = 0;
   if (cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return;
   std::vector<CUgraphNode> nodes(count);
@@ -19,18 +21,9 @@ void add_memory_nodes(CUgraph graph, std::vector<MemoryNode>& found) {
     CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
     cuGraphNodeGetType(node, &type);
     CUgraph child = nullptr;
-    CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
-    CUdeviceptr freed = 0;
-    if (type == CU_GRAPH_NODE_TYPE_GRAPH && cuGraphChildGraphNodeGetGraph(node, &child) == CUDA_SUCCESS) {
-      add_memory_nodes(child, found);
-    } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
-               cuGraphMemAllocNodeGetParams(node, &allocation) == CUDA_SUCCESS &&
-               allocation.poolProps.location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
-      found.push_back({allocation.dptr, allocation.bytesize, allocation.poolProps.location.id});
-    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE &&
-               cuGraphMemFreeNodeGetParams(node, &freed) == CUDA_SUCCESS) {
-      found.push_back({.address = freed});
-    }
+    if (type == CU_GRAPH_NODE_TYPE_GRAPH && cuGraphChildGraphNodeGetGraph(node, &child) == CUDA_SUCCESS)
+      for_each_node(child, visit);
+    visit(node, type);
   }
 }
 
@@ -38,8 +31,28 @@ void add_memory_nodes(CUgraph graph, std::vector<MemoryNode>& found) {
 
 std::vector<MemoryNode> memory_nodes(CUgraph graph) {
   std::vector<MemoryNode> found;
-  add_memory_nodes(graph, found);
+  for_each_node(graph, [&](CUgraphNode node, CUgraphNodeType type) {
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
+    CUdeviceptr freed = 0;
+    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && cuGraphMemAllocNodeGetParams(node, &allocation) == CUDA_SUCCESS &&
+        device_at(allocation.poolProps.location) >= 0) {
+      found.push_back({allocation.dptr, allocation.bytesize, device_at(allocation.poolProps.location)});
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE && cuGraphMemFreeNodeGetParams(node, &freed) == CUDA_SUCCESS) {
+      found.push_back({.address = freed});
+    }
+  });
   return found;
+}
+
+std::uint64_t largest_stack(CUgraph graph) {
+  std::uint64_t largest = 0;
+  for_each_node(graph, [&](CUgraphNode node, CUgraphNodeType type) {
+    CUDA_KERNEL_NODE_PARAMS kernel{};
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL || cuGraphKernelNodeGetParams_v2(node, &kernel) != CUDA_SUCCESS) return;
+    CUfunction function = kernel.func != nullptr ? kernel.func : reinterpret_cast<CUfunction>(kernel.kern);
+    largest = std::max(largest, stack_of(function).value_or(0));
+  });
+  return largest;
 }
 
 // Allocations whose lives do not overlap can have the same addresses, and then have the same memory.

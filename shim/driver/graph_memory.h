@@ -1,4 +1,4 @@
-// Lists what a graph allocates and frees.
+// Lists what a graph allocates, frees and needs for stacks.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,9 @@ struct MemoryNode {
 
 // Those on devices, child graphs included, in the order in which the nodes were made.
 std::vector<MemoryNode> memory_nodes(CUgraph graph);
+
+// The most that one of its kernels needs for each thread.
+std::uint64_t largest_stack(CUgraph graph);
 
 // What a graph takes of one device when it runs.
 struct GraphNeed {

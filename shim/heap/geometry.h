@@ -26,13 +26,18 @@ struct Geometry {
   // clear the card while another process makes its context has time for only some hundreds of them.
   enum class Cut : std::uint64_t { kFine = 2048, kCoarse = 512 };  // the least number of chunks in a card
 
-  // A limit counts as a smaller card, within reason, as it may be raised. Four times the card in addresses
+  // A limit counts as a smaller card, within reason, as it may be raised. Four times its size in addresses
   // leaves fresh ranges to remap into.
   static Geometry for_card(std::uint64_t card_bytes, Cut cut, std::uint64_t limit = ~std::uint64_t{0}) {
     const std::uint64_t usable = std::clamp(limit, card_bytes / 8, card_bytes);
     const std::uint64_t chunk_bytes =
         std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)), kPage, 256 * kMiB);
-    return {card_bytes, chunk_bytes, static_cast<Slot>(4 * divide_up(card_bytes, chunk_bytes))};
+    return {card_bytes, chunk_bytes, static_cast<Slot>(4 * divide_up(usable, chunk_bytes))};
+  }
+
+  // With no more addresses than that, and at least one chunk's.
+  Geometry within(std::uint64_t addresses) const {
+    return {card_bytes, chunk_bytes, static_cast<Slot>(std::clamp<std::uint64_t>(addresses / chunk_bytes, 1, slots))};
   }
 
   std::uint32_t chunk_pages() const { return static_cast<std::uint32_t>(chunk_bytes / kPage); }

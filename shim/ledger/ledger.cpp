@@ -55,10 +55,11 @@ struct Ledger::State {
 
   void check() {
     connected = checker.check(member);
-    if (connected && checker.was_removed() && Clock::now() >= next_rejoin) rejoin();
+    if ((!connected || checker.was_removed()) && Clock::now() >= next_rejoin) rejoin();
   }
 
-  // Until this succeeds, those who have the removed file open go on sharing the limit through it.
+  // Until this succeeds, those who have the removed file open go on sharing the limit through it. One
+  // whose descriptor the program has closed keeps to the last limit and sums that it read.
   void rejoin() {
     std::string why_not;
     if (chosen_folder) chosen_folder->restore();
@@ -66,13 +67,14 @@ struct Ledger::State {
     std::optional<MemberSlot> next = take_slot(home, ledger_name(group), cards, why_not);
     if (!next) {
       if (std::exchange(next_rejoin, Clock::now() + timeouts::kLookout) == Clock::time_point{})
-        log::warn("%s was removed, and cannot be made again yet: %s", member.description.c_str(),
+        log::warn("%s %s again yet: %s", member.description.c_str(), connected ? "was removed, and cannot be made" : "was closed by the program, and cannot be opened",
                   why_not.c_str());
       return;
     }
-    log::warn("%s was removed, and has been made again", member.description.c_str());
+    log::warn("%s %s again", member.description.c_str(), connected ? "was removed, and has been made" : "was closed by the program, and has been opened");
     next->take_over(member);
-    close_for_this_process(std::exchange(member, std::move(*next)).file.descriptor());
+    const int before = std::exchange(member, std::move(*next)).file.descriptor();
+    if (std::exchange(connected, true)) close_for_this_process(before);
     checker = LedgerCheck(member);
     checker.check(member);
     for (std::size_t card = 0; card < cards.size(); ++card)

@@ -14,11 +14,7 @@ bool LedgerCheck::owns_descriptor(const MemberSlot& member, struct stat& status)
 
 bool LedgerCheck::check(MemberSlot& member) {
   struct stat status {};
-  if (!owns_descriptor(member, status)) {
-    warn_once(member,
-              "was closed by the program; this process keeps to the last limit and sums that it read");
-    return false;
-  }
+  if (!owns_descriptor(member, status)) return false;
   was_removed_ = status.st_nlink == 0;
   if (status.st_size != member.log.file_size() || std::chrono::steady_clock::now() >= next_audit_)
     audit(member);

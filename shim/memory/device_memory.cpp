@@ -9,6 +9,7 @@
 #include "shim/pool/choice.h"
 #include "shim/quota/overhead_probe.h"
 #include "text/size.h"
+#include "shim/pool/registration.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -21,12 +22,21 @@ config::PoolSetting choose_pool(const config::PoolSetting& setting, const driver
         "device %d runs without a pool: device %d has no peer access to it. To get one, hide the devices "
         "that this process does not use with CUDA_VISIBLE_DEVICES, or set HBMSHIM_POOL",
         card.ordinal, choice.stranger);
-  } else if (choice.reason == Reason::kDebugger) {
+  } else if (choice.reason != Reason::kAsSet && choice.setting.kind == config::PoolSetting::Kind::kOff) {
     log::info("device %d runs without a pool %s", card.ordinal, pool::explanation(choice.reason));
   } else if (choice.reason != Reason::kAsSet) {
     log::info("device %d: the pool grows on demand, %s", card.ordinal, pool::explanation(choice.reason));
   }
   return choice.setting;
+}
+
+bool may_be_registered(const config::Settings& settings, CUdevice device) {
+  if (settings.rdma) return *settings.rdma;
+  const std::vector<std::string> modules = pool::registering_modules();
+  if (!modules.empty()) {
+    log::info("device %d: blocks above 1 MiB come from the driver, so that %s can register them", device, modules.front().c_str());
+  }
+  return !modules.empty();
 }
 
 }  // namespace
@@ -37,6 +47,7 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
       quota_(std::move(quota)),
       shared_(shared),
       context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
+      may_be_registered_(may_be_registered(shared.settings, card.ordinal)),
       trace_(shared.recorder, card.ordinal),
       mover_({card_, shared.settings.move, shared.contexts, shared.captures, *quota_, trace_}),
       allowed_peers_(card.device_count) {
@@ -135,6 +146,8 @@ void DeviceMemory::reap() {
   if (spill_pool() != nullptr) spill_pool()->give_back_unless_busy();
 }
 
+std::uint64_t DeviceMemory::addresses() const { return pool::address_allowance() / card_.device_count; }
+
 pool::Pool* DeviceMemory::open_pool_once() {
   const bool keeps_spill_margin = open_spill_pool() != nullptr;
   quota_->refresh_if_stale();
@@ -150,7 +163,7 @@ pool::Pool* DeviceMemory::open_pool_once() {
     // Backing::reserve tries out a handle. Without room for it, the request goes to the driver this time.
     const quota::Charge trial = quota_->charge(heap::kPage);
     if (trial.status().is_short()) return nullptr;
-    backing = pool::Backing::reserve(ordinal(), pool::geometry_for(setting, card_.bytes, now.allowance.limit),
+    backing = pool::Backing::reserve(ordinal(), pool::geometry_for(setting, card_.bytes, now.allowance.limit).within(addresses()),
                                      why_not);
     if (backing == nullptr) log::warn("device %d runs without a pool: %s", ordinal(), why_not.c_str());
   }
@@ -185,7 +198,7 @@ pool::Pool* DeviceMemory::open_spill_pool() {
   host_.emplace(ordinal(), shared_.spill_budget);
   std::string why_not;
   if (auto backing =
-          pool::Backing::reserve_with_host(ordinal(), host_->node(), host_->geometry(card_.bytes), why_not)) {
+          pool::Backing::reserve_with_host(ordinal(), host_->node(), host_->geometry(card_.bytes).within(addresses()), why_not)) {
     spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, &*host_});
   } else {
     log::warn("HBMSHIM_SPILL has no effect on device %d: %s", ordinal(), why_not.c_str());
@@ -214,7 +227,7 @@ void DeviceMemory::ensure_keeper() {
 }
 
 CUresult DeviceMemory::allow_peer(CUdevice peer) {
-  if (peer == ordinal() || allowed_peers_[peer]) return CUDA_SUCCESS;
+  if (is_open_to(peer)) return CUDA_SUCCESS;
   int reachable = 0;
   HBMSHIM_TRY(driver::cuDeviceCanAccessPeer(&reachable, peer, ordinal()));
   if (reachable == 0) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;

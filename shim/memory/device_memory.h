@@ -45,8 +45,10 @@ class DeviceMemory final : public quota::IdleChunks {
   // Only with an open pool.
   const pool::Budget& budget() const { return budget_; }
 
-  // That the pool serves. Holes that can never be taken back would strand memory, and small blocks leave few.
-  std::uint64_t largest_block() const { return mover_.is_unmovable() ? heap::kSmallLimit : card_.bytes; }
+  // Holes that can never be taken back would strand memory, and small blocks leave few. And a small block lies in
+  // one handle, as a network card needs it.
+  bool serves_only_small_blocks() const { return may_be_registered_ || mover_.is_unmovable(); }
+  std::uint64_t largest_block() const { return serves_only_small_blocks() ? heap::kSmallLimit : card_.bytes; }
 
   // A block from what the pool has mapped, or 0.
   CUdeviceptr take_mapped(std::uint64_t bytes, work::Context& owner) {
@@ -86,6 +88,7 @@ class DeviceMemory final : public quota::IdleChunks {
 
   // Lets another device reach the pools and the growable buffers, whether they are there yet or not.
   CUresult allow_peer(CUdevice peer);
+  bool is_open_to(CUdevice peer) const { return peer == ordinal() || allowed_peers_[peer]; }
 
   // No lock may be held.
   void context_registered();
@@ -105,6 +108,8 @@ class DeviceMemory final : public quota::IdleChunks {
     return driver::cuMemGetInfo_v2(&free, &total);
   };
 
+  // That each of the two pools may reserve.
+  std::uint64_t addresses() const;
   pool::Pool* open_pool_once();
   pool::Pool* open_spill_pool();
   pool::Pool* make_pool(std::unique_ptr<pool::Backing> backing, const pool::Pool::Options& options);
@@ -114,6 +119,7 @@ class DeviceMemory final : public quota::IdleChunks {
   const std::unique_ptr<quota::DeviceQuota> quota_;
   const Shared shared_;
   const std::uint64_t context_bytes_;
+  const bool may_be_registered_;
   DeviceTrace trace_;
   Reclaimer reclaimer_;
   Mover mover_;

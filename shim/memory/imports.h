@@ -2,47 +2,76 @@
 #pragma once
 
 #include "shim/memory/address_map.h"
-#include "shim/sharing/imported_block.h"
+#include "shim/sharing/imported_chunks.h"
 
 namespace hbmshim::memory {
 
-// Its range is that of all the chunks that are mapped for it.
-class Import : public Region {
+// The chunks of one block that lies in several, or one chunk for all the blocks that lie in it.
+class ImportedRange : public Region {
  public:
-  using Ref = std::shared_ptr<Import>;
+  using Ref = std::shared_ptr<ImportedRange>;
   static constexpr Kind kKind = kImport;
 
-  Import(const sharing::IpcHandle& opened, work::Context& owner)
-      : Region(kKind, &owner, 0, 0), handle(opened) {}
+  ImportedRange(const sharing::IpcHandle& first, const sharing::Whereabouts& found, work::Context& owner)
+      : Region(kKind, &owner, 0, 0), handle(first), ends{found.first, found.last} {}
 
-  CUresult map();
+  // `offset` gets that of the handle's block.
+  CUresult map(std::uint64_t& offset);
 
-  const sharing::IpcHandle handle;
-  std::uint64_t id = 0;
-  sharing::ImportedBlock block;
-  std::atomic<bool> sync_memops = false;
-  int opens = 0;  // guarded by Imports
+  const sharing::IpcHandle handle;  // of the block that it was mapped for
+  // Its first and last chunk, which alone can have more than the open blocks.
+  const std::array<sharing::ChunkName, 2> ends;
+  sharing::ImportedChunks chunks;
+  std::array<bool, 2> is_settled{};  // by end; only for the thread of stale_imports.h
 };
 
-// A handle is mapped once for each device, however often it is opened.
+struct Import {
+  using Ref = std::shared_ptr<Import>;
+
+  Import(const sharing::IpcHandle& opened, ImportedRange::Ref around, CUdeviceptr start, std::uint64_t number)
+      : handle(opened), range(std::move(around)), address(start), id(number) {}
+
+  const sharing::IpcHandle handle;
+  const ImportedRange::Ref range;
+  const CUdeviceptr address;
+  const std::uint64_t id;
+  std::atomic<bool> sync_memops = false;
+  int opens = 1;  // guarded by Imports
+};
+
+// A handle is open once for each device, however often it is opened.
 class Imports {
  public:
   explicit Imports(AddressMap& addresses) : addresses_(addresses) {}
 
-  // Counts one more open of the handle by `owner`. If the handle is not open on the device, `fresh` becomes
-  // its import. If another context of the device has it open, that import is returned and nothing is counted.
-  Import::Ref open(const sharing::IpcHandle& handle, const work::Context& owner, const Import::Ref& fresh);
+  // Counts one more open of the handle by `owner`, and maps what it has to. CUDA_ERROR_INVALID_HANDLE if another
+  // context of the device has it open.
+  CUresult open(const sharing::IpcHandle& handle, work::Context& owner, CUdeviceptr& address);
   // False if it was not open.
   bool close(const Import::Ref& import);
   // Before the AddressMap hears of it.
   void context_ended(const work::Context& ended);
 
+  Import::Ref around(CUdeviceptr address);
+  // The blocks that are open in it, by address. No further one will be.
+  std::vector<Import::Ref> retire(const ImportedRange& range);
+
  private:
   using Key = std::pair<sharing::IpcHandle, CUdevice>;
+  // The exporter's server, its chunk's serial, and the importing context.
+  using ChunkKey = std::tuple<std::uint64_t, std::uint64_t, const work::Context*>;
+
+  // The lock is held for these. The first gives nothing if the handle is not open.
+  std::optional<CUresult> open_again(const Key& key, const work::Context& owner, CUdeviceptr& address);
+  CUdeviceptr add(const Key& key, const ImportedRange::Ref& range, std::uint64_t offset);
+  bool has_any_in(CUdeviceptr start, std::uint64_t bytes) const;
+  void stop_sharing(const ImportedRange& range);
 
   AddressMap& addresses_;
   Ranked<Rank::kImports> mutex_;
   std::map<Key, Import::Ref> by_handle_;
+  std::map<CUdeviceptr, Import::Ref> by_address_;
+  std::map<ChunkKey, ImportedRange::Ref> by_chunk_;
   std::uint64_t last_id_ = 0;
 };
 

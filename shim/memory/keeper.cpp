@@ -147,7 +147,7 @@ class Keeper {
       const bool mapped = pool.resize([&](const pool::MemorySnapshot& now) {
         return *(change = sizer_->decide(
                      now, {Clock::now(), peak_busy, addresses_.managed_bytes(), company_ == Company::kNone,
-                           company_ == Company::kStrangers, asked, device_.mover().is_unmovable()}));
+                           company_ == Company::kStrangers, asked, device_.serves_only_small_blocks()}));
       });
       if (mapped) come_back_in(kBatchInterval);
     });

@@ -2,6 +2,7 @@
 
 #include "shim/base/background.h"
 #include "shim/memory/device_memory.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -38,6 +39,7 @@ void Presence::keeper_started() {
 }
 
 [[gnu::noinline]] void Presence::report(Change change, std::uint64_t bytes) {
+  InsideHook::defer_cancellation();
   const unsigned flags = flags_;
   stir();
   if ((change == Change::kFree || change == Change::kOrderedFree) && bytes > heap::kSmallLimit)

@@ -29,6 +29,12 @@ CUresult try_out(const CUmemAllocationProp& properties, std::size_t bytes) {
   return result == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : result;
 }
 
+Extent with_new_serial(Extent extent) {
+  static constinit std::atomic<std::uint64_t> last = 0;
+  extent.serial = ++last;
+  return extent;
+}
+
 }  // namespace
 
 Backing::Backing(CUdevice device, const heap::Geometry& geometry)
@@ -49,7 +55,7 @@ std::unique_ptr<Backing> Backing::reserve(CUdevice device, const heap::Geometry&
 std::unique_ptr<Backing> Backing::reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
                                                     std::string& why_not) {
   std::unique_ptr<Backing> backing(new Backing(device, geometry));
-  if (const CUresult result = backing->choose_host_properties(node); result != CUDA_SUCCESS) {
+  if (const CUresult result = choose_host_properties(node, backing->host_properties_); result != CUDA_SUCCESS) {
     why_not = std::string("its driver has no host-located virtual memory (") + driver::error_name(result) +
               "). That needs CUDA 12.2 or newer and, in Docker, --cap-add SYS_NICE";
     return nullptr;
@@ -86,19 +92,19 @@ bool Backing::reserve_addresses(std::string& why_not) {
 
 // Tried, since drivers had the feature long before the device attribute for it. In a container that denies
 // the NUMA system calls, a node cannot be named; from CUDA 13.0 on it need not be, at the price of IPC.
-CUresult Backing::choose_host_properties(int node) {
-  host_properties_ = {.type = properties_.type,
-                      .requestedHandleTypes = properties_.requestedHandleTypes,
-                      .location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, node}};
-  const CUresult result = try_out(host_properties_, heap::kPage);
+CUresult choose_host_properties(int node, CUmemAllocationProp& chosen) {
+  chosen = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+            .location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, node}};
+  const CUresult result = try_out(chosen, heap::kPage);
   if (result == CUDA_SUCCESS) return result;
-  host_properties_ = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_HOST, 0}};
-  return try_out(host_properties_, heap::kPage) == CUDA_SUCCESS ? CUDA_SUCCESS : result;
+  chosen = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_HOST, 0}};
+  return try_out(chosen, heap::kPage) == CUDA_SUCCESS ? CUDA_SUCCESS : result;
 }
 
 bool Backing::host_can_hold(std::uint64_t bytes) {
   const int node = driver::host_node(properties_.location.id);
-  has_host_properties_ = has_host_properties_ || choose_host_properties(node) == CUDA_SUCCESS;
+  has_host_properties_ = has_host_properties_ || choose_host_properties(node, host_properties_) == CUDA_SUCCESS;
   return has_host_properties_ && host_room(node, this->bytes(Place::kHost)).bytes >= bytes;
 }
 
@@ -160,7 +166,7 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
   {
     const std::lock_guard lock(mutex_);
     count(extents_.extract(old.offset).mapped(), -1);
-    for (const Extent& piece : pieces) count(entries.at(piece.offset) = piece, 1);
+    for (const Extent& piece : pieces) count(entries.at(piece.offset) = with_new_serial(piece), 1);
     extents_.merge(entries);
   }
   driver::clean_up_at_once(driver::cuMemRelease, old.handle);
@@ -198,7 +204,7 @@ CUresult Backing::map(const Extent& extent) {
     return result;
   }
   const std::lock_guard lock(mutex_);
-  extents_.emplace(extent.offset, extent);
+  extents_.emplace(extent.offset, with_new_serial(extent));
   count(extent, 1);
   return CUDA_SUCCESS;
 }

@@ -23,6 +23,9 @@ struct Abilities {
   bool decompress = false;
 };
 
+// For handles on that NUMA node of the host, or else on any.
+CUresult choose_host_properties(int node, CUmemAllocationProp& chosen);
+
 // The reservation lasts as long as the process, so that an address tells for good whose it is. Only replace()
 // needs a current context.
 class Backing {
@@ -82,7 +85,6 @@ class Backing {
   Backing(CUdevice device, const heap::Geometry& geometry);
 
   bool reserve_addresses(std::string& why_not);
-  CUresult choose_host_properties(int node);
   void choose_abilities();
   void report(heap::Slot slot, bool is_mapped, bool moves) const {
     if (watcher_.chunk) watcher_.chunk(slot, is_mapped, moves);

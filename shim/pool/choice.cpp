@@ -1,5 +1,7 @@
 #include "shim/pool/choice.h"
 
+#include <sys/resource.h>
+
 #include "shim/config/surroundings.h"
 #include "shim/driver/clean_up.h"
 
@@ -19,6 +21,12 @@ CUdevice device_that_cannot_reach(CUdevice device, int device_count) {
 
 }  // namespace
 
+std::uint64_t address_allowance() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur / 8;
+}
+
 Choice choose(const config::PoolSetting& setting, CUdevice device, int device_count) {
   using Kind = config::PoolSetting::Kind;
   using Reason = Choice::Reason;
@@ -31,6 +39,11 @@ Choice choose(const config::PoolSetting& setting, CUdevice device, int device_co
     if (config::environment_has_prefix(tool)) return {kOff, Reason::kDebugger};
   }
   if (setting.kind != Kind::kAuto) return {setting};
+
+  // Nothing tells how much of its addresses the program needs, so only a limit far above the cards is shared.
+  std::size_t card_bytes = 0;
+  driver::cuDeviceTotalMem_v2(&card_bytes, device);
+  if (address_allowance() / device_count < 16 * card_bytes) return {kOff, Reason::kAddressLimit};
 
   // The driver lets any device copy to and from cuMemAlloc memory, through the host if need be. For pool
   // memory that works only between peers, and not every kind of copy has a form that gets around it.
@@ -52,6 +65,8 @@ const char* explanation(Choice::Reason reason) {
       break;
     case Choice::Reason::kDebugger:
       return "under compute-sanitizer or Nsight Compute";
+    case Choice::Reason::kAddressLimit:
+      return "since ulimit -v leaves the process no addresses to spare";
     case Choice::Reason::kNoPeerAccess:
       return "since another visible device has no peer access to this one";
     case Choice::Reason::kMps:

@@ -8,12 +8,15 @@
 namespace hbmshim::pool {
 
 struct Choice {
-  enum class Reason { kAsSet, kDebugger, kNoPeerAccess, kMps, kNumaNode, kIntegrated };
+  enum class Reason { kAsSet, kDebugger, kAddressLimit, kNoPeerAccess, kMps, kNumaNode, kIntegrated };
 
   config::PoolSetting setting;
   Reason reason = Reason::kAsSet;
   CUdevice stranger = -1;  // for kNoPeerAccess: a device that cannot reach this one
 };
+
+// The most addresses that a pool may reserve. They count against `ulimit -v`, mapped or not.
+std::uint64_t address_allowance();
 
 // Needs no context.
 Choice choose(const config::PoolSetting& setting, CUdevice device, int device_count);

@@ -21,7 +21,8 @@ struct Extent {
   std::uint64_t bytes = 0;
   Place place = Place::kCard;
   CUmemGenericAllocationHandle handle = 0;
-  heap::Pins pins = 0;  // of all the blocks that touch it
+  heap::Pins pins = 0;       // of all the blocks that touch it
+  std::uint64_t serial = 0;  // no other extent of the process has it, nor this one at another place
 
   std::uint64_t end() const { return offset + bytes; }
   heap::Range pages() const {

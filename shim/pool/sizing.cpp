@@ -17,6 +17,7 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
                   std::uint64_t free_bytes, std::uint64_t room) {
   using Kind = config::PoolSetting::Kind;
   const std::uint64_t card = geometry.card_bytes;
+  const std::uint64_t most = std::min(card, geometry.address_bytes());
   Budget budget{.headroom = card / 20,
                 .chunk_bytes = geometry.chunk_bytes,
                 .makes_way = setting.kind == Kind::kAuto || setting.kind == Kind::kGrow,
@@ -25,12 +26,12 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
   if (setting.kind == Kind::kAuto) {
     // All but 5% of what is free, in whole chunks. If others hold much of the card now and leave later, that
     // would be next to nothing, hence the lower bound.
-    budget.target = card;
+    budget.target = most;
     budget.headroom = std::max(saturating_sub(free_bytes / 20, 2 * geometry.chunk_bytes), card / 25);
   } else if (setting.kind == Kind::kBytes || setting.kind == Kind::kPercent) {
     const auto part =
         static_cast<std::uint64_t>(static_cast<double>(std::min(free_bytes, room)) * setting.percent / 100);
-    const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, card) : part;
+    const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, most) : std::min(part, most);
     budget.target = round_up(wanted, geometry.chunk_bytes);
     // Whoever asks for 99% has chosen a smaller headroom. Whoever asks for more than there is has not.
     if (wanted <= free_bytes)
@@ -66,7 +67,7 @@ Resize Sizer::decide(const MemorySnapshot& now, const Observation& seen) {
   // Beyond the least headroom, only cold chunks go back from here on. A program that works close to the limit
   // would otherwise map the same chunks again after every round.
   const std::uint64_t chunk = budget_.chunk_bytes;
-  const bool maps_ahead = !seen.unmovable && (seen.alone || !budget_.makes_way);
+  const bool maps_ahead = !seen.only_small_blocks && (seen.alone || !budget_.makes_way);
   const std::uint64_t wanted = maps_ahead ? saturating_sub(budget_.target, seen.managed) : 0;
   const std::uint64_t target = is_settled ? std::min({wanted, recent_peak, now.mapped}) : wanted;
   const std::uint64_t keep_free = budget_.headroom + seen.managed;

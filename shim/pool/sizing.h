@@ -49,7 +49,7 @@ struct Observation {
   bool alone = false;
   bool strangers = false;  // among the others are some that cannot ask
   bool asked = false;      // another process is short of memory
-  bool unmovable = false;  // so the pool serves only small blocks, which need nothing mapped ahead
+  bool only_small_blocks = false;  // which need nothing mapped ahead
 };
 
 // The keeper's decisions.

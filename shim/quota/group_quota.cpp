@@ -112,6 +112,17 @@ Status GroupQuota::create_array(std::uint64_t bytes, Call call,
   return keep_or_undo(bytes, undo, idle);
 }
 
+Status GroupQuota::add_overhead(std::uint64_t bytes, Call call) {
+  {
+    Charge charge = claim(bytes);
+    HBMSHIM_TRY(charge.status());
+    HBMSHIM_TRY(call());
+    charge.add(Category::kOverhead, bytes);
+  }
+  refresh();
+  return CUDA_SUCCESS;
+}
+
 Status GroupQuota::measure_overhead(Call call, IdleChunks& idle) {
   const Status status = measured(call);
   relieve_overdraft(idle);

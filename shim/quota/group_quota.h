@@ -41,6 +41,7 @@ class GroupQuota final : public DeviceQuota {
                   ChargedAllocation::Ref& charged) override;
   Status create_array(std::uint64_t bytes, Call call, FunctionRef<void(ChargedAllocation::Ref)> keep,
                       Undo undo, IdleChunks& idle) override;
+  Status add_overhead(std::uint64_t bytes, Call call) override;
   Status measure_overhead(Call call, IdleChunks& idle) override;
 
   Status create_context(const NewContext& context, IdleChunks& idle) override;

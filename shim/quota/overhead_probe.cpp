@@ -7,6 +7,7 @@
 #include "shim/driver/api.h"
 #include "shim/heap/geometry.h"
 #include "shim/quota/own_entry.h"
+#include "shim/driver/stacks.h"
 
 namespace hbmshim::quota {
 namespace {
@@ -19,10 +20,7 @@ constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
 }  // namespace
 
 std::uint64_t OverheadProbe::context_estimate(CUdevice device) {
-  const std::uint64_t threads = std::uint64_t{1} *
-                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
-                                driver::attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-  return std::max(threads * 1024 * 19 / 10, 32 * kMiB);
+  return std::max(driver::resident_threads(device) * 1024 * 19 / 10, 32 * kMiB);
 }
 
 void OverheadProbe::open() {

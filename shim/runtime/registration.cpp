@@ -1,6 +1,7 @@
 // Tells each part of the Runtime of a context's first use, and of its end.
 #include "shim/driver/scopes.h"
 #include "shim/runtime/runtime.h"
+#include "shim/base/inside_hook.h"
 
 namespace hbmshim::runtime {
 namespace {
@@ -26,6 +27,7 @@ Status make_record(memory::DeviceMemory& device, std::unique_ptr<work::Context>&
 }  // namespace
 
 [[gnu::noinline]] Status Runtime::register_context(CUcontext handle, work::Context*& context) {
+  InsideHook::defer_cancellation();
   if (handle == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   const driver::RelaxedCapture relaxed;
   const driver::ScopedContext scope(handle);
@@ -47,6 +49,7 @@ void Runtime::context_ended(const work::Context& ended) {
   if (recorder_ != nullptr) recorder_->owner_ended(&ended);
   if (uvm_ != nullptr) uvm_->router().owner_ended(&ended);
   contexts_.forget(ended);
+  small_stacks_.forget_all();
   captures_.context_ended(ended);
   imports_.context_ended(ended);
   addresses_.context_ended(ended);  // before the pool's blocks go, as a growable buffer has some

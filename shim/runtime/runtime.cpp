@@ -1,11 +1,12 @@
 #include "shim/runtime/runtime.h"
 
 #include <pthread.h>
+#include <unwind.h>
 
 #include <cinttypes>
 #include <cstdlib>
 
-#include "shim/base/background.h"
+#include "shim/base/inside_hook.h"
 #include "shim/base/loaded_objects.h"
 #include "shim/base/log.h"
 #include "shim/config/printable.h"
@@ -28,12 +29,18 @@ std::optional<config::Settings> read_settings() {
 
   const config::Settings& settings = loaded.settings;
   if (settings.disable) return settings;
-  if (const int error = log::open(settings.log, settings.log_file); error != 0) {
+  if (const int error = log::open(settings.log, settings.log_file, settings.logs_to_stdout); error != 0) {
     log::warn("cannot write the log to %s: %s", config::in_quotes(settings.log_file).c_str(),
               log::error_text(error).c_str());
   }
   for (const std::string& warning : loaded.warnings) log::warn("%s", warning.c_str());
   return std::move(loaded.settings);
+}
+
+// A thread that is cancelled inside the driver is unwound by the system's libgcc. Our frames' clean-ups run on
+// the copy that is linked in, which aborts unless it has itself begun to unwind before.
+void prepare_for_cancellation() {
+  _Unwind_Backtrace([](_Unwind_Context* /*frame*/, void* /*data*/) { return _URC_NORMAL_STOP; }, nullptr);
 }
 
 }  // namespace
@@ -105,6 +112,7 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
     settings.free = config::FreeMode::kSync;
   }
 
+  prepare_for_cancellation();
   if (!make_fork_wait_for_walks()) return if_inactive;
   std::unique_ptr<ledger::Ledger> ledger;
   if (!quota::join_group(settings, cards, ledger)) return CUDA_ERROR_INVALID_VALUE;
@@ -121,6 +129,7 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
 void Runtime::at_exit() {
   Runtime* runtime = active();
   if (runtime == nullptr || InsideHook::holds()) return;
+  const Uncancellable inside;
   if (runtime->settings_.log <= config::LogLevel::kInfo) runtime->log_totals();
   if (runtime->recorder_ == nullptr) return;
   for (const auto& device : runtime->devices_) device->record_sample();

@@ -8,6 +8,7 @@
 #include "shim/runtime/graph_steps.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/uvm/monitor.h"
+#include "shim/driver/stacks.h"
 
 namespace hbmshim::runtime {
 
@@ -27,6 +28,7 @@ class Runtime {
   memory::AddressMap& addresses() { return addresses_; }
   memory::Imports& imports() { return imports_; }
   quota::ChargedHandles& handles() { return handles_; }
+  driver::SmallStacks& small_stacks() { return small_stacks_; }
 
   // Null unless allocations or managed-memory counters are recorded.
   trace::Recorder* recorder() const { return recorder_.get(); }
@@ -123,6 +125,7 @@ class Runtime {
   std::atomic<bool> sync_memops_ = false;
   Ranked<Rank::kOpening> ipc_mutex_;
   std::atomic<const sharing::IpcServer*> ipc_server_ = nullptr;
+  driver::SmallStacks small_stacks_;
 };
 
 }  // namespace hbmshim::runtime

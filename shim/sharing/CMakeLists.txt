@@ -1,3 +1,3 @@
 hbmshim_layer(hbmshim_sharing
-  SOURCES company.cpp imported_block.cpp ipc_client.cpp ipc_protocol.cpp ipc_server.cpp
+  SOURCES company.cpp imported_chunks.cpp ipc_client.cpp ipc_protocol.cpp ipc_server.cpp
   USES hbmshim_driver hbmshim_meeting)

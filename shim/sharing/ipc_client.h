@@ -1,13 +1,17 @@
-// The importer's side of the conversation with an exporter.
+// The importer's side of IPC.
 #pragma once
 
 #include "shim/sharing/ipc_protocol.h"
 
 namespace hbmshim::sharing {
 
-// Gets the block's chunks from `first_chunk` on, at least one. Returns CUDA_ERROR_INVALID_VALUE, as the
-// driver does, if the handle is stale or forged or its exporter is gone, and CUDA_ERROR_MAP_FAILED if the
-// exporter stays silent for five seconds.
+// These two give up if the exporter is silent for some seconds.
+// `found` stays as it is if the exporter does not say.
+CUresult find_block(const IpcHandle& handle, Whereabouts& found);
+// A batch that is not empty.
 CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch& batch);
+
+// The serials of those `chunks` that the exporter of the handle has let go of. Empty if it does not say soon.
+std::vector<std::uint64_t> find_gone(const IpcHandle& handle, std::span<const ChunkName> chunks);
 
 }  // namespace hbmshim::sharing

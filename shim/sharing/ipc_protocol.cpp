@@ -31,7 +31,9 @@ SocketAddress::SocketAddress(std::uint64_t server) {
   length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + written);
 }
 
-int make_socket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }
+int make_socket() {
+  return above_standard_streams(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
 
 bool peer_is_same_user(int socket) {
   ucred peer{};

@@ -1,7 +1,8 @@
 // What an importer and an exporter of a pool block say to each other.
 //
 // The importer connects to the exporter's socket and sends one Request for each batch of chunks. The Reply
-// carries their descriptors; none means no.
+// carries their descriptors; none means no. Two values of `first_chunk` ask other questions, to which a release
+// that does not know them says no as well.
 #pragma once
 
 #include <sys/socket.h>
@@ -38,8 +39,35 @@ static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));
 inline constexpr std::size_t kBatchChunks = 32;
 
 struct Request {
+  // Where the block lies, without its chunks.
+  static constexpr std::uint64_t kWhere = ~std::uint64_t{0};
+  // ChunkNames follow. The answer is those of them that the exporter has let go of.
+  static constexpr std::uint64_t kWhichAreGone = kWhere - 1;
+
   IpcHandle handle;
   std::uint64_t first_chunk = 0;
+};
+
+// A chunk or a piece of the exporter's.
+struct ChunkName {
+  std::uint64_t address = 0;  // any in it
+  std::uint64_t serial = 0;   // 0: unknown
+};
+
+struct Roll {
+  static constexpr std::size_t kMostNames = 256;
+
+  Request request;
+  std::array<ChunkName, kMostNames> names{};
+};
+
+// The answer to kWhere.
+struct Whereabouts {
+  std::uint64_t offset = 0;  // of the block in its first chunk
+  ChunkName first;
+  ChunkName last;
+
+  bool is_in_one_chunk() const { return first.serial != 0 && first.serial == last.serial; }
 };
 
 struct Reply {

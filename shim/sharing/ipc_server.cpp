@@ -2,8 +2,10 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <exception>
+#include <list>
 #include <memory>
 
 #include "shim/base/background.h"
@@ -18,21 +20,13 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostClients = 64;  // further ones wait in the listener's queue
 constexpr int kSweepMilliseconds = 500;
+// A poll does not always wake for a socket whose number has gone to another file.
+constexpr int kRestMilliseconds = 2000;
 
 struct Client {
-  Descriptor socket;
-  Clock::time_point last_heard;
+  KeptDescriptor socket;
+  Clock::time_point last_heard = Clock::now();
 };
-
-// A negative errno for a failure.
-int listen_as(std::uint64_t server) {
-  const SocketAddress address(server);
-  const int fd = make_socket();
-  if (fd >= 0 && bind(fd, address.get(), address.length) == 0 && listen(fd, SOMAXCONN) == 0) return fd;
-  const int error = errno;
-  if (fd >= 0) close(fd);
-  return -error;
-}
 
 bool randomise(std::uint64_t& value) {
   const auto number = random_number();
@@ -43,15 +37,13 @@ bool randomise(std::uint64_t& value) {
 }  // namespace
 
 IpcServer* IpcServer::start(Exporter exporter) {
-  IpcHandle blank;
-  bool random = randomise(blank.server);
-  for (std::uint64_t& part : blank.secret) random = random && randomise(part);
-  const int listener = random ? open_for_this_process([&] { return listen_as(blank.server); }) : -ENOSYS;
-  if (listener < 0) {
-    log::warn("cannot open a socket to share GPU memory: %s", log::error_text(-listener).c_str());
+  std::unique_ptr<IpcServer> server(new IpcServer(std::move(exporter)));
+  bool random = randomise(server->blank_.server);
+  for (std::uint64_t& part : server->blank_.secret) random = random && randomise(part);
+  if (const int error = random ? server->listen_again() : ENOSYS; error != 0) {
+    log::warn("cannot open a socket to share GPU memory: %s", log::error_text(error).c_str());
     return nullptr;
   }
-  std::unique_ptr<IpcServer> server(new IpcServer(std::move(exporter), blank, listener));
   if (!start_background_thread("hbmshim-ipc", [self = server.get()] { self->run(); })) {
     log::warn("cannot start a thread to share GPU memory");
     return nullptr;
@@ -59,8 +51,15 @@ IpcServer* IpcServer::start(Exporter exporter) {
   return server.release();
 }
 
-IpcServer::IpcServer(Exporter exporter, const IpcHandle& blank, int listener)
-    : exporter_(std::move(exporter)), blank_(blank), listener_(listener) {}
+int IpcServer::listen_again() {
+  const SocketAddress address(blank_.server);
+  if (listener_.reset([] { return make_socket(); }) && bind(listener_.get(), address.get(), address.length) == 0 &&
+      listen(listener_.get(), SOMAXCONN) == 0)
+    return 0;
+  const int error = errno;
+  listener_.reset();
+  return error;
+}
 
 IpcHandle IpcServer::handle_for(std::uint64_t id, CUdeviceptr address, std::uint64_t bytes) const {
   IpcHandle handle = blank_;
@@ -70,43 +69,57 @@ IpcHandle IpcServer::handle_for(std::uint64_t id, CUdeviceptr address, std::uint
   return handle;
 }
 
-// Nothing here waits for one client, so a stopped importer delays no other.
-void IpcServer::run() const {
-  std::array<Client, kMostClients> clients;
-  std::array<pollfd, kMostClients + 1> watched{};
-  while (true) {
-    Client* vacancy = nullptr;
-    bool any = false;
-    for (std::size_t i = 0; i < kMostClients; ++i) {
-      watched[i] = {clients[i].socket.get(), POLLIN, 0};
-      any = any || clients[i].socket;
-      if (!clients[i].socket) vacancy = &clients[i];
-    }
-    watched.back() = {vacancy != nullptr ? listener_ : -1, POLLIN, 0};
-    if (poll(watched.data(), watched.size(), any ? kSweepMilliseconds : -1) < 0) sleep_for(10ms);
-    if ((watched.back().revents & POLLNVAL) != 0) return;  // the program has closed our descriptor
+// Nothing here waits for one client, so a stopped importer delays no other. The program may close any of the
+// sockets during the poll, and use its number for one of its own.
+void IpcServer::run() {
+  std::list<Client> clients;
+  std::vector<pollfd> watched;
+  while (true) try {
+    const bool listens = listener_.get() >= 0 || listen_again() == 0;
+    watched.clear();
+    for (const Client& client : clients) watched.push_back({client.socket.get(), POLLIN, 0});
+    watched.push_back({clients.size() < kMostClients ? listener_.get() : -1, POLLIN, 0});
+    const bool is_at_rest = listens && clients.empty();
+    if (poll(watched.data(), watched.size(), is_at_rest ? kRestMilliseconds : kSweepMilliseconds) < 0) sleep_for(10ms);
 
     const auto now = Clock::now();
-    for (std::size_t i = 0; i < kMostClients; ++i) {
-      const bool spoke = watched[i].revents != 0;
-      if (spoke ? !serve(watched[i].fd) : now - clients[i].last_heard > timeouts::kSilentIpcClient)
-        clients[i].socket = {};
-      if (spoke) clients[i].last_heard = Clock::now();
-    }
-    if (vacancy != nullptr && watched.back().revents != 0) {
-      Descriptor socket(accept4(listener_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-      if (!socket) sleep_for(10ms);  // out of descriptors: the client stays queued
-      if (socket && peer_is_same_user(socket.get())) *vacancy = {std::move(socket), Clock::now()};
-    }
+    clients.remove_if([&, next = watched.begin()](Client& client) mutable {
+      if ((next++)->revents == 0) return now - client.last_heard > timeouts::kSilentIpcClient;
+      const bool is_served = serve(client.socket.get());
+      client.last_heard = Clock::now();
+      return !is_served;
+    });
+    if (watched.back().revents == 0 || listener_.get() < 0) continue;
+    KeptDescriptor& socket = clients.emplace_back().socket;
+    if (!socket.reset([&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }))
+      sleep_for(10ms);  // out of descriptors: the client stays queued
+    if (!peer_is_same_user(socket.get())) clients.pop_back();
+  } catch (const std::bad_alloc&) {
+    sleep_for(10ms);
   }
 }
 
 // False ends the connection.
 bool IpcServer::serve(int client) const try {
-  Request request;
-  if (recv(client, &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC) != sizeof request) return false;
+  Roll roll;
+  const Request& request = roll.request;
+  const ssize_t bytes = recv(client, &roll, sizeof roll, MSG_DONTWAIT);
+  if (bytes < static_cast<ssize_t>(sizeof request)) return false;
   const auto pass = enter_driver();
-  return pass && send_batch(client, issued(request.handle) ? exporter_(request) : Batch{});
+  if (!pass) return false;
+  const auto answer = [&](const void* start, std::size_t size) {
+    send(client, start, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return false;
+  };
+  if (request.first_chunk == Request::kWhichAreGone) {
+    const auto names = std::span(roll.names).first(issued(request.handle) ? (bytes - sizeof request) / sizeof(ChunkName) : 0);
+    return answer(names.data(), (names.size() - std::ranges::remove_if(names, exporter_.has).size()) * sizeof(ChunkName));
+  }
+  if (request.first_chunk == Request::kWhere) {
+    const Whereabouts found = issued(request.handle) ? exporter_.find(request.handle) : Whereabouts{};
+    return answer(&found, sizeof found);
+  }
+  return send_batch(client, issued(request.handle) ? exporter_.share(request) : Batch{});
 } catch (const std::exception&) {
   return false;
 }

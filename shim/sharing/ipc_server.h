@@ -10,8 +10,12 @@ namespace hbmshim::sharing {
 // Keeps no record of exports: the pool knows which blocks are exported. Lives as long as the process.
 class IpcServer {
  public:
-  // Gets only requests whose handle this server issued or could have issued.
-  using Exporter = std::function<Batch(const Request&)>;
+  struct Exporter {
+    // These two get only handles that this server issued or could have issued.
+    std::function<Batch(const Request&)> share;
+    std::function<Whereabouts(const IpcHandle&)> find;
+    std::function<bool(const ChunkName&)> has;
+  };
 
   // Null, after a warning, if the socket or the thread cannot be made.
   static IpcServer* start(Exporter exporter);
@@ -22,14 +26,16 @@ class IpcServer {
   }
 
  private:
-  IpcServer(Exporter exporter, const IpcHandle& blank, int listener);
+  explicit IpcServer(Exporter exporter) : exporter_(std::move(exporter)) {}
 
-  void run() const;
+  // Returns 0 or an errno.
+  int listen_again();
+  void run();
   bool serve(int client) const;
 
   Exporter exporter_;
   IpcHandle blank_;
-  int listener_;
+  KeptDescriptor listener_;
 };
 
 }  // namespace hbmshim::sharing

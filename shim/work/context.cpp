@@ -51,9 +51,10 @@ void Context::add_peer_user(Context& user, Reach reach) {
   for (PeerUser& known : peer_users_) {
     if (known.context != &user) continue;
     known.reach = std::max(known.reach, reach);
+    known.has_enabled_access |= reach == Reach::kAllWork;
     return;
   }
-  peer_users_.push_back({&user, reach});
+  peer_users_.push_back({&user, reach, reach == Reach::kAllWork});
   has_peer_users_ = true;
 }
 

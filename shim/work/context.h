@@ -55,6 +55,7 @@ class Context {
   struct PeerUser {
     Context* context;
     Reach reach;
+    bool has_enabled_access;  // by cuCtxEnablePeerAccess, at any time
   };
   // Never narrows the reach of a peer user that is known.
   void add_peer_user(Context& user, Reach reach);

@@ -11,6 +11,7 @@
 #include "shim/base/loaded_objects.h"
 #include "shim/driver/gate.h"
 #include "shim/driver/unhooked_imports.h"
+#include "shim/driver/deep_binding.h"
 
 namespace hbmshim::work {
 namespace {
@@ -55,6 +56,7 @@ std::string find_library() {
 
 std::optional<std::string> find_unseen_work() {
   if (const char* how = driver::Gate::bypass()) return std::string("the program ") + how;
+  if (driver::is_deep_binding_expected()) return "the program is opening a library with RTLD_DEEPBIND";
   if (const std::string name = driver::find_unhooked_import(); !name.empty())
     return "the program is linked with " + name + ", which this hbmshim does not know";
   const std::string library = find_library();

@@ -101,7 +101,7 @@ TEST(Sizing, AnUnmovableProcessKeepsNothingMappedAhead) {
   for (const Kind kind : {Kind::kAuto, Kind::kBytes}) {
     Scene scene({.kind = kind, .bytes = 8 * kGiB});
     EXPECT_GT(scene.settle(), 0U);
-    scene.seen.unmovable = true;
+    scene.seen.only_small_blocks = true;
     EXPECT_EQ(scene.settle(), 0U);
   }
 }

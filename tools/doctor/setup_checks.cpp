@@ -12,6 +12,7 @@
 #include "shim/config/printable.h"
 #include "shim/ledger/report.h"
 #include "tools/doctor/checks.h"
+#include "shim/pool/registration.h"
 
 namespace hbmshim::doctor {
 
@@ -95,6 +96,25 @@ Finding check_libunwind() {
   if (!path.empty()) return finding.ok(path);
   return finding.warning("not found, so --trace takes its stacks with a slower unwinder",
                          "Install libunwind.so.8: the package libunwind8 on Debian and Ubuntu.");
+}
+
+Finding check_rdma(const config::Settings& settings, const Plan& plan) {
+  std::string modules;
+  for (const std::string& name : pool::registering_modules(plan.root)) modules += (modules.empty() ? "" : ", ") + name;
+  const bool is_assumed = settings.rdma.value_or(!modules.empty());
+  Finding finding{"rdma", "RDMA"};
+  finding.facts = {{"modules", text_or_null(modules)}, {"large_blocks_from_driver", is_assumed}};
+  if (modules.empty()) {
+    return is_assumed ? finding.info("blocks above 1 MiB come from the driver, as HBMSHIM_RDMA says")
+                      : finding.ok("nothing here registers GPU memory without dma-buf, which works on pool blocks");
+  }
+  if (!is_assumed) {
+    return finding.warning("HBMSHIM_RDMA is 0, so " + modules + " may refuse a pool block above 1 MiB",
+                           "Unset HBMSHIM_RDMA, unless the program registers no GPU memory, or only as dma-buf.");
+  }
+  finding.notes = {"A range must lie in one handle to be registered, and a pool block can lie in two. A program that "
+                   "registers no GPU memory, or only as dma-buf, gets the whole pool with HBMSHIM_RDMA=0."};
+  return finding.info("blocks above 1 MiB come from the driver, so that " + modules + " can register them");
 }
 
 }  // namespace hbmshim::doctor

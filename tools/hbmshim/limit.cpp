@@ -10,16 +10,19 @@
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/output.h"
 #include "tools/hbmshim/quantities.h"
+#include "shim/config/names.h"
+#include "tools/hbmshim/report.h"
 
 namespace hbmshim::command {
 namespace {
 
 config::Limit read_limit(const std::string& text) {
   const std::string_view value = config::unwrapped(text);
-  if (std::optional<config::Limit> parsed = config::parse_limit(value)) return *parsed;
-  const auto settings = config::all_settings();
-  const auto is_limit = [](const config::SettingSpec& setting) { return setting.is_limit(); };
-  throw Failure(std::find_if(settings.begin(), settings.end(), is_limit)->refusal("LIMIT", value));
+  const config::SettingSpec& setting = *config::find_setting(config::kLimitVariable);
+  const std::optional<config::Limit> parsed = config::parse_limit(value);
+  if (!parsed) throw Failure(setting.refusal("LIMIT", value));
+  if (const std::string doubt = setting.doubt("LIMIT", value); !doubt.empty()) report_warning(doubt);
+  return *parsed;
 }
 
 std::optional<std::uint64_t> bytes_on(const config::Limit& asked, const ledger::CardReport& card) {

@@ -13,6 +13,8 @@
 #include <system_error>
 #include <tuple>
 
+#include "shim/base/descriptor.h"
+
 namespace hbmshim::trace {
 namespace {
 
@@ -87,7 +89,7 @@ std::unique_ptr<TraceFile> TraceFile::create(const std::string& folder, const st
   int error = make_folders(folder);
   if (error == 0) {
     error = with_free_name(folder + "/." + stem, ".new", draft, [&] {
-      fd = open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      fd = above_standard_streams(open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
       return fd >= 0 ? 0 : errno;
     });
   }

@@ -1,0 +1,145 @@
+#include "shim/driver/deep_binding.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "shim/base/loaded_objects.h"
+#include "shim/driver/elf_object.h"
+#include "shim/driver/gate.h"
+#include "shim/driver/loader.h"
+
+namespace hbmshim::driver {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::array<unsigned, 3> kAddressRelocations = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64};
+#else
+constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_ABS64};
+#endif
+
+// The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is expected.
+[[gnu::tls_model("initial-exec")]] constinit thread_local unsigned long long loads_before = 0;
+constinit std::atomic<int> expecting_threads = 0;
+
+using Exports = std::map<std::string_view, std::uintptr_t>;
+
+struct Reference {
+  std::uintptr_t* slot;
+  std::uintptr_t hook;
+  bool is_read_only;
+};
+
+template <typename Visit>
+void for_each_definition(const ElfObject& object, const Visit& visit) {
+  for (const ElfObject::Symbol& symbol : object.symbols()) {
+    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+      visit(object.name_of(symbol), object.base() + symbol.st_value);
+  }
+}
+
+bool is_nvidias(const ElfObject& object) {
+  const std::string_view name = object.soname();
+  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-ml.so") || name.starts_with("libcupti.so");
+}
+
+// The loader protects the whole pages of PT_GNU_RELRO once it has bound the object.
+bool is_protected(const ElfObject& object, const std::uintptr_t* slot) {
+  const ElfObject::Segment* segment = object.segment_at(slot, PT_GNU_RELRO);
+  const auto page = static_cast<std::uintptr_t>(getpagesize());
+  return segment != nullptr &&
+         reinterpret_cast<std::uintptr_t>(slot) / page < (object.base() + segment->p_vaddr + segment->p_memsz) / page;
+}
+
+void add_references(const ElfObject& object, const Exports& exports, std::vector<Reference>& found) {
+  const std::span<const ElfObject::Symbol> symbols = object.symbols();
+  for (const auto& relocations : {object.relocations(DT_RELA, DT_RELASZ), object.relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+    for (const ElfObject::Relocation& relocation : relocations) {
+      if (std::ranges::count(kAddressRelocations, ELF64_R_TYPE(relocation.r_info)) == 0) continue;
+      // Not through the span, which ends early in an object that defines nothing.
+      const ElfObject::Symbol& symbol = symbols.data()[ELF64_R_SYM(relocation.r_info)];
+      const auto hook = symbol.st_shndx == SHN_UNDEF ? exports.find(object.name_of(symbol)) : exports.end();
+      if (hook == exports.end()) continue;
+      auto* slot = reinterpret_cast<std::uintptr_t*>(object.base() + relocation.r_offset);
+      const ElfObject::Segment* segment = object.segment_at(slot);
+      if (segment != nullptr && (segment->p_flags & PF_W) != 0)
+        found.push_back({slot, hook->second + relocation.r_addend, is_protected(object, slot)});
+    }
+  }
+}
+
+// Those of the objects that have come since `loads`, which are the last in the loader's list.
+std::vector<Reference> find_references(unsigned long long loads) {
+  std::vector<Reference> found;
+  const LoaderWalk walk;
+  // The outer walk holds the loader's lock, so that no object goes meanwhile.
+  for_each_loaded_object(walk, [&](const dl_phdr_info& first) {
+    if (first.dlpi_adds == loads) return false;
+    std::vector<ElfObject> objects;
+    Exports exports;
+    for_each_loaded_object(walk, [&](const dl_phdr_info& loaded) {
+      if (objects.emplace_back(loaded).segment_at(&expecting_threads) != nullptr)
+        for_each_definition(objects.back(), [&](const char* name, std::uintptr_t address) { exports[name] = address; });
+      return true;
+    });
+    exports.erase("__gmon_start__");  // every object refers to it
+    const auto fresh = std::span(objects).last(std::min<std::size_t>(first.dlpi_adds - loads, objects.size()));
+    // A definition that the library brings along is what the flag is for.
+    for (const ElfObject& object : fresh) {
+      if (!is_nvidias(object)) for_each_definition(object, [&](const char* name, std::uintptr_t) { exports.erase(name); });
+    }
+    for (const ElfObject& object : fresh) add_references(object, exports, found);
+    return false;
+  });
+  return found;
+}
+
+bool rebind(const Reference& reference) {
+  const auto bytes = static_cast<std::uintptr_t>(getpagesize());
+  void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(reference.slot) / bytes * bytes);
+  if (reference.is_read_only && mprotect(page, bytes, PROT_READ | PROT_WRITE) != 0) return false;
+  *reference.slot = reference.hook;
+  if (reference.is_read_only) mprotect(page, bytes, PROT_READ);
+  return true;
+}
+
+// Outside the dlopen, the newest objects may be ones that another thread's dlopen is still binding.
+[[gnu::noinline]] void settle(bool is_inside_dlopen) noexcept {
+  bool is_bound = false;
+  try {
+    is_bound = std::ranges::all_of(find_references(std::exchange(loads_before, 0)), [&](const Reference& reference) {
+      return is_inside_dlopen ? rebind(reference) : *reference.slot == reference.hook;
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it counts as not bound
+  }
+  if (!is_bound) Gate::note_bypass("has opened a library with RTLD_DEEPBIND whose calls are not seen");
+  --expecting_threads;
+}
+
+}  // namespace
+
+void expect_deep_binding() noexcept {
+  ++expecting_threads;
+  for_each_loaded_object(LoaderWalk(), [](const dl_phdr_info& first) {
+    loads_before = first.dlpi_adds;
+    return false;
+  });
+}
+
+HBMSHIM_BEFORE_SANITIZERS void bind_to_hooks() noexcept {
+  if (loads_before != 0) settle(true);
+}
+
+HBMSHIM_BEFORE_SANITIZERS void end_deep_binding() noexcept {
+  if (loads_before != 0) settle(false);
+}
+
+bool is_deep_binding_expected() { return expecting_threads > 0; }
+
+}  // namespace hbmshim::driver
