@@ -1,5 +1,5 @@
-// Notices a library that is about to be bound to the driver itself, and has it bound to the hooks. Opening it is
-// left to the dlopen or dlmopen behind ours.
+// Notices a library that is about to be bound to the driver itself, and has it bound to the hooks. Opening it
+// is left to the dlopen or dlmopen behind ours.
 
 #include "hooks/dlopen_route.h"
 
@@ -56,8 +56,8 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS vo
   return driver::find_next(next, "dlmopen");
 }
 
-// gprof's entry. The start files of every library call it, if anybody defines it, after the loader has bound the
-// library and before its constructors run.
+// gprof's entry. The start files of every library call it, if anybody defines it, after the loader has bound
+// the library and before its constructors run.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] HBMSHIM_BEFORE_SANITIZERS void __gmon_start__() {
   driver::bind_to_hooks();

@@ -9,8 +9,8 @@
 #include "hooks/dlopen_route.h"
 #include "hooks/hook.h"
 #include "hooks/thunks.h"
-#include "shim/driver/loader.h"
 #include "shim/driver/deep_binding.h"
+#include "shim/driver/loader.h"
 
 namespace hbmshim::hooks {
 namespace {

@@ -74,8 +74,9 @@ template <typename Function, typename... Args>
 #define LIST_16(F, x) LIST_15(F, x), F(x, 15)
 #define PARAMETER(symbol, index) decltype(hbmshim::hooks::parameter_of<index>(&(symbol))) argument##index
 #define ARGUMENT(symbol, index) argument##index
-#define EXPORT(symbol, arity) \
-  extern "C" [[gnu::used, gnu::visibility("hidden")]] decltype(hbmshim::hooks::result_of(&(symbol))) hbmshim_hook_##symbol(LIST_##arity(PARAMETER, symbol))
+#define EXPORT(symbol, arity)                                                             \
+  extern "C" [[gnu::used, gnu::visibility("hidden")]] decltype(hbmshim::hooks::result_of( \
+      &(symbol))) hbmshim_hook_##symbol(LIST_##arity(PARAMETER, symbol))
 
 #define EARLY_HOOK(symbol, arity, handler)                                                            \
   EXPORT(symbol, arity) {                                                                             \
@@ -89,7 +90,7 @@ template <typename Function, typename... Args>
     using namespace hbmshim::hooks;                                                                 \
     auto* runtime = hbmshim::runtime::Runtime::active();                                            \
     if (runtime == nullptr) return forward(real::symbol, LIST_##arity(ARGUMENT, symbol));           \
-    return guarded<has_fast_path(#handler)>(                                                                                 \
+    return guarded<has_fast_path(#handler)>(                                                        \
         [&] { return handlers::handler(*runtime, real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
   }
 

@@ -29,6 +29,15 @@ need_built() {
   done
 }
 
+# For tests/ucx. UCX changed how it hooks the driver in 1.16.
+need_ucx() {
+  local version
+  for version in 1.15.0.post2 1.22.0; do
+    [[ -d $DEPS/ucx/$version/libucx ]] ||
+      pip_install --no-deps --only-binary :all: --upgrade --target "$DEPS/ucx/$version" "libucx-cu12==$version"
+  done
+}
+
 command_build() {
   configure "$@"
   compile all
@@ -40,6 +49,7 @@ command_test() {
   local selected
   selected=$(ctest --test-dir "$BUILD_DIR" --show-only "$@")
   if [[ $selected == *" viewing."* ]]; then need_viewers; fi
+  if [[ $selected == *" ucx."* ]]; then need_ucx; fi
   if [[ $selected == *" packaging."* ]]; then need_packaging_testers; fi
   # One more than the cores, since many tests mostly wait.
   ctest --test-dir "$BUILD_DIR" --parallel "$((JOBS + 1))" --output-on-failure --timeout 180 --no-tests=error "$@"

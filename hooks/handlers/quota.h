@@ -63,7 +63,8 @@ CUresult set_limit(Runtime& runtime, const auto& real, CUlimit limit, size_t val
 CUresult launch_kernel(Runtime& runtime, const auto& real, auto... args) {
   const std::tuple all(args...);
   CUfunction function = std::get<CUfunction>(all);
-  if (!runtime.has_group() || (runtime.small_stacks().has(function) && !runtime.estimates_overhead())) [[likely]]
+  if (!runtime.has_group() || (runtime.small_stacks().has(function) && !runtime.estimates_overhead()))
+      [[likely]]
     return retry(runtime, real, args...);
   CUstream stream = nullptr;
   if constexpr ((std::is_same_v<decltype(args), CUstream> || ...)) {

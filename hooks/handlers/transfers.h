@@ -11,15 +11,21 @@
 namespace hbmshim::hooks::handlers {
 
 inline CUDA_MEMCPY3D_PEER as_peer_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return {.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = from, .dstMemoryType = CU_MEMORYTYPE_DEVICE, .dstDevice = to,
-          .WidthInBytes = bytes, .Height = 1, .Depth = 1};
+  return {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+          .srcDevice = from,
+          .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+          .dstDevice = to,
+          .WidthInBytes = bytes,
+          .Height = 1,
+          .Depth = 1};
 }
 
 // For CUDA_MEMCPY2D and CUDA_MEMCPY3D.
 CUDA_MEMCPY3D_PEER as_peer_copy(const auto& shape) {
   CUDA_MEMCPY3D_PEER copy = as_peer_copy(shape.dstDevice, shape.srcDevice, shape.WidthInBytes);
-  std::tie(copy.srcXInBytes, copy.srcY, copy.srcPitch, copy.dstXInBytes, copy.dstY, copy.dstPitch, copy.Height) =
-      std::tie(shape.srcXInBytes, shape.srcY, shape.srcPitch, shape.dstXInBytes, shape.dstY, shape.dstPitch, shape.Height);
+  std::tie(copy.srcXInBytes, copy.srcY, copy.srcPitch, copy.dstXInBytes, copy.dstY, copy.dstPitch,
+           copy.Height) = std::tie(shape.srcXInBytes, shape.srcY, shape.srcPitch, shape.dstXInBytes,
+                                   shape.dstY, shape.dstPitch, shape.Height);
   if constexpr (requires { shape.Depth; }) {
     std::tie(copy.srcZ, copy.srcHeight, copy.dstZ, copy.dstHeight, copy.Depth) =
         std::tie(shape.srcZ, shape.srcHeight, shape.dstZ, shape.dstHeight, shape.Depth);
@@ -104,14 +110,16 @@ CUresult transfer(api::Transfer transfer, Runtime& runtime, const auto& real, au
 }
 
 CUresult single_transfer(bool is_peer_form, Runtime& runtime, const auto& real, auto... args) {
-  if (!runtime.may_have_several_contexts() && !runtime.may_have_sync_memops()) return retry(runtime, real, args...);
+  if (!runtime.may_have_several_contexts() && !runtime.may_have_sync_memops())
+    return retry(runtime, real, args...);
   const Operands operands(args...);
-  return transfer({.addresses = operands.addresses(),
-                   .is_peer_form = is_peer_form,
-                   .has_array = operands.has_array(),
-                   .call_on = [&](CUstream stream) { return retry(runtime, real, on_stream(stream, args)...); },
-                   .describe = [&] { return operands.describe(args...); }},
-                  runtime, real, args...);
+  return transfer(
+      {.addresses = operands.addresses(),
+       .is_peer_form = is_peer_form,
+       .has_array = operands.has_array(),
+       .call_on = [&](CUstream stream) { return retry(runtime, real, on_stream(stream, args)...); },
+       .describe = [&] { return operands.describe(args...); }},
+      runtime, real, args...);
 }
 
 CUresult direct_transfer(Runtime& runtime, const auto& real, auto... args) {
@@ -125,7 +133,9 @@ CUresult peer_copy(Runtime& runtime, const auto& real, auto... args) {
 // `copy_at(index)` describes one copy. Part of a batch that fails may have
 // been done, so it is not tried again.
 CUresult batch(size_t count, const auto& copy_at, Runtime& runtime, const auto& real, auto... args) {
-  const auto call_on = [&](CUstream stream) { return headroom_first(runtime, real, on_stream(stream, args)...); };
+  const auto call_on = [&](CUstream stream) {
+    return headroom_first(runtime, real, on_stream(stream, args)...);
+  };
   if (!runtime.may_have_several_contexts()) return headroom_first(runtime, real, args...);
   std::vector<CUDA_MEMCPY3D_PEER> copies;
   std::vector<CUdeviceptr> addresses;
@@ -134,7 +144,10 @@ CUresult batch(size_t count, const auto& copy_at, Runtime& runtime, const auto& 
     if (copy.dstMemoryType == CU_MEMORYTYPE_DEVICE) addresses.push_back(copy.dstDevice);
     if (copy.srcMemoryType == CU_MEMORYTYPE_DEVICE) addresses.push_back(copy.srcDevice);
   }
-  return transfer({.addresses = addresses, .has_array = addresses.size() < 2 * count, .call_on = call_on, .describe = [&] { return copies; }},
+  return transfer({.addresses = addresses,
+                   .has_array = addresses.size() < 2 * count,
+                   .call_on = call_on,
+                   .describe = [&] { return copies; }},
                   runtime, real, args...);
 }
 
@@ -145,12 +158,14 @@ CUresult batch_copy(Runtime& runtime, const auto& real, CUdeviceptr* to, CUdevic
   return batch(is_valid ? count : 0, copy_at, runtime, real, to, from, sizes, count, rest...);
 }
 
-CUresult batch_copy_3d(Runtime& runtime, const auto& real, size_t count, CUDA_MEMCPY3D_BATCH_OP* copies, auto... rest) {
+CUresult batch_copy_3d(Runtime& runtime, const auto& real, size_t count, CUDA_MEMCPY3D_BATCH_OP* copies,
+                       auto... rest) {
   const auto copy_at = [&](size_t index) { return as_peer_copy(copies[index]); };
   return batch(copies != nullptr ? count : 0, copy_at, runtime, real, count, copies, rest...);
 }
 
-CUresult copy_3d_with_attributes(Runtime& runtime, const auto& real, CUDA_MEMCPY3D_BATCH_OP* copy, auto... rest) {
+CUresult copy_3d_with_attributes(Runtime& runtime, const auto& real, CUDA_MEMCPY3D_BATCH_OP* copy,
+                                 auto... rest) {
   const auto copy_at = [&](size_t /*index*/) { return as_peer_copy(*copy); };
   return batch(copy != nullptr ? 1 : 0, copy_at, runtime, real, copy, rest...);
 }

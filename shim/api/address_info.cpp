@@ -31,8 +31,13 @@ AddressInfo locate(Runtime& runtime, CUdeviceptr address) {
   if (const auto range = runtime.addresses().around<memory::ImportedRange>(address)) {
     const memory::Import::Ref import = runtime.imports().around(address);
     if (import == nullptr) return {.query_address = kNowhere};
-    return {range->owner()->witness(), range->owner(), import->address, import->handle.bytes,
-            buffer_id(kImportSource, import->id), import->sync_memops, import};
+    return {range->owner()->witness(),
+            range->owner(),
+            import->address,
+            import->handle.bytes,
+            buffer_id(kImportSource, import->id),
+            import->sync_memops,
+            import};
   }
   return {.query_address = address};
 }

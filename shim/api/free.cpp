@@ -2,8 +2,8 @@
 
 #include "shim/api/managed.h"
 #include "shim/api/traced.h"
-#include "shim/base/scope_exit.h"
 #include "shim/base/inside_hook.h"
+#include "shim/base/scope_exit.h"
 
 namespace hbmshim::api {
 namespace {

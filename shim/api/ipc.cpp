@@ -23,7 +23,8 @@ std::optional<heap::Block> exported_block(const pool::Pool* pool, const sharing:
 
 bool has_chunk(Runtime& runtime, const sharing::ChunkName& name) {
   const pool::Pool* pool = runtime.addresses().pool_containing(name.address);
-  return pool != nullptr && std::ranges::count(pool->extents(name.address, 1), name.serial, &pool::Extent::serial) > 0;
+  return pool != nullptr &&
+         std::ranges::count(pool->extents(name.address, 1), name.serial, &pool::Extent::serial) > 0;
 }
 
 sharing::Whereabouts whereabouts(Runtime& runtime, const sharing::IpcHandle& handle) {
@@ -31,7 +32,8 @@ sharing::Whereabouts whereabouts(Runtime& runtime, const sharing::IpcHandle& han
   const auto block = exported_block(pool, handle);
   const auto all = block ? pool->extents(handle.address, handle.bytes) : std::vector<pool::Extent>();
   if (all.empty()) return {};
-  return {block->offset - all.front().offset, {handle.address, all.front().serial},
+  return {block->offset - all.front().offset,
+          {handle.address, all.front().serial},
           {handle.address + handle.bytes - 1, all.back().serial}};
 }
 
@@ -86,8 +88,8 @@ CUresult open_block(Runtime& runtime, CUdeviceptr* address, const CUipcMemHandle
   const auto open = [&] { return runtime.imports().open(ours, *context, *address); };
   HBMSHIM_TRY(retry_on_oom(runtime, {&runtime.device_of(*context)}, open).code);
   if (runtime.settings().move) {
-    memory::watch_for_stale_imports({runtime.imports(), runtime.addresses(), runtime.contexts(), runtime.captures(),
-                                     static_cast<int>(runtime.devices().size())});
+    memory::watch_for_stale_imports({runtime.imports(), runtime.addresses(), runtime.contexts(),
+                                     runtime.captures(), static_cast<int>(runtime.devices().size())});
   }
   return CUDA_SUCCESS;
 }

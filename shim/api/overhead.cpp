@@ -39,7 +39,8 @@ CUresult adds_known_overhead(Runtime& runtime, std::uint64_t bytes, FunctionRef<
   const Context* context = bytes > 0 ? runtime.current_context() : nullptr;
   if (context == nullptr) return adds_overhead(runtime, call);
   DeviceMemory& device = runtime.device_of(*context);
-  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(bytes, call); }).code;
+  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(bytes, call); })
+      .code;
 }
 
 }  // namespace

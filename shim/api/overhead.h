@@ -14,7 +14,8 @@ CUresult retain_primary_context(Runtime& runtime, const CUcontext* context, CUde
 CUresult set_context_limit(Runtime& runtime, CUlimit limit, std::size_t value, DriverCall call);
 // Only with a group.
 CUresult launch_kernel(Runtime& runtime, CUfunction function, CUstream stream, DriverCall call);
-// For a call that raises the current context's stacks to `bytes` for each thread, or else adds other overhead.
+// For a call that raises the current context's stacks to `bytes` for each thread, or else adds other
+// overhead.
 CUresult raise_stacks(Runtime& runtime, std::uint64_t bytes, FunctionRef<Status()> call);
 
 // Cannot be refused, as the cost is known only afterwards. Idle chunks make up for it where they can.

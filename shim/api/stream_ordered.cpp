@@ -142,7 +142,8 @@ CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CU
                             DriverCall call) {
   HBMSHIM_TRY(call());
   DeviceMemory* device = runtime.device(driver::device_at(properties->location));
-  if (device != nullptr && properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED) device->quota().watch(*pool);
+  if (device != nullptr && properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED)
+    device->quota().watch(*pool);
   return CUDA_SUCCESS;
 }
 

@@ -26,7 +26,8 @@ CUresult finish_transfer(CUstream stream) {
 }
 
 bool is_open_to(Runtime& runtime, const AddressInfo& info, CUdevice device) {
-  return info.import != nullptr ? info.import->range->chunks.is_open_to(device) : runtime.device_of(*info.owner).is_open_to(device);
+  return info.import != nullptr ? info.import->range->chunks.is_open_to(device)
+                                : runtime.device_of(*info.owner).is_open_to(device);
 }
 
 struct Home {
@@ -60,7 +61,8 @@ CUresult order(CUstream waiter, CUcontext waiters_context, CUstream stream, CUco
   return driver::cuStreamWaitEvent(waiter, event, 0);
 }
 
-// In the order of the program's stream. The stream is a new one, as a shared one would join those of the program.
+// In the order of the program's stream. The stream is a new one, as a shared one would join those of the
+// program.
 CUresult run_in(const Context& owner, const Transfer& transfer) {
   const driver::RelaxedCapture relaxed;
   CUcontext user = nullptr;
@@ -91,25 +93,31 @@ CUresult copy_through_peer_form(Runtime& runtime, const Context& user, const Tra
     copy.dstContext = context_of(copy.dstDevice);
     copy.srcContext = context_of(copy.srcDevice);
     if (copy.dstPitch != 0 || copy.srcPitch != 0 || copy.Height != 1 || copy.Depth != 1) {
-      HBMSHIM_TRY(orders_both ? driver::cuMemcpy3DPeer(&copy) : driver::cuMemcpy3DPeerAsync(&copy, transfer.stream));
+      HBMSHIM_TRY(orders_both ? driver::cuMemcpy3DPeer(&copy)
+                              : driver::cuMemcpy3DPeerAsync(&copy, transfer.stream));
       continue;
     }
     const CUdeviceptr to = copy.dstDevice + copy.dstXInBytes;
     const CUdeviceptr from = copy.srcDevice + copy.srcXInBytes;
-    HBMSHIM_TRY(orders_both ? driver::cuMemcpyPeer(to, copy.dstContext, from, copy.srcContext, copy.WidthInBytes)
-                            : driver::cuMemcpyPeerAsync(to, copy.dstContext, from, copy.srcContext, copy.WidthInBytes, transfer.stream));
+    HBMSHIM_TRY(orders_both
+                    ? driver::cuMemcpyPeer(to, copy.dstContext, from, copy.srcContext, copy.WidthInBytes)
+                    : driver::cuMemcpyPeerAsync(to, copy.dstContext, from, copy.srcContext, copy.WidthInBytes,
+                                                transfer.stream));
   }
   return CUDA_SUCCESS;
 }
 
-// The user's device has no access to memory of `owner`'s. Giving it some would switch on peer traffic that the
-// program never asked for, and that some machines only claim to have. So that is the last way.
-CUresult reach_without_access(Runtime& runtime, const Context& user, const Context& owner, const Transfer& transfer) {
+// The user's device has no access to memory of `owner`'s. Giving it some would switch on peer traffic that
+// the program never asked for, and that some machines only claim to have. So that is the last way.
+CUresult reach_without_access(Runtime& runtime, const Context& user, const Context& owner,
+                              const Transfer& transfer) {
   const auto all_lie = [&](const auto& where) {
-    return std::ranges::all_of(transfer.addresses, [&](CUdeviceptr address) { return where(home_of(runtime, address).device); });
+    return std::ranges::all_of(transfer.addresses,
+                               [&](CUdeviceptr address) { return where(home_of(runtime, address).device); });
   };
   if (!transfer.has_array && !runtime.captures().includes(transfer.stream)) {
-    if (all_lie([&](CUdevice device) { return device < 0 || device == owner.device(); })) return run_in(owner, transfer);
+    if (all_lie([&](CUdevice device) { return device < 0 || device == owner.device(); }))
+      return run_in(owner, transfer);
     if (all_lie([](CUdevice device) { return device >= 0; }))
       return retry_on_oom(runtime, {}, [&] { return copy_through_peer_form(runtime, user, transfer); }).code;
   }
@@ -148,16 +156,19 @@ CUresult transfer(Runtime& runtime, const Transfer& transfer) {
     if (user == nullptr) {
       const CUresult found =
           retry_on_oom(runtime, {}, [&] { return runtime.find_context_of(transfer.stream, user); }).code;
-      if (found != CUDA_SUCCESS) return found == CUDA_ERROR_OUT_OF_MEMORY ? found : transfer.call_on(transfer.stream);
+      if (found != CUDA_SUCCESS)
+        return found == CUDA_ERROR_OUT_OF_MEMORY ? found : transfer.call_on(transfer.stream);
     }
     if (info.owner == user) continue;
     if (!transfer.is_peer_form && !is_open_to(runtime, info, user->device())) closed = info.owner;
     if (std::find(owners.begin(), owners.end(), info.owner) == owners.end()) owners.push_back(info.owner);
   }
 
-  HBMSHIM_TRY(closed != nullptr ? reach_without_access(runtime, *user, *closed, transfer) : transfer.call_on(transfer.stream));
+  HBMSHIM_TRY(closed != nullptr ? reach_without_access(runtime, *user, *closed, transfer)
+                                : transfer.call_on(transfer.stream));
   if (!owners.empty()) make_frees_wait(owners, *user, transfer.stream);
-  return must_finish && !runtime.captures().includes(transfer.stream) ? finish_transfer(transfer.stream) : CUDA_SUCCESS;
+  return must_finish && !runtime.captures().includes(transfer.stream) ? finish_transfer(transfer.stream)
+                                                                      : CUDA_SUCCESS;
 }
 
 }  // namespace hbmshim::api

@@ -1,5 +1,5 @@
-// Copies and memsets. With cuMemAlloc memory the driver lets any context do them, and a free waits for them. Pool
-// memory needs help with both, and with SYNC_MEMOPS, which makes a blocking form wait for its end.
+// Copies and memsets. With cuMemAlloc memory the driver lets any context do them, and a free waits for them.
+// Pool memory needs help with both, and with SYNC_MEMOPS, which makes a blocking form wait for its end.
 #pragma once
 
 #include <span>

@@ -8,8 +8,8 @@
 #include <map>
 #include <mutex>
 
-#include "shim/base/scope_exit.h"
 #include "shim/base/inside_hook.h"
+#include "shim/base/scope_exit.h"
 
 namespace hbmshim {
 namespace {

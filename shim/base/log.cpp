@@ -70,7 +70,8 @@ HBMSHIM_DEFINE_LEVEL(info)
 HBMSHIM_DEFINE_LEVEL(warn)
 
 void announce(const std::string& lines) {
-  if (Stream* stream = announcements) stream->write("hbmshim[" + std::to_string(getpid()) + "]: " + lines, true);
+  if (Stream* stream = announcements)
+    stream->write("hbmshim[" + std::to_string(getpid()) + "]: " + lines, true);
 }
 
 void refuse(const std::string& reason) { Stream(stderr).write("hbmshim: error: " + reason + "\n", true); }

@@ -58,7 +58,9 @@ int Stream::use_file(const std::string& path) {
 
 int Stream::descriptor() {
   if (!path_.empty()) {
-    const auto open_file = [&] { return ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666); };
+    const auto open_file = [&] {
+      return ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    };
     return file_.get() >= 0 || file_.reset(open_file) ? file_.get() : -1;
   }
   // fclose leaves no number. dup2 and inheritance leave no FD_CLOEXEC, so that marks a file opened since.
@@ -77,7 +79,8 @@ void Stream::write(std::string_view text, bool is_asked_for) noexcept try {
   const int patience = is_asked_for ? -1 : is_stalled_ ? 0 : kPatienceMilliseconds;
   while (!text.empty()) {
     is_stalled_ = TEMP_FAILURE_RETRY(poll(&target, 1, patience)) <= 0;
-    const ssize_t written = is_stalled_ ? 0 : TEMP_FAILURE_RETRY(::write(target.fd, text.data(), text.size()));
+    const ssize_t written =
+        is_stalled_ ? 0 : TEMP_FAILURE_RETRY(::write(target.fd, text.data(), text.size()));
     if (written <= 0) return;
     text.remove_prefix(written);
   }

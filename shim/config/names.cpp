@@ -52,9 +52,11 @@ std::pair<std::size_t, std::size_t> remoteness(std::string_view typed, std::stri
 
 // quota, gpu_memory or max_mem, but not trace_max or pool_memory.
 bool is_other_name_of_limit(const std::vector<std::string_view>& words) {
-  constexpr std::array<std::string_view, 13> kNames = {"quota",  "budget", "cap",    "ceiling", "max",  "maximum", "mem",
-                                                       "memory", "maxmem", "maxmemory", "gpumem", "vram", "hbm"};
-  constexpr std::array<std::string_view, 9> kFillers = {"gpu", "device", "cuda", "size", "bytes", "mb", "gb", "fraction", "percent"};
+  constexpr std::array<std::string_view, 13> kNames = {"quota",   "budget", "cap",    "ceiling", "max",
+                                                       "maximum", "mem",    "memory", "maxmem",  "maxmemory",
+                                                       "gpumem",  "vram",   "hbm"};
+  constexpr std::array<std::string_view, 9> kFillers = {"gpu", "device", "cuda",     "size",   "bytes",
+                                                        "mb",  "gb",     "fraction", "percent"};
   const auto is_name = [&](std::string_view word) { return std::ranges::count(kNames, word) > 0; };
   return std::ranges::any_of(words, is_name) && std::ranges::all_of(words, [&](std::string_view word) {
            return is_name(word) || std::ranges::count(kFillers, word) > 0 || parse_ordinal(word);

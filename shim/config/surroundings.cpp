@@ -31,7 +31,8 @@ bool is_setting(std::string_view entry) {
 
 bool may_be_emptied() {
   return std::ranges::none_of(staples, &Staple::was_there) ||
-         std::ranges::any_of(staples, [](const Staple& one) { return one.was_there && !environment_has(one.name); });
+         std::ranges::any_of(staples,
+                             [](const Staple& one) { return one.was_there && !environment_has(one.name); });
 }
 
 // Visits the entries that the program has lost by emptying its environment.
@@ -119,7 +120,8 @@ std::vector<std::string> environment_names() {
   std::vector<std::string> names;
   const auto add = [&](std::string_view entry) {
     const std::size_t equals = entry.find('=');
-    if (equals != std::string_view::npos && equals + 1 < entry.size()) names.emplace_back(entry.substr(0, equals));
+    if (equals != std::string_view::npos && equals + 1 < entry.size())
+      names.emplace_back(entry.substr(0, equals));
   };
   std::ranges::for_each(entries(), add);
   for_each_lost_setting([&](std::string_view entry) {

@@ -10,7 +10,7 @@
   X(cuCtxDisablePeerAccess, true)         \
   X(cuCtxGetCurrent, true)                \
   X(cuCtxGetDevice, true)                 \
-  X(cuCtxGetLimit, true) \
+  X(cuCtxGetLimit, true)                  \
   X(cuCtxPopCurrent_v2, true)             \
   X(cuCtxPushCurrent_v2, true)            \
   X(cuCtxRecordEvent, false)              \
@@ -34,7 +34,7 @@
   X(cuEventDestroy_v2, true)              \
   X(cuEventQuery, true)                   \
   X(cuEventRecord, true)                  \
-  X(cuFuncGetAttribute, true) \
+  X(cuFuncGetAttribute, true)             \
   X(cuGetErrorName, true)                 \
   X(cuGraphChildGraphNodeGetGraph, false) \
   X(cuGraphGetNodes, false)               \
@@ -44,7 +44,7 @@
   X(cuGraphNodeGetType, false)            \
   X(cuGraphExecDestroy, false)            \
   X(cuGraphUpload, false)                 \
-  X(cuKernelGetAttribute, false) \
+  X(cuKernelGetAttribute, false)          \
   X(cuMemAddressFree, true)               \
   X(cuMemAddressReserve, true)            \
   X(cuMemAlloc_v2, true)                  \
@@ -59,20 +59,20 @@
   X(cuMemPoolGetAttribute, false)         \
   X(cuMemPoolTrimTo, false)               \
   X(cuMemRelease, true)                   \
-  X(cuMemRetainAllocationHandle, false) \
+  X(cuMemRetainAllocationHandle, false)   \
   X(cuMemSetAccess, true)                 \
   X(cuMemUnmap, true)                     \
-  X(cuMemcpy3DPeer, true) \
-  X(cuMemcpy3DPeerAsync, true) \
+  X(cuMemcpy3DPeer, true)                 \
+  X(cuMemcpy3DPeerAsync, true)            \
   X(cuMemcpyDtoDAsync_v2, true)           \
-  X(cuMemcpyPeer, true) \
+  X(cuMemcpyPeer, true)                   \
   X(cuMemcpyPeerAsync, true)              \
   X(cuMemsetD8Async, true)                \
   X(cuMipmappedArrayDestroy, false)       \
   X(cuPointerGetAttribute, true)          \
   X(cuPointerGetAttributes, true)         \
   X(cuStreamCreate, true)                 \
-  X(cuStreamDestroy_v2, true) \
+  X(cuStreamDestroy_v2, true)             \
   X(cuStreamGetCtx, true)                 \
   X(cuStreamIsCapturing, true)            \
   X(cuStreamQuery, true)                  \

@@ -21,10 +21,12 @@ namespace {
 #if defined(__x86_64__)
 constexpr std::array<unsigned, 3> kAddressRelocations = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64};
 #else
-constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_ABS64};
+constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT,
+                                                         R_AARCH64_ABS64};
 #endif
 
-// The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is expected.
+// The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is
+// expected.
 [[gnu::tls_model("initial-exec")]] constinit thread_local unsigned long long loads_before = 0;
 constinit std::atomic<int> expecting_threads = 0;
 
@@ -46,20 +48,22 @@ void for_each_definition(const ElfObject& object, const Visit& visit) {
 
 bool is_nvidias(const ElfObject& object) {
   const std::string_view name = object.soname();
-  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-ml.so") || name.starts_with("libcupti.so");
+  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-ml.so") ||
+         name.starts_with("libcupti.so");
 }
 
 // The loader protects the whole pages of PT_GNU_RELRO once it has bound the object.
 bool is_protected(const ElfObject& object, const std::uintptr_t* slot) {
   const ElfObject::Segment* segment = object.segment_at(slot, PT_GNU_RELRO);
   const auto page = static_cast<std::uintptr_t>(getpagesize());
-  return segment != nullptr &&
-         reinterpret_cast<std::uintptr_t>(slot) / page < (object.base() + segment->p_vaddr + segment->p_memsz) / page;
+  return segment != nullptr && reinterpret_cast<std::uintptr_t>(slot) / page <
+                                   (object.base() + segment->p_vaddr + segment->p_memsz) / page;
 }
 
 void add_references(const ElfObject& object, const Exports& exports, std::vector<Reference>& found) {
   const std::span<const ElfObject::Symbol> symbols = object.symbols();
-  for (const auto& relocations : {object.relocations(DT_RELA, DT_RELASZ), object.relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+  for (const auto& relocations :
+       {object.relocations(DT_RELA, DT_RELASZ), object.relocations(DT_JMPREL, DT_PLTRELSZ)}) {
     for (const ElfObject::Relocation& relocation : relocations) {
       if (std::ranges::count(kAddressRelocations, ELF64_R_TYPE(relocation.r_info)) == 0) continue;
       // Not through the span, which ends early in an object that defines nothing.
@@ -85,14 +89,17 @@ std::vector<Reference> find_references(unsigned long long loads) {
     Exports exports;
     for_each_loaded_object(walk, [&](const dl_phdr_info& loaded) {
       if (objects.emplace_back(loaded).segment_at(&expecting_threads) != nullptr)
-        for_each_definition(objects.back(), [&](const char* name, std::uintptr_t address) { exports[name] = address; });
+        for_each_definition(objects.back(),
+                            [&](const char* name, std::uintptr_t address) { exports[name] = address; });
       return true;
     });
     exports.erase("__gmon_start__");  // every object refers to it
-    const auto fresh = std::span(objects).last(std::min<std::size_t>(first.dlpi_adds - loads, objects.size()));
+    const auto fresh =
+        std::span(objects).last(std::min<std::size_t>(first.dlpi_adds - loads, objects.size()));
     // A definition that the library brings along is what the flag is for.
     for (const ElfObject& object : fresh) {
-      if (!is_nvidias(object)) for_each_definition(object, [&](const char* name, std::uintptr_t) { exports.erase(name); });
+      if (!is_nvidias(object))
+        for_each_definition(object, [&](const char* name, std::uintptr_t) { exports.erase(name); });
     }
     for (const ElfObject& object : fresh) add_references(object, exports, found);
     return false;
@@ -113,9 +120,10 @@ bool rebind(const Reference& reference) {
 [[gnu::noinline]] void settle(bool is_inside_dlopen) noexcept {
   bool is_bound = false;
   try {
-    is_bound = std::ranges::all_of(find_references(std::exchange(loads_before, 0)), [&](const Reference& reference) {
-      return is_inside_dlopen ? rebind(reference) : *reference.slot == reference.hook;
-    });
+    is_bound =
+        std::ranges::all_of(find_references(std::exchange(loads_before, 0)), [&](const Reference& reference) {
+          return is_inside_dlopen ? rebind(reference) : *reference.slot == reference.hook;
+        });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it counts as not bound
   }
   if (!is_bound) Gate::note_bypass("has opened a library with RTLD_DEEPBIND whose calls are not seen");

@@ -9,7 +9,8 @@ ElfObject::ElfObject(const dl_phdr_info& object)
 
 const ElfObject::Segment* ElfObject::segment_at(const void* address, unsigned type) const {
   for (const Segment& segment : segments_) {
-    if (segment.p_type == type && reinterpret_cast<std::uintptr_t>(address) - base_ - segment.p_vaddr < segment.p_memsz)
+    if (segment.p_type == type &&
+        reinterpret_cast<std::uintptr_t>(address) - base_ - segment.p_vaddr < segment.p_memsz)
       return &segment;
   }
   return nullptr;
@@ -18,7 +19,8 @@ const ElfObject::Segment* ElfObject::segment_at(const void* address, unsigned ty
 std::uintptr_t ElfObject::value(ElfW(Sxword) tag) const {
   for (const Segment& segment : segments_) {
     if (segment.p_type != PT_DYNAMIC) continue;
-    for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr); entry->d_tag != DT_NULL; ++entry) {
+    for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr);
+         entry->d_tag != DT_NULL; ++entry) {
       if (entry->d_tag == tag) return entry->d_un.d_val;
     }
   }

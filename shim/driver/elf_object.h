@@ -36,7 +36,9 @@ class ElfObject {
   template <typename Row>
   const Row* table(ElfW(Sxword) tag) const {
     const auto* found = reinterpret_cast<const Row*>(value(tag));
-    return found == nullptr || segment_at(found) != nullptr ? found : reinterpret_cast<const Row*>(base_ + value(tag));
+    return found == nullptr || segment_at(found) != nullptr
+               ? found
+               : reinterpret_cast<const Row*>(base_ + value(tag));
   }
   std::size_t symbol_count() const;
 

@@ -34,10 +34,12 @@ std::vector<MemoryNode> memory_nodes(CUgraph graph) {
   for_each_node(graph, [&](CUgraphNode node, CUgraphNodeType type) {
     CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
     CUdeviceptr freed = 0;
-    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC && cuGraphMemAllocNodeGetParams(node, &allocation) == CUDA_SUCCESS &&
+    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+        cuGraphMemAllocNodeGetParams(node, &allocation) == CUDA_SUCCESS &&
         device_at(allocation.poolProps.location) >= 0) {
       found.push_back({allocation.dptr, allocation.bytesize, device_at(allocation.poolProps.location)});
-    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE && cuGraphMemFreeNodeGetParams(node, &freed) == CUDA_SUCCESS) {
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE &&
+               cuGraphMemFreeNodeGetParams(node, &freed) == CUDA_SUCCESS) {
       found.push_back({.address = freed});
     }
   });
@@ -48,7 +50,8 @@ std::uint64_t largest_stack(CUgraph graph) {
   std::uint64_t largest = 0;
   for_each_node(graph, [&](CUgraphNode node, CUgraphNodeType type) {
     CUDA_KERNEL_NODE_PARAMS kernel{};
-    if (type != CU_GRAPH_NODE_TYPE_KERNEL || cuGraphKernelNodeGetParams_v2(node, &kernel) != CUDA_SUCCESS) return;
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL || cuGraphKernelNodeGetParams_v2(node, &kernel) != CUDA_SUCCESS)
+      return;
     CUfunction function = kernel.func != nullptr ? kernel.func : reinterpret_cast<CUfunction>(kernel.kern);
     largest = std::max(largest, stack_of(function).value_or(0));
   });

@@ -15,7 +15,8 @@ std::optional<std::uint64_t> stack_of(CUfunction function) {
   CUdevice device = 0;
   CUresult result = cuFuncGetAttribute(&bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function);
   if (result == CUDA_ERROR_INVALID_HANDLE && cuCtxGetDevice(&device) == CUDA_SUCCESS)
-    result = cuKernelGetAttribute(&bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, reinterpret_cast<CUkernel>(function), device);
+    result = cuKernelGetAttribute(&bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                                  reinterpret_cast<CUkernel>(function), device);
   return result == CUDA_SUCCESS ? std::optional<std::uint64_t>(bytes) : std::nullopt;
 }
 
@@ -23,7 +24,8 @@ std::uint64_t stack_growth(std::uint64_t bytes) {
   constexpr std::uint64_t kLargest = 512 << 10;  // the driver has an error of its own for more
   std::size_t limit = 0;
   CUdevice device = 0;
-  const bool grows = bytes <= kLargest && cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS && bytes > limit;
+  const bool grows =
+      bytes <= kLargest && cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS && bytes > limit;
   return grows && cuCtxGetDevice(&device) == CUDA_SUCCESS ? (bytes - limit) * resident_threads(device) : 0;
 }
 

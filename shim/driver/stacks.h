@@ -22,7 +22,9 @@ std::uint64_t stack_growth(std::uint64_t bytes);
 // Remembers functions that fit the stacks of every context, so that their launches ask the driver nothing.
 class SmallStacks {
  public:
-  bool has(CUfunction function) const { return slots_[slot_of(function)].load(std::memory_order_relaxed) == function; }
+  bool has(CUfunction function) const {
+    return slots_[slot_of(function)].load(std::memory_order_relaxed) == function;
+  }
   void note(CUfunction function, std::uint64_t bytes) {
     if (bytes <= smallest_limit_) slots_[slot_of(function)] = function;
   }

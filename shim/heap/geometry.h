@@ -37,7 +37,8 @@ struct Geometry {
 
   // With no more addresses than that, and at least one chunk's.
   Geometry within(std::uint64_t addresses) const {
-    return {card_bytes, chunk_bytes, static_cast<Slot>(std::clamp<std::uint64_t>(addresses / chunk_bytes, 1, slots))};
+    return {card_bytes, chunk_bytes,
+            static_cast<Slot>(std::clamp<std::uint64_t>(addresses / chunk_bytes, 1, slots))};
   }
 
   std::uint32_t chunk_pages() const { return static_cast<std::uint32_t>(chunk_bytes / kPage); }

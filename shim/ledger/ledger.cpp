@@ -67,11 +67,15 @@ struct Ledger::State {
     std::optional<MemberSlot> next = take_slot(home, ledger_name(group), cards, why_not);
     if (!next) {
       if (std::exchange(next_rejoin, Clock::now() + timeouts::kLookout) == Clock::time_point{})
-        log::warn("%s %s again yet: %s", member.description.c_str(), connected ? "was removed, and cannot be made" : "was closed by the program, and cannot be opened",
-                  why_not.c_str());
+        log::warn(
+            "%s %s again yet: %s", member.description.c_str(),
+            connected ? "was removed, and cannot be made" : "was closed by the program, and cannot be opened",
+            why_not.c_str());
       return;
     }
-    log::warn("%s %s again", member.description.c_str(), connected ? "was removed, and has been made" : "was closed by the program, and has been opened");
+    log::warn(
+        "%s %s again", member.description.c_str(),
+        connected ? "was removed, and has been made" : "was closed by the program, and has been opened");
     next->take_over(member);
     const int before = std::exchange(member, std::move(*next)).file.descriptor();
     if (std::exchange(connected, true)) close_for_this_process(before);

@@ -7,9 +7,9 @@
 #include "shim/memory/growable.h"
 #include "shim/memory/keeper.h"
 #include "shim/pool/choice.h"
+#include "shim/pool/registration.h"
 #include "shim/quota/overhead_probe.h"
 #include "text/size.h"
-#include "shim/pool/registration.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -34,7 +34,8 @@ bool may_be_registered(const config::Settings& settings, CUdevice device) {
   if (settings.rdma) return *settings.rdma;
   const std::vector<std::string> modules = pool::registering_modules();
   if (!modules.empty()) {
-    log::info("device %d: blocks above 1 MiB come from the driver, so that %s can register them", device, modules.front().c_str());
+    log::info("device %d: blocks above 1 MiB come from the driver, so that %s can register them", device,
+              modules.front().c_str());
   }
   return !modules.empty();
 }
@@ -163,8 +164,9 @@ pool::Pool* DeviceMemory::open_pool_once() {
     // Backing::reserve tries out a handle. Without room for it, the request goes to the driver this time.
     const quota::Charge trial = quota_->charge(heap::kPage);
     if (trial.status().is_short()) return nullptr;
-    backing = pool::Backing::reserve(ordinal(), pool::geometry_for(setting, card_.bytes, now.allowance.limit).within(addresses()),
-                                     why_not);
+    backing = pool::Backing::reserve(
+        ordinal(), pool::geometry_for(setting, card_.bytes, now.allowance.limit).within(addresses()),
+        why_not);
     if (backing == nullptr) log::warn("device %d runs without a pool: %s", ordinal(), why_not.c_str());
   }
   if (backing == nullptr) {
@@ -197,8 +199,8 @@ pool::Pool* DeviceMemory::open_spill_pool() {
   if (spill_is_settled_) return spill_pool();
   host_.emplace(ordinal(), shared_.spill_budget);
   std::string why_not;
-  if (auto backing =
-          pool::Backing::reserve_with_host(ordinal(), host_->node(), host_->geometry(card_.bytes).within(addresses()), why_not)) {
+  if (auto backing = pool::Backing::reserve_with_host(
+          ordinal(), host_->node(), host_->geometry(card_.bytes).within(addresses()), why_not)) {
     spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, &*host_});
   } else {
     log::warn("HBMSHIM_SPILL has no effect on device %d: %s", ordinal(), why_not.c_str());

@@ -45,8 +45,8 @@ class DeviceMemory final : public quota::IdleChunks {
   // Only with an open pool.
   const pool::Budget& budget() const { return budget_; }
 
-  // Holes that can never be taken back would strand memory, and small blocks leave few. And a small block lies in
-  // one handle, as a network card needs it.
+  // Holes that can never be taken back would strand memory, and small blocks leave few. And a small block
+  // lies in one handle, as a network card needs it.
   bool serves_only_small_blocks() const { return may_be_registered_ || mover_.is_unmovable(); }
   std::uint64_t largest_block() const { return serves_only_small_blocks() ? heap::kSmallLimit : card_.bytes; }
 

@@ -29,7 +29,8 @@ CUresult Imports::open(const sharing::IpcHandle& handle, work::Context& owner, C
   lock.lock();
   if (const auto result = open_again(key, owner, address)) return *result;
   // A block that was freed while open keeps its addresses, and its successor must get others.
-  if (const auto known = by_chunk_.find(chunk); found.is_in_one_chunk() && known != by_chunk_.end() &&
+  if (const auto known = by_chunk_.find(chunk);
+      found.is_in_one_chunk() && known != by_chunk_.end() &&
       !has_any_in(known->second->base() + found.offset, handle.bytes)) {
     address = add(key, known->second, found.offset);
     return CUDA_SUCCESS;
@@ -47,7 +48,8 @@ CUresult Imports::open(const sharing::IpcHandle& handle, work::Context& owner, C
   return CUDA_SUCCESS;
 }
 
-std::optional<CUresult> Imports::open_again(const Key& key, const work::Context& owner, CUdeviceptr& address) {
+std::optional<CUresult> Imports::open_again(const Key& key, const work::Context& owner,
+                                            CUdeviceptr& address) {
   const auto known = by_handle_.find(key);
   if (known == by_handle_.end()) return std::nullopt;
   if (known->second->range->owner() != &owner) return CUDA_ERROR_INVALID_HANDLE;
@@ -65,7 +67,8 @@ CUdeviceptr Imports::add(const Key& key, const ImportedRange::Ref& range, std::u
 
 bool Imports::has_any_in(CUdeviceptr start, std::uint64_t bytes) const {
   const auto after = by_address_.lower_bound(start + bytes);
-  return after != by_address_.begin() && std::prev(after)->first + std::prev(after)->second->handle.bytes > start;
+  return after != by_address_.begin() &&
+         std::prev(after)->first + std::prev(after)->second->handle.bytes > start;
 }
 
 void Imports::stop_sharing(const ImportedRange& range) {
@@ -104,7 +107,8 @@ std::vector<Import::Ref> Imports::retire(const ImportedRange& range) {
   std::vector<Import::Ref> open;
   const std::lock_guard lock(mutex_);
   stop_sharing(range);
-  for (auto next = by_address_.lower_bound(range.base()); next != by_address_.end() && next->second->range.get() == &range; ++next)
+  for (auto next = by_address_.lower_bound(range.base());
+       next != by_address_.end() && next->second->range.get() == &range; ++next)
     open.push_back(next->second);
   return open;
 }

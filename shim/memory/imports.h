@@ -44,8 +44,8 @@ class Imports {
  public:
   explicit Imports(AddressMap& addresses) : addresses_(addresses) {}
 
-  // Counts one more open of the handle by `owner`, and maps what it has to. CUDA_ERROR_INVALID_HANDLE if another
-  // context of the device has it open.
+  // Counts one more open of the handle by `owner`, and maps what it has to. CUDA_ERROR_INVALID_HANDLE if
+  // another context of the device has it open.
   CUresult open(const sharing::IpcHandle& handle, work::Context& owner, CUdeviceptr& address);
   // False if it was not open.
   bool close(const Import::Ref& import);

@@ -1,8 +1,8 @@
 #include "shim/memory/presence.h"
 
 #include "shim/base/background.h"
-#include "shim/memory/device_memory.h"
 #include "shim/base/inside_hook.h"
+#include "shim/memory/device_memory.h"
 
 namespace hbmshim::memory {
 namespace {

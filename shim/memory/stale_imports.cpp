@@ -25,7 +25,8 @@ std::vector<pool::Extent> pages_of(const std::vector<Import::Ref>& blocks, const
   for (const Import::Ref& block : blocks) {
     const std::uint64_t offset = block->address - block->range->base();
     const std::uint64_t start = std::max(offset / heap::kPage * heap::kPage, chunk.offset);
-    const std::uint64_t end = std::min(round_up(offset + block->handle.bytes, heap::kPage), chunk.offset + chunk.bytes);
+    const std::uint64_t end =
+        std::min(round_up(offset + block->handle.bytes, heap::kPage), chunk.offset + chunk.bytes);
     if (runs.empty() || runs.back().end() < start) runs.push_back({start, 0, pool::Place::kHost});
     runs.back().bytes = end - runs.back().offset;
   }
@@ -34,7 +35,8 @@ std::vector<pool::Extent> pages_of(const std::vector<Import::Ref>& blocks, const
 
 // Unlike a split, this is safe beside a network card, which cannot register an import.
 bool sees_all_gpu_work() {
-  return driver::Gate::bypass() == nullptr && !driver::is_deep_binding_expected() && driver::find_unhooked_import().empty();
+  return driver::Gate::bypass() == nullptr && !driver::is_deep_binding_expected() &&
+         driver::find_unhooked_import().empty();
 }
 
 // The range's context must be current.
@@ -42,7 +44,8 @@ bool move_to_host(const Importer& importer, const ImportedRange& range, const Ma
                   std::span<pool::Extent> pieces, std::span<const CUmemAccessDesc> access) {
   const int node = driver::host_node(range.owner()->device());
   CUmemAllocationProp on_host{};
-  if (host_room(node, 0).bytes < chunk.bytes || pool::choose_host_properties(node, on_host) != CUDA_SUCCESS) return false;
+  if (host_room(node, 0).bytes < chunk.bytes || pool::choose_host_properties(node, on_host) != CUDA_SUCCESS)
+    return false;
   pool::Extent old{chunk.offset, chunk.bytes};
   const auto release = [](pool::Extent& extent) {
     if (extent.handle != 0) driver::clean_up(driver::cuMemRelease, std::exchange(extent.handle, 0));
@@ -55,12 +58,14 @@ bool move_to_host(const Importer& importer, const ImportedRange& range, const Ma
   for (pool::Extent& piece : pieces) {
     if (driver::cuMemCreate(&piece.handle, piece.bytes, &on_host, 0) != CUDA_SUCCESS) return false;
   }
-  if (driver::cuMemRetainAllocationHandle(&old.handle, reinterpret_cast<void*>(range.base() + old.offset)) != CUDA_SUCCESS)
+  if (driver::cuMemRetainAllocationHandle(&old.handle, reinterpret_cast<void*>(range.base() + old.offset)) !=
+      CUDA_SUCCESS)
     return false;
 
   const auto no_capture = importer.captures.exclude(PassKind::kBrief);
   if (!no_capture) return false;
-  const work::Pause pause(importer.contexts, importer.device_count, Clock::now() + timeouts::kPauseForExporter);
+  const work::Pause pause(importer.contexts, importer.device_count,
+                          Clock::now() + timeouts::kPauseForExporter);
   return pause && sees_all_gpu_work() &&
          pool::map_in_place_of(old, pieces, range.base(), access, release_pieces) == CUDA_SUCCESS;
 }
@@ -73,16 +78,19 @@ bool let_go(const Importer& importer, ImportedRange& range, std::size_t end) {
   const driver::ScopedContext scope(range.owner()->handle());
   const std::vector<Import::Ref> blocks = importer.imports.retire(range);
   bool is_settled = scope.status() == CUDA_SUCCESS;
-  range.chunks.replace(end == 0 ? 0 : range.bytes() - 1, [&](const Mapping& chunk, std::span<const CUmemAccessDesc> access) {
-    std::vector<pool::Extent> pieces = pages_of(blocks, chunk);
-    // The driver too keeps all of a block that is open.
-    if (pieces.empty() || pieces.front().bytes == chunk.bytes) return std::vector<Mapping>();
-    std::vector<Mapping> parts;
-    parts.reserve(pieces.size());
-    for (const pool::Extent& piece : pieces) parts.push_back({piece.offset, piece.bytes});
-    is_settled = is_settled && move_to_host(importer, range, chunk, pieces, access);
-    return is_settled ? parts : std::vector<Mapping>();
-  });
+  range.chunks.replace(end == 0 ? 0 : range.bytes() - 1,
+                       [&](const Mapping& chunk, std::span<const CUmemAccessDesc> access) {
+                         std::vector<pool::Extent> pieces = pages_of(blocks, chunk);
+                         // The driver too keeps all of a block that is open.
+                         if (pieces.empty() || pieces.front().bytes == chunk.bytes)
+                           return std::vector<Mapping>();
+                         std::vector<Mapping> parts;
+                         parts.reserve(pieces.size());
+                         for (const pool::Extent& piece : pieces)
+                           parts.push_back({piece.offset, piece.bytes});
+                         is_settled = is_settled && move_to_host(importer, range, chunk, pieces, access);
+                         return is_settled ? parts : std::vector<Mapping>();
+                       });
   return is_settled;
 }
 
@@ -108,7 +116,9 @@ bool call_the_roll(const Importer& importer) {
       for (auto [next, last] = question.ends.equal_range(serial); next != last; ++next) {
         const ImportedRange::Ref range = next->second.first.lock();
         const std::size_t end = next->second.second;
-        if (range != nullptr && !(range->is_settled[end] = sees_all_gpu_work() && let_go(importer, *range, end))) return false;
+        if (range != nullptr &&
+            !(range->is_settled[end] = sees_all_gpu_work() && let_go(importer, *range, end)))
+          return false;
         sleep_for(timeouts::kBetweenPauses);
       }
     }
@@ -124,7 +134,8 @@ void watch_for_stale_imports(const Importer& importer) {
   start_background_thread("hbmshim-imports", [importer] {
     for (Clock::duration pause = timeouts::kBetweenRollCalls; sleep_for(pause), !process_is_exiting();) {
       try {
-        pause = call_the_roll(importer) ? timeouts::kBetweenRollCalls : std::min(2 * pause, timeouts::kKeeperAtRest);
+        pause = call_the_roll(importer) ? timeouts::kBetweenRollCalls
+                                        : std::min(2 * pause, timeouts::kKeeperAtRest);
       } catch (const std::exception& error) {
         log::debug("the importer skips a roll call: %s", error.what());
       }

@@ -55,7 +55,8 @@ std::unique_ptr<Backing> Backing::reserve(CUdevice device, const heap::Geometry&
 std::unique_ptr<Backing> Backing::reserve_with_host(CUdevice device, int node, const heap::Geometry& geometry,
                                                     std::string& why_not) {
   std::unique_ptr<Backing> backing(new Backing(device, geometry));
-  if (const CUresult result = choose_host_properties(node, backing->host_properties_); result != CUDA_SUCCESS) {
+  if (const CUresult result = choose_host_properties(node, backing->host_properties_);
+      result != CUDA_SUCCESS) {
     why_not = std::string("its driver has no host-located virtual memory (") + driver::error_name(result) +
               "). That needs CUDA 12.2 or newer and, in Docker, --cap-add SYS_NICE";
     return nullptr;
@@ -104,7 +105,8 @@ CUresult choose_host_properties(int node, CUmemAllocationProp& chosen) {
 
 bool Backing::host_can_hold(std::uint64_t bytes) {
   const int node = driver::host_node(properties_.location.id);
-  has_host_properties_ = has_host_properties_ || choose_host_properties(node, host_properties_) == CUDA_SUCCESS;
+  has_host_properties_ =
+      has_host_properties_ || choose_host_properties(node, host_properties_) == CUDA_SUCCESS;
   return has_host_properties_ && host_room(node, this->bytes(Place::kHost)).bytes >= bytes;
 }
 

@@ -35,7 +35,8 @@ std::vector<std::string> registering_modules(const std::string& root) {
     const auto may_open = [&](const std::string& name) {
       return faccessat(AT_FDCWD, (folder + name).c_str(), R_OK | W_OK, AT_EACCESS) == 0;
     };
-    if (access((root + module.sign).c_str(), F_OK) == 0 && std::ranges::any_of(names_in(AT_FDCWD, folder, module.device), may_open))
+    if (access((root + module.sign).c_str(), F_OK) == 0 &&
+        std::ranges::any_of(names_in(AT_FDCWD, folder, module.device), may_open))
       found.emplace_back(module.name);
   }
   return found;

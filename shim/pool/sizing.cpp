@@ -31,7 +31,8 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
   } else if (setting.kind == Kind::kBytes || setting.kind == Kind::kPercent) {
     const auto part =
         static_cast<std::uint64_t>(static_cast<double>(std::min(free_bytes, room)) * setting.percent / 100);
-    const std::uint64_t wanted = setting.kind == Kind::kBytes ? std::min(setting.bytes, most) : std::min(part, most);
+    const std::uint64_t wanted =
+        setting.kind == Kind::kBytes ? std::min(setting.bytes, most) : std::min(part, most);
     budget.target = round_up(wanted, geometry.chunk_bytes);
     // Whoever asks for 99% has chosen a smaller headroom. Whoever asks for more than there is has not.
     if (wanted <= free_bytes)

@@ -47,8 +47,8 @@ struct Observation {
   std::uint64_t peak_busy = 0;  // since the round before
   std::uint64_t managed = 0;
   bool alone = false;
-  bool strangers = false;  // among the others are some that cannot ask
-  bool asked = false;      // another process is short of memory
+  bool strangers = false;          // among the others are some that cannot ask
+  bool asked = false;              // another process is short of memory
   bool only_small_blocks = false;  // which need nothing mapped ahead
 };
 

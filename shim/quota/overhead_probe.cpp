@@ -5,9 +5,9 @@
 #include "shim/base/log.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/api.h"
+#include "shim/driver/stacks.h"
 #include "shim/heap/geometry.h"
 #include "shim/quota/own_entry.h"
-#include "shim/driver/stacks.h"
 
 namespace hbmshim::quota {
 namespace {

@@ -1,7 +1,7 @@
 // Tells each part of the Runtime of a context's first use, and of its end.
+#include "shim/base/inside_hook.h"
 #include "shim/driver/scopes.h"
 #include "shim/runtime/runtime.h"
-#include "shim/base/inside_hook.h"
 
 namespace hbmshim::runtime {
 namespace {

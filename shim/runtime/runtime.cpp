@@ -37,8 +37,8 @@ std::optional<config::Settings> read_settings() {
   return std::move(loaded.settings);
 }
 
-// A thread that is cancelled inside the driver is unwound by the system's libgcc. Our frames' clean-ups run on
-// the copy that is linked in, which aborts unless it has itself begun to unwind before.
+// A thread that is cancelled inside the driver is unwound by the system's libgcc. Our frames' clean-ups run
+// on the copy that is linked in, which aborts unless it has itself begun to unwind before.
 void prepare_for_cancellation() {
   _Unwind_Backtrace([](_Unwind_Context* /*frame*/, void* /*data*/) { return _URC_NORMAL_STOP; }, nullptr);
 }

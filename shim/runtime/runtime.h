@@ -2,13 +2,13 @@
 #pragma once
 
 #include "shim/driver/api.h"
+#include "shim/driver/stacks.h"
 #include "shim/memory/device_memory.h"
 #include "shim/memory/imports.h"
 #include "shim/quota/charged_handles.h"
 #include "shim/runtime/graph_steps.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/uvm/monitor.h"
-#include "shim/driver/stacks.h"
 
 namespace hbmshim::runtime {
 

@@ -10,7 +10,8 @@
 namespace hbmshim::sharing {
 
 ImportedChunks::~ImportedChunks() {
-  for (const Mapping& mapping : mappings_) driver::clean_up(driver::cuMemUnmap, base_ + mapping.offset, mapping.bytes);
+  for (const Mapping& mapping : mappings_)
+    driver::clean_up(driver::cuMemUnmap, base_ + mapping.offset, mapping.bytes);
   if (base_ != 0) driver::clean_up(driver::cuMemAddressFree, base_, bytes_);
 }
 
@@ -27,7 +28,8 @@ CUresult ImportedChunks::open(const IpcHandle& handle, CUdevice device, std::uin
 }
 
 bool ImportedChunks::has_access(CUdevice device) const {
-  return std::ranges::any_of(access_, [&](const CUmemAccessDesc& known) { return known.location.id == device; });
+  return std::ranges::any_of(access_,
+                             [&](const CUmemAccessDesc& known) { return known.location.id == device; });
 }
 
 bool ImportedChunks::is_open_to(CUdevice device) {
@@ -47,14 +49,16 @@ CUresult ImportedChunks::allow_peer(CUdevice device) {
 
 void ImportedChunks::replace(std::uint64_t offset, Change change) {
   const std::lock_guard lock(mutex_);
-  const auto old = std::ranges::find_if(mappings_, [&](const Mapping& one) { return offset - one.offset < one.bytes; });
+  const auto old =
+      std::ranges::find_if(mappings_, [&](const Mapping& one) { return offset - one.offset < one.bytes; });
   const std::vector<Mapping> parts = old != mappings_.end() ? change(*old, access_) : std::vector<Mapping>();
   if (!parts.empty()) mappings_.insert(mappings_.erase(old), parts.begin(), parts.end());
 }
 
 CUresult ImportedChunks::reserve(const Reply& reply, std::uint64_t block_bytes) {
   if (reply.offset >= reply.chunk_bytes) return CUDA_ERROR_INVALID_VALUE;
-  bytes_ = reply.uneven_bytes > 0 ? reply.uneven_bytes : round_up(reply.offset + block_bytes, reply.chunk_bytes);
+  bytes_ =
+      reply.uneven_bytes > 0 ? reply.uneven_bytes : round_up(reply.offset + block_bytes, reply.chunk_bytes);
   CUdeviceptr base = 0;
   HBMSHIM_TRY(driver::cuMemAddressReserve(&base, bytes_, 0, 0, 0));
   base_ = base;
@@ -66,7 +70,8 @@ CUresult ImportedChunks::map_next(const Descriptor& chunk, std::uint64_t bytes) 
   if (bytes > bytes_ - offset) return CUDA_ERROR_INVALID_VALUE;
   CUmemGenericAllocationHandle handle = 0;
   void* shareable = reinterpret_cast<void*>(static_cast<std::intptr_t>(chunk.get()));
-  HBMSHIM_TRY(driver::cuMemImportFromShareableHandle(&handle, shareable, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  HBMSHIM_TRY(
+      driver::cuMemImportFromShareableHandle(&handle, shareable, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
   const CUresult result = driver::map(base_ + offset, bytes, handle, access_);
   driver::clean_up(driver::cuMemRelease, handle);
   if (result == CUDA_SUCCESS) mappings_.push_back({offset, bytes});

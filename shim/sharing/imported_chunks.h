@@ -9,8 +9,8 @@
 
 namespace hbmshim::sharing {
 
-// Whole chunks, as the driver cannot map less. It holds neither descriptors nor handles: the mappings alone keep
-// the memory, also after the exporter has ended. Destroying it does not wait for the GPU.
+// Whole chunks, as the driver cannot map less. It holds neither descriptors nor handles: the mappings alone
+// keep the memory, also after the exporter has ended. Destroying it does not wait for the GPU.
 class ImportedChunks {
  public:
   struct Mapping {
@@ -33,20 +33,23 @@ class ImportedChunks {
   CUresult allow_peer(CUdevice device);
   bool is_open_to(CUdevice device);
 
-  // `change` may put other mappings in the place of the one at `offset`. It returns them, or nothing if it has not.
+  // `change` may put other mappings in the place of the one at `offset`. It returns them, or nothing if it
+  // has not.
   using Change = FunctionRef<std::vector<Mapping>(const Mapping&, std::span<const CUmemAccessDesc>)>;
   void replace(std::uint64_t offset, Change change);
 
  private:
   CUresult reserve(const Reply& reply, std::uint64_t block_bytes);
   CUresult map_next(const Descriptor& chunk, std::uint64_t bytes);
-  std::uint64_t mapped_end() const { return mappings_.empty() ? 0 : mappings_.back().offset + mappings_.back().bytes; }
+  std::uint64_t mapped_end() const {
+    return mappings_.empty() ? 0 : mappings_.back().offset + mappings_.back().bytes;
+  }
   bool has_access(CUdevice device) const;
 
   CUdeviceptr base_ = 0;
   std::uint64_t bytes_ = 0;
 
-  Ranked<Rank::kRegion> mutex_;  // for the rest
+  Ranked<Rank::kRegion> mutex_;    // for the rest
   std::vector<Mapping> mappings_;  // by offset
   std::vector<CUmemAccessDesc> access_;
 };

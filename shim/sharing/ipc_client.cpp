@@ -13,8 +13,10 @@ namespace {
 
 enum class Outcome { kAnswered, kNoSocket, kSilent, kEnded, kOtherUser, kHungUp };
 
-// Each question has its own connection: mapping a batch can take longer than an exporter keeps a silent client.
-Outcome ask_once(const Request& request, std::size_t bytes, const Wait& wait, FunctionRef<bool(int)> receive) {
+// Each question has its own connection: mapping a batch can take longer than an exporter keeps a silent
+// client.
+Outcome ask_once(const Request& request, std::size_t bytes, const Wait& wait,
+                 FunctionRef<bool(int)> receive) {
   const Descriptor socket(make_socket());
   if (!socket) return Outcome::kNoSocket;
 
@@ -50,7 +52,9 @@ CUresult ask(const Request& request, FunctionRef<bool(int)> receive) {
       log::warn("cannot open an IPC handle: the process that exported it does not answer");
       return CUDA_ERROR_MAP_FAILED;
     case Outcome::kEnded:
-      log::warn("cannot open an IPC handle: the process that exported it has ended, or is in another network namespace");
+      log::warn(
+          "cannot open an IPC handle: the process that exported it has ended, or is in another network "
+          "namespace");
       break;
     case Outcome::kOtherUser:
       log::warn("cannot open an IPC handle: it was exported by another user");
@@ -85,11 +89,13 @@ std::vector<std::uint64_t> find_gone(const IpcHandle& handle, std::span<const Ch
     std::ranges::copy(some, roll.names.begin());
     const auto receive = [&](int socket) {
       const ssize_t bytes = recv(socket, roll.names.data(), sizeof roll.names, MSG_DONTWAIT);
-      for (const ChunkName& name : std::span(roll.names).first(std::max<ssize_t>(bytes, 0) / sizeof(ChunkName)))
+      for (const ChunkName& name :
+           std::span(roll.names).first(std::max<ssize_t>(bytes, 0) / sizeof(ChunkName)))
         gone.push_back(name.serial);
       return true;
     };
-    if (ask_once(roll.request, sizeof roll.request + some.size_bytes(), timeouts::kIpcRollCall, receive) != Outcome::kAnswered)
+    if (ask_once(roll.request, sizeof roll.request + some.size_bytes(), timeouts::kIpcRollCall, receive) !=
+        Outcome::kAnswered)
       break;
   }
   return gone;

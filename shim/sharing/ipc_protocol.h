@@ -1,8 +1,8 @@
 // What an importer and an exporter of a pool block say to each other.
 //
 // The importer connects to the exporter's socket and sends one Request for each batch of chunks. The Reply
-// carries their descriptors; none means no. Two values of `first_chunk` ask other questions, to which a release
-// that does not know them says no as well.
+// carries their descriptors; none means no. Two values of `first_chunk` ask other questions, to which a
+// release that does not know them says no as well.
 #pragma once
 
 #include <sys/socket.h>

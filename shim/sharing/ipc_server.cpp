@@ -53,8 +53,8 @@ IpcServer* IpcServer::start(Exporter exporter) {
 
 int IpcServer::listen_again() {
   const SocketAddress address(blank_.server);
-  if (listener_.reset([] { return make_socket(); }) && bind(listener_.get(), address.get(), address.length) == 0 &&
-      listen(listener_.get(), SOMAXCONN) == 0)
+  if (listener_.reset([] { return make_socket(); }) &&
+      bind(listener_.get(), address.get(), address.length) == 0 && listen(listener_.get(), SOMAXCONN) == 0)
     return 0;
   const int error = errno;
   listener_.reset();
@@ -75,28 +75,30 @@ void IpcServer::run() {
   std::list<Client> clients;
   std::vector<pollfd> watched;
   while (true) try {
-    const bool listens = listener_.get() >= 0 || listen_again() == 0;
-    watched.clear();
-    for (const Client& client : clients) watched.push_back({client.socket.get(), POLLIN, 0});
-    watched.push_back({clients.size() < kMostClients ? listener_.get() : -1, POLLIN, 0});
-    const bool is_at_rest = listens && clients.empty();
-    if (poll(watched.data(), watched.size(), is_at_rest ? kRestMilliseconds : kSweepMilliseconds) < 0) sleep_for(10ms);
+      const bool listens = listener_.get() >= 0 || listen_again() == 0;
+      watched.clear();
+      for (const Client& client : clients) watched.push_back({client.socket.get(), POLLIN, 0});
+      watched.push_back({clients.size() < kMostClients ? listener_.get() : -1, POLLIN, 0});
+      const bool is_at_rest = listens && clients.empty();
+      if (poll(watched.data(), watched.size(), is_at_rest ? kRestMilliseconds : kSweepMilliseconds) < 0)
+        sleep_for(10ms);
 
-    const auto now = Clock::now();
-    clients.remove_if([&, next = watched.begin()](Client& client) mutable {
-      if ((next++)->revents == 0) return now - client.last_heard > timeouts::kSilentIpcClient;
-      const bool is_served = serve(client.socket.get());
-      client.last_heard = Clock::now();
-      return !is_served;
-    });
-    if (watched.back().revents == 0 || listener_.get() < 0) continue;
-    KeptDescriptor& socket = clients.emplace_back().socket;
-    if (!socket.reset([&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }))
-      sleep_for(10ms);  // out of descriptors: the client stays queued
-    if (!peer_is_same_user(socket.get())) clients.pop_back();
-  } catch (const std::bad_alloc&) {
-    sleep_for(10ms);
-  }
+      const auto now = Clock::now();
+      clients.remove_if([&, next = watched.begin()](Client& client) mutable {
+        if ((next++)->revents == 0) return now - client.last_heard > timeouts::kSilentIpcClient;
+        const bool is_served = serve(client.socket.get());
+        client.last_heard = Clock::now();
+        return !is_served;
+      });
+      if (watched.back().revents == 0 || listener_.get() < 0) continue;
+      KeptDescriptor& socket = clients.emplace_back().socket;
+      if (!socket.reset(
+              [&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }))
+        sleep_for(10ms);  // out of descriptors: the client stays queued
+      if (!peer_is_same_user(socket.get())) clients.pop_back();
+    } catch (const std::bad_alloc&) {
+      sleep_for(10ms);
+    }
 }
 
 // False ends the connection.
@@ -112,8 +114,10 @@ bool IpcServer::serve(int client) const try {
     return false;
   };
   if (request.first_chunk == Request::kWhichAreGone) {
-    const auto names = std::span(roll.names).first(issued(request.handle) ? (bytes - sizeof request) / sizeof(ChunkName) : 0);
-    return answer(names.data(), (names.size() - std::ranges::remove_if(names, exporter_.has).size()) * sizeof(ChunkName));
+    const auto names = std::span(roll.names)
+                           .first(issued(request.handle) ? (bytes - sizeof request) / sizeof(ChunkName) : 0);
+    return answer(names.data(),
+                  (names.size() - std::ranges::remove_if(names, exporter_.has).size()) * sizeof(ChunkName));
   }
   if (request.first_chunk == Request::kWhere) {
     const Whereabouts found = issued(request.handle) ? exporter_.find(request.handle) : Whereabouts{};

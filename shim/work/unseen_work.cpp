@@ -9,9 +9,9 @@
 #include <string_view>
 
 #include "shim/base/loaded_objects.h"
+#include "shim/driver/deep_binding.h"
 #include "shim/driver/gate.h"
 #include "shim/driver/unhooked_imports.h"
-#include "shim/driver/deep_binding.h"
 
 namespace hbmshim::work {
 namespace {

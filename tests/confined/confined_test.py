@@ -106,6 +106,19 @@ class ReadOnly(DefaultFolderTest):
         self.tour()
 
 
+class Gdrcopy(JobTest):
+    @mounts.in_namespace
+    def test_its_device_sends_large_blocks_to_the_driver(self):
+        devices = self.folder / "dev"
+        devices.mkdir()
+        for name in ("null", "gdrdrv"):
+            (devices / name).touch()
+        mounts.mount("--bind", devices, "/dev")
+        puppet = self.puppet(HBMSHIM_SPILL="none")
+        self.assertTrue(puppet.run("in_pool", puppet.new_block(MIB)))
+        self.assertFalse(puppet.run("in_pool", puppet.new_block(MIB + 1)))
+
+
 def fill_shared_memory():
     room = os.statvfs("/dev/shm")
     Path("/dev/shm/filling").write_bytes(bytes(room.f_bavail * room.f_frsize))

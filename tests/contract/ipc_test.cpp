@@ -47,6 +47,23 @@ class Ipc : public Contract {
   }
 };
 
+// The usual layout of an MPI job.
+TEST_F(Ipc, ReachesACardThatTheImporterCannotSee) {
+  int are_peers = 0;
+  if (cuDeviceCanAccessPeer(&are_peers, 1, 0) != CUDA_SUCCESS || are_peers == 0)
+    GTEST_SKIP() << "needs two peers";
+  Partner exporter({"CUDA_VISIBLE_DEVICES=0"});
+  Partner importer({"CUDA_VISIBLE_DEVICES=1"});
+  for (const size_t bytes : {kSmall, kLarge}) {
+    const Partner::Reply offer = exporter.offer(bytes);
+    const Partner::Reply import = importer.open(offer.handle);
+    ASSERT_CU(import.result);
+    EXPECT_CU(importer.fill(import.address, bytes, 7));
+    EXPECT_EQ(exporter.read(offer.address, bytes).checksum, checksum(std::vector<uint8_t>(bytes, 7)));
+    EXPECT_CU(importer.close(import.address));
+  }
+}
+
 TEST_F(Ipc, BothProcessesSeeTheSameBytes) {
   if (delegated(Child::kPerSuite)) return;
   constexpr size_t kPiece = 100;

@@ -5,7 +5,7 @@
 #   on_simulator.sh differential <libhbmshim.so> <differential_player> <seed> <steps>
 set -euo pipefail
 
-check=$1 shim=$2 program=$3
+check=$1 shim=$2 program=$3 cards=16G
 shift 3
 # Not in the build folder, whose path may be too long for a socket's name.
 folder=$(mktemp -d)
@@ -21,10 +21,9 @@ fail() {
 run() {
   local way=$1 processes=$2 log=$folder/$1.log status=0
   shift 2
-  local variables=("CUDASIM_STATE=$folder/$way.cards")
+  local variables=("CUDASIM_STATE=$folder/$way.cards" "CUDASIM_DEVICES=$cards")
   if [[ $way != driver ]]; then
     variables+=("LD_PRELOAD=$shim" "HBMSHIM_FREE=$way" "HBMSHIM_RUNTIME_DIR=$folder" HBMSHIM_LOG=info
-      "ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}verify_asan_link_order=0"
       "TSAN_OPTIONS=${TSAN_OPTIONS:+$TSAN_OPTIONS:}atexit_sleep_ms=0")
   fi
   env "${variables[@]}" "$program" "$@" 2>"$log" || status=$?
@@ -42,6 +41,7 @@ case $check in
   contract)
     # The suite, five children that allocate, and the three processes of the IPC tests.
     run "$1" 9
+    cards=16G,16G run "$1" 1 --gtest_filter='Ipc.ReachesACard*'
     ;;
   differential)
     for way in driver sync ordered; do

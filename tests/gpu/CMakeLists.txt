@@ -1,4 +1,4 @@
-foreach(program holder races spinning thrust_sort)
+foreach(program holder races spinning stacks thrust_sort)
   hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
 endforeach()
 hbmshim_cuda_program(beside_pool SOURCES programs/beside_pool.cu DRIVER_API)

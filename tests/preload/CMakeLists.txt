@@ -16,6 +16,31 @@ add_library(linked_with_newer MODULE programs/linked_with_newer.c)
 target_link_libraries(linked_with_newer PRIVATE cudasim)
 add_library(nvcuvid MODULE programs/plugin.c)
 
+# As compilers build a library by default, hardened, and with nothing to run before its constructors.
+set(options_lazy -Wl,-z,lazy)
+set(options_hardened -Wl,-z,now,-z,relro)
+set(options_bare -nostartfiles)
+foreach(way lazy hardened bare)
+  add_library(cuda_plugin_${way} SHARED programs/cuda_plugin.c)
+  target_compile_options(cuda_plugin_${way} PRIVATE -O0 -fno-builtin -fvisibility=default -fno-sanitize=all)
+  target_link_options(cuda_plugin_${way} PRIVATE -fno-sanitize=all ${options_${way}})
+  target_link_libraries(cuda_plugin_${way} PRIVATE cudasim ${CMAKE_DL_LIBS})
+endforeach()
+target_compile_options(cuda_plugin_hardened PRIVATE -fno-plt)
+add_library(cuda_plugin_dependent MODULE programs/plugin.c)
+target_link_libraries(cuda_plugin_dependent PRIVATE -Wl,--no-as-needed cuda_plugin_lazy)
+
+if(NOT HBMSHIM_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  set(sanitized_programs sanitized_program sanitized_program_with_options)
+  foreach(program IN LISTS sanitized_programs)
+    add_executable(${program} programs/sanitized_program.c)
+    target_compile_options(${program} PRIVATE -O0 -fsanitize=address -fvisibility=default)
+    target_link_options(${program} PRIVATE -fsanitize=address)
+    target_link_libraries(${program} PRIVATE cudasim)
+  endforeach()
+  target_compile_definitions(sanitized_program_with_options PRIVATE OWN_OPTIONS)
+endif()
+
 foreach(bytes 200 20000)
   add_library(frame_${bytes} MODULE programs/framed_library.c)
   target_compile_definitions(frame_${bytes} PRIVATE FRAME_BYTES=${bytes})
@@ -55,7 +80,8 @@ add_executable(preload_tests
   split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
   support/holes.cpp split_deadline_test.cpp split_fault_test.cpp split_restless_test.cpp split_routes_test.cpp
   split_test.cpp split_users_test.cpp
-  company_test.cpp mending_test.cpp nvml_figures_test.cpp resting_test.cpp wait_test.cpp)
+  company_test.cpp mending_test.cpp nvml_figures_test.cpp resting_test.cpp wait_test.cpp
+  host_test.cpp imports_test.cpp loader_test.cpp newer_cuda_test.cpp registration_test.cpp stacks_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
@@ -78,6 +104,7 @@ target_compile_definitions(preload_tests PRIVATE
   NVML_PROBE="$<TARGET_FILE:preload_nvml_probe>"
   PLUGIN="$<TARGET_FILE:plugin>"
   PROBE="$<TARGET_FILE:preload_probe>"
+  PROGRAMS="${CMAKE_CURRENT_BINARY_DIR}"
   PUPPET="$<TARGET_FILE:preload_puppet>"
   PYTHON_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/programs/python_frames.py"
   READELF="${CMAKE_READELF}"
@@ -92,15 +119,16 @@ add_dependencies(preload_tests cupti_client managed_program example_growable exa
   alloc_wrapper allocating_library dlopen_wrapper dlsym_wrapper
   frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
   preload_probe preload_puppet linked_with_newer nvcuvid
-  busy_threads hbmshim_reckless hbmshim_restless old_drivers)
+  busy_threads hbmshim_reckless hbmshim_restless old_drivers
+  cuda_plugin_hardened cuda_plugin_bare cuda_plugin_dependent ${sanitized_programs})
 
 set(preloading LD_PRELOAD=${PROJECT_BINARY_DIR}/lib/libhbmshim.so LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN preloading , preloading)
   set(preloading ${CMAKE_CROSSCOMPILING_EMULATOR} -E ${preloading})
 endif()
-# ASan objects to a library that is loaded ahead of it. TSan sleeps at exit while other threads run.
+# TSan sleeps at exit while other threads run.
 set_target_properties(preload_tests PROPERTIES CROSSCOMPILING_EMULATOR
-  "env;ASAN_OPTIONS=verify_asan_link_order=0;TSAN_OPTIONS=atexit_sleep_ms=0;${preloading}")
+  "env;TSAN_OPTIONS=atexit_sleep_ms=0;${preloading}")
 gtest_discover_tests(preload_tests TEST_PREFIX preload. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120)

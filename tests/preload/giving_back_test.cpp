@@ -29,7 +29,7 @@ struct Consumer {
 
 const Consumer kConsumers[] = {
     {"KernelStack", [] { return Kernels().big_stack(allocate(4)); }},
-    {"StackLimit", [] { return cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 8 * kKiB); }},
+    {"StackLimit", [] { return cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 17 * kKiB); }},
     {"Physical", [] { return create_physical(kGiB); }},
     {"NativeBlock", [] { return try_allocate(kGiB); }},
     {"Array",

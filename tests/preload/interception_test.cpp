@@ -42,7 +42,7 @@ TEST_F(Interception, LinkingAndDlsymGiveOneAddress) {
 }
 
 TEST_F(Interception, GetProcAddressGivesTheHookOfTheDriversAnswer) {
-  start();
+  start({"CUDASIM_DRIVER_VERSION=13050"});
   const auto ask_driver = reinterpret_cast<decltype(&cuGetProcAddress)>(driver_symbol("cuGetProcAddress_v2"));
   const auto ask_first = reinterpret_cast<FirstGetProcAddress>(proc_address("cuGetProcAddress", 11030));
   std::map<void*, void*> hook_of;
@@ -58,7 +58,7 @@ TEST_F(Interception, GetProcAddressGivesTheHookOfTheDriversAnswer) {
   for (const auto& [address, symbol] : name_of) {
     const std::string name = symbol.substr(0, symbol.find('_'));
     for (const int version :
-         {2000, 3020, 4000, 7000, 10000, 10010, 11000, 11030, 11040, 12000, 12050, 13000}) {
+         {2000, 3020, 4000, 7000, 10000, 10010, 11000, 11030, 11040, 12000, 12050, 13000, 13050}) {
       for (const cuuint64_t flags : {CU_GET_PROC_ADDRESS_DEFAULT, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                                      CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM}) {
         void* real = proc_address(name.c_str(), version, flags, ask_driver);
@@ -187,7 +187,8 @@ TEST_F(Interception, NeedsOnlyGlibc) {
 }
 
 TEST_F(Interception, ExportsTheTableTheHeaderAndDlsym) {
-  std::set<std::string> expected = {"dlmopen@GLIBC_2.34", "dlopen@GLIBC_2.34", "dlsym"};
+  std::set<std::string> expected = {"dlmopen@GLIBC_2.34", "dlopen@GLIBC_2.34", "dlsym",
+                                    "__asan_default_options@@HBMSHIM_NONE", "__gmon_start__@@HBMSHIM_NONE"};
 #if defined(__x86_64__)
   expected.insert({"dlmopen@GLIBC_2.3.4", "dlopen@GLIBC_2.2.5"});
 #else

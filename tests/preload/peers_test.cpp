@@ -1,4 +1,5 @@
 // Pool blocks that another device or context reaches.
+#include "shim/driver/newer_cuda.h"
 #include "tests/preload/support/shim_test.h"
 
 namespace hbmshim::test {
@@ -55,39 +56,54 @@ Parameters word_copy(const Gpu& to, const Gpu& from) {
 // Each moves the first word of one block to the other.
 struct CopyForm {
   const char* name;
-  bool needs_peers;
   CUresult (*call)(const Gpu& to, const Gpu& from);
 };
 
 const CopyForm kCopyForms[] = {
-    {"Plain", false, [](const Gpu& to, const Gpu& from) { return cuMemcpy(to.block, from.block, 4); }},
-    {"Async", false,
+    {"Plain", [](const Gpu& to, const Gpu& from) { return cuMemcpy(to.block, from.block, 4); }},
+    {"Async",
      [](const Gpu& to, const Gpu& from) { return cuMemcpyDtoDAsync(to.block, from.block, 4, new_stream()); }},
-    {"Peer", false,
+    {"Peer",
      [](const Gpu& to, const Gpu& from) {
        return cuMemcpyPeerAsync(to.block, to.context, from.block, from.context, 4, new_stream());
      }},
-    {"Peer3d", false,
+    {"Peer3d",
      [](const Gpu& to, const Gpu& from) {
        const auto copy = word_copy<CUDA_MEMCPY3D_PEER>(to, from);
        return cuMemcpy3DPeer(&copy);
      }},
-    {"Plain2d", true,
+    {"Plain2d",
      [](const Gpu& to, const Gpu& from) {
        const auto copy = word_copy<CUDA_MEMCPY2D>(to, from);
        return cuMemcpy2D(&copy);
      }},
-    {"Plain3d", true,
+    {"Plain3d",
      [](const Gpu& to, const Gpu& from) {
        const auto copy = word_copy<CUDA_MEMCPY3D>(to, from);
        return cuMemcpy3DAsync(&copy, new_stream());
      }},
-    {"ThroughTheHost", true,
+    {"WithAttributes",
+     [](const Gpu& to, const Gpu& from) {
+       CUmemcpyAttributes attributes{.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+       return cuMemcpyWithAttributesAsync(to.block, from.block, 4, &attributes, new_stream());
+     }},
+    {"WithAttributes3d",
+     [](const Gpu& to, const Gpu& from) {
+       CUDA_MEMCPY3D_BATCH_OP copy{.extent = {4, 2, 2}, .srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+       copy.src = {CU_MEMCPY_OPERAND_TYPE_POINTER, {{.ptr = from.block}}};
+       copy.dst = {CU_MEMCPY_OPERAND_TYPE_POINTER, {{.ptr = to.block}}};
+       return cuMemcpy3DWithAttributesAsync(&copy, 0, new_stream());
+     }},
+    {"AsyncMemset",
+     [](const Gpu& to, const Gpu& from) {
+       return cuMemsetD32Async(to.block, read_word(from.block), 1, new_stream());
+     }},
+    {"ThroughTheHost",
      [](const Gpu& to, const Gpu& from) {
        const uint32_t word = read_word(from.block);
        return cuMemcpyHtoD(to.block, &word, 4);
      }},
-    {"Memset", true,
+    {"Memset",
      [](const Gpu& to, const Gpu& from) {
        from.use();
        return cuMemsetD32(to.block, read_word(from.block), 1);
@@ -105,13 +121,28 @@ void expect_copy_works(const CopyForm& form, const Gpu& to, const Gpu& from, con
   EXPECT_EQ(read_word(to.block), word) << form.name;
 }
 
-// A process for each, since the first copy opens the pool to the other device for good.
+constexpr const char* kNewestDriver = "CUDASIM_DRIVER_VERSION=13050";
+
 using CopyBetweenDevices = ShimTestWith<CopyForm>;
 
-TEST_P(CopyBetweenDevices, NeedsNoPeerAccess) {
-  start({"CUDASIM_DEVICES=256M,256M,256M"});
+TEST_P(CopyBetweenDevices, NeedsNoPeerAccessAndUsesNoLink) {
+  start({"CUDASIM_DEVICES=256M,256M,256M", "CUDASIM_LYING_LINKS=1", kNewestDriver});
   const std::vector<Gpu> gpus = open_all_devices(4 * kMiB);
+  const auto grants = cudasim_calls("cuMemSetAccess");
   for (const Gpu& current : gpus) expect_copy_works(GetParam(), gpus[1], gpus[0], current);
+  EXPECT_EQ(cudasim_calls("cuMemSetAccess"), grants);
+}
+
+TEST_P(CopyBetweenDevices, IsTheProgramsOwnCallOnceItHasEnabledAccess) {
+  start({kTwoCards, kNewestDriver});
+  const std::vector<Gpu> gpus = open_all_devices(4 * kMiB);
+  ASSERT_CU(cuCtxEnablePeerAccess(gpus[0].context, 0));
+  gpus[0].use();
+  ASSERT_CU(cuCtxEnablePeerAccess(gpus[1].context, 0));
+  for (const Gpu& current : gpus) expect_copy_works(GetParam(), gpus[1], gpus[0], current);
+  if (std::string_view(GetParam().name).starts_with("Peer")) return;
+  for (const char* name : {"cuMemcpyPeer", "cuMemcpyPeerAsync", "cuMemcpy3DPeer", "cuMemcpy3DPeerAsync"})
+    EXPECT_EQ(cudasim_calls(name), 0U) << name;
 }
 
 INSTANTIATE_TEST_SUITE_P(, CopyBetweenDevices, testing::ValuesIn(kCopyForms), kByName);
@@ -119,11 +150,10 @@ INSTANTIATE_TEST_SUITE_P(, CopyBetweenDevices, testing::ValuesIn(kCopyForms), kB
 using NonPeers = ShimTest;
 
 TEST_F(NonPeers, CopyThroughThePeerForms) {
-  start({kTwoCards, "CUDASIM_NO_PEER=1"});
+  start({kTwoCards, "CUDASIM_NO_PEER=1", kNewestDriver});
   const std::vector<Gpu> gpus = open_all_devices(4 * kMiB);
   EXPECT_CU_EQ(cuCtxEnablePeerAccess(gpus[0].context, 0), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
   for (const CopyForm& form : kCopyForms) {
-    if (form.needs_peers) continue;
     for (const Gpu& current : gpus) expect_copy_works(form, gpus[1], gpus[0], current);
   }
 }
@@ -141,6 +171,23 @@ TEST_F(ForeignCopy, DoesNotHoldUpTheOwnersOwnWaits) {
   ASSERT_CU(cuCtxSynchronize());
   EXPECT_FALSE(flag.timed_out());
   flag.release();
+}
+
+TEST_F(ForeignCopy, KeepsItsPlaceInTheStream) {
+  start({kTwoCards, "CUDASIM_LYING_LINKS=1"});
+  const std::vector<Gpu> gpus = open_all_devices(4 * kMiB);
+  const CUdeviceptr foreign = gpus[0].block;
+  const CUdeviceptr own = gpus[1].block;
+  const Kernels kernels;
+  CUstream stream = new_stream();
+  ASSERT_CU(kernels.fill(own, 1, 1, stream));
+  ASSERT_CU(cuMemcpyAsync(foreign, own, 4, stream));
+  ASSERT_CU(cuMemcpyAsync(foreign + 4, foreign, 4, stream));
+  ASSERT_CU(cuMemsetD32Async(foreign, 2, 1, stream));
+  ASSERT_CU(cuMemcpyAsync(own + 8, foreign, 8, stream));
+  ASSERT_CU(cuStreamSynchronize(stream));
+  EXPECT_EQ(read_word(own + 8), 2U);
+  EXPECT_EQ(read_word(own + 12), 1U);
 }
 
 struct Machine {

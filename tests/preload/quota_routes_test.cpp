@@ -39,14 +39,20 @@ INSTANTIATE_TEST_SUITE_P(, QuotaWithNvml, testing::ValuesIn(kNvmlKinds), kByName
 
 using QuotaOverhead = QuotaWith<Variant>;
 
-TEST_P(QuotaOverhead, AStackThatOvershootsTakesIdleChunksBackAndEndsAllocation) {
+TEST_P(QuotaOverhead, OverheadThatOvershootsTakesIdleChunksBackAndEndsAllocation) {
   set(GetParam().settings);
   start({"HBMSHIM_POOL=100%"});
-  const Kernels kernels;
   const CUdeviceptr block = allocate(1200 * kMiB);
   ASSERT_TRUE(eventually([] { return cudasim_process_bytes(0) > kLimit * 9 / 10; }));
 
-  ASSERT_CU(kernels.big_stack(block));
+  // It stands for what a call takes unannounced, as a large module does.
+  const auto set_unseen = reinterpret_cast<decltype(&cuCtxSetLimit)>(driver_symbol("cuCtxSetLimit"));
+  cudasim_block("cuModuleLoadData");
+  auto loading = on_thread([] { MUST(Kernels().status()); });
+  ASSERT_TRUE(cudasim_wait_until_blocked("cuModuleLoadData", 20'000));
+  EXPECT_CU(set_unseen(CU_LIMIT_STACK_SIZE, 33 * kKiB));
+  cudasim_unblock("cuModuleLoadData");
+  loading.get();
   EXPECT_TRUE(eventually([] { return mapped_bytes() < 1300 * kMiB; }));
   EXPECT_CU_EQ(try_allocate(128 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_FALSE(Hoard().take(kPhysical, 2 * kMiB));
@@ -62,7 +68,7 @@ TEST_P(QuotaOverhead, FollowsModulesStacksAndContexts) {
   ASSERT_TRUE(settles_at(kContext));
   CUmodule module = nullptr;
   ASSERT_CU(cuModuleLoadData(&module, "any image"));
-  ASSERT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
+  ASSERT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 9 * kKiB));
   ASSERT_TRUE(settles_at(kContext + 258 * kMiB));
   ASSERT_CU(cuModuleUnload(module));
   ASSERT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 1024));
@@ -255,7 +261,7 @@ TEST_F(Quota, AClaimWaitsForOverheadToBeMeasured) {
   allocate(1600 * kMiB);
   std::future<void> claim;
   beside_blocked("cuMemAllocManaged", take_managed_block, [&] {
-    MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));  // takes 256 MiB
+    MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 9 * kKiB));  // takes 256 MiB
     claim = on_thread([] {
       const auto began = std::chrono::steady_clock::now();
       const CUresult result = try_allocate(200 * kMiB);
@@ -283,7 +289,7 @@ TEST_F(Quota, OverheadIsMeasuredWhileAFreeWaits) {
   beside_blocked(
       "cuMemFree_v2", [block = allocate_managed(kMiB)] { MUST(cuMemFree(block)); },
       [] {
-        MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4096));
+        MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 9 * kKiB));
         EXPECT_CU_EQ(try_allocate(200 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
       });
 }

@@ -26,7 +26,7 @@ const Taker kTakers[] = {
     {"Array", take_by<kFlatArray>},
     {"Mipmap", take_by<kMipmap>},
     {"Module", [] { return Kernels().status(); }},
-    {"StackLimit", [] { return cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 2 * kKiB); }},
+    {"StackLimit", [] { return cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 5 * kKiB); }},
     {"Context",
      [] {
        CUcontext context = nullptr;

@@ -27,6 +27,10 @@ void call(void* function) {
   EXPECT_CU_EQ(reinterpret_cast<CUresult (*)()>(function)(), CUDA_ERROR_NOT_SUPPORTED);
 }
 
+void open_deeply(const std::string& way) {
+  EXPECT_NE(dlopen((PROGRAMS "/libcuda_plugin_" + way + ".so").c_str(), RTLD_NOW | RTLD_DEEPBIND), nullptr);
+}
+
 struct Deed {
   const char* name;
   void (*run)();
@@ -60,10 +64,13 @@ constexpr Deed kDeeds[] = {
        look_up(RTLD_NEXT, "cuLaunchKernel");
      },
      "RTLD_NEXT"},
-    {"OpensALibraryWithDeepBinding", [] { EXPECT_NE(dlopen(PLUGIN, RTLD_NOW | RTLD_DEEPBIND), nullptr); },
-     "RTLD_DEEPBIND"},
+    {"OpensALibraryWithDeepBinding", [] { open_deeply("lazy"); }, nullptr},
+    {"OpensOneThatCannotBeBoundAnew", [] { open_deeply("bare"); }, "RTLD_DEEPBIND"},
     {"OpensItThroughDlmopen",
-     [] { EXPECT_NE(dlmopen(LM_ID_BASE, PLUGIN, RTLD_NOW | RTLD_DEEPBIND), nullptr); }, "RTLD_DEEPBIND"},
+     [] {
+       EXPECT_NE(dlmopen(LM_ID_BASE, PROGRAMS "/libcuda_plugin_bare.so", RTLD_NOW | RTLD_DEEPBIND), nullptr);
+     },
+     "RTLD_DEEPBIND"},
     {"LoadsAVideoEngine", [] { EXPECT_NE(dlopen(VIDEO_LIBRARY, RTLD_NOW), nullptr); }, "libnvcuvid.so"},
 };
 
@@ -71,8 +78,9 @@ using AProgramThat = ShimTestWith<Deed>;
 
 TEST_P(AProgramThat, MovesOnlyIfAllItsWorkIsSeen) {
   const Deed& deed = GetParam();
-  if (kSanitized && deed.reason != nullptr && std::string_view(deed.reason) == "RTLD_DEEPBIND")
-    GTEST_SKIP() << "sanitizers refuse that flag";
+  const std::string_view name = deed.name;
+  if (kSanitized && name.starts_with("Opens") && name != "OpensALibrary")
+    GTEST_SKIP() << "sanitizers refuse RTLD_DEEPBIND";
   start({kCardWithLargeChunks});
   const std::vector<CUdeviceptr> blocks = allocate_all(2 * kMiB);
   deed.run();

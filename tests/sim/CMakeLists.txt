@@ -22,6 +22,8 @@ simulated_library(cudasim cuda
   api/events.cpp api/graphs.cpp api/green_contexts.cpp api/ipc.cpp api/launches.cpp api/lookup.cpp
   api/managed.cpp api/memsets.cpp api/pointers.cpp api/streams.cpp api/vmm.cpp)
 target_compile_definitions(cudasim PRIVATE __CUDA_API_VERSION_INTERNAL)
+# UCX patches the start of the exports, and knows only the instructions with which the real driver's begin.
+target_compile_options(cudasim PRIVATE -fno-omit-frame-pointer $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fcf-protection=none>)
 hbmshim_build_as_one_unit(cudasim)
 
 simulated_library(nvmlsim nvidia-ml nvml.cpp nvml_platform.cpp)

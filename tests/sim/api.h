@@ -2,8 +2,7 @@
 // throws a Refusal. Those of the gated entry points run with the driver's lock held.
 #pragma once
 
-#include <cuda.h>
-
+#include "shim/driver/newer_cuda.h"
 #include "tests/sim/entry_points.h"
 #include "tests/sim/error.h"
 

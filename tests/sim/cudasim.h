@@ -5,8 +5,9 @@
 //   CUDASIM_DEVICES=16G,16G       the cards (default: one of 16G; at most 16)
 //   CUDA_VISIBLE_DEVICES          indexes or UUIDs, as with the real driver; NVML keeps the physical order
 //   CUDASIM_STATE=file            processes that name one file share the cards
-//   CUDASIM_DRIVER_VERSION=12020  an older driver (default 13000); those in old_drivers.cmake lack exports
-//   CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
+//   CUDASIM_DRIVER_VERSION=12020  another driver (default 13000, up to 13050); those in old_drivers.cmake
+//   lack exports CUDASIM_NO_VMM=1, CUDASIM_NO_PEER=1, CUDASIM_NO_RDMA=1   cards without that feature
+//   CUDASIM_LYING_LINKS=1         cards claim to be peers, but work that goes over the link faults
 //   CUDASIM_NO_HOST_VMM=1         cuMemCreate takes no host location. Else it takes the node nearest device 0
 //   CUDASIM_NO_NUMA=1             it takes the host, but no node of it
 //   CUDASIM_MPS=1                 the process is an MPS client
@@ -77,6 +78,7 @@ struct CudasimLive {
   size_t pending_work;       // stream operations that have not run yet
   size_t handle_bytes;       // the size of `handles`
   size_t host_handle_bytes;  // the part of that which lies on the host
+  size_t reserved_bytes;     // the size of `reservations`
 };
 struct CudasimLive cudasim_live(void);
 
@@ -90,6 +92,8 @@ size_t cudasim_card_peak(int card);
 int cudasim_is_vmm(CUdeviceptr address);
 // 1 if that memory lies on the host.
 int cudasim_is_on_host(CUdeviceptr address);
+// 1 if nvidia-peermem or gdrcopy could register the range: it must lie in one allocation of a card.
+int cudasim_can_register(CUdeviceptr address, size_t bytes);
 
 #ifdef __cplusplus
 }

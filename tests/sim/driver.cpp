@@ -1,10 +1,14 @@
 #include "tests/sim/driver.h"
 
+#include <algorithm>
+#include <climits>
+
+#include "shim/driver/newer_cuda.h"
+
 namespace cudasim {
 namespace {
 
 constexpr size_t kDefaultStack = 1024;
-constexpr size_t kResidentThreads = 65536;
 
 template <typename T>
 void drop_owned(Objects<T>& objects, const Context& context) {
@@ -64,8 +68,21 @@ CUdevice device_for_card(int card) {
   for (size_t device = 0; device < driver().devices.size(); ++device) {
     if (driver().devices[device]->card == card) return static_cast<CUdevice>(device);
   }
-  refuse(CUDA_ERROR_INVALID_DEVICE);
+  return kHiddenDevice;
 }
+
+CUdevice device_around(const CUmemLocation& location) {
+  if (location.type == hbmshim::driver::kLocalityDomain && driver_version() >= 13050) {
+    constexpr int kDomains = 2;
+    require(location.id >> CHAR_BIT < kDomains);
+    return location.id & UCHAR_MAX;
+  }
+  require(location.type == CU_MEM_LOCATION_TYPE_DEVICE);
+  return location.id;
+}
+
+// A real context takes about 2 KiB for each thread.
+size_t multiprocessors() { return std::max<size_t>(settings().context_bytes / (4 * kMiB), 8); }
 
 Context& new_context(CUdevice device) {
   auto* context = add<Context*>(driver().contexts, std::make_shared<Context>());
@@ -114,7 +131,8 @@ void deactivate(Context& context) {
 
 void set_stack_size(Context& context, size_t bytes) {
   require(bytes <= kMiB / 2);
-  const size_t stacks = bytes > kDefaultStack ? round_up(bytes * kResidentThreads, kPage) : 0;
+  const size_t threads = multiprocessors() * kThreadsPerMultiprocessor;
+  const size_t stacks = bytes > kDefaultStack ? round_up((bytes - kDefaultStack) * threads, kPage) : 0;
   context.root->overhead->resize(settings().context_bytes + stacks);
   context.root->limits[CU_LIMIT_STACK_SIZE] = bytes;
 }

@@ -120,8 +120,14 @@ Context& usable_context(CUcontext handle = nullptr);
 void refuse_if_spoilt(const Context& context);
 
 bool can_access_peer(CUdevice from, CUdevice to);
-// The device that shows this card to the process.
+// The device that shows this card to the process. Memory can be imported from a card that has none.
+inline constexpr CUdevice kHiddenDevice = -2;
 CUdevice device_for_card(int card);
+// Refuses a location that is neither a device nor one of its locality domains.
+CUdevice device_around(const CUmemLocation& location);
+
+inline constexpr int kThreadsPerMultiprocessor = 2048;
+size_t multiprocessors();
 
 Context& new_context(CUdevice device);
 void activate(Context& context);

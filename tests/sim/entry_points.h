@@ -107,6 +107,7 @@
   X(cuMemExportToShareableHandle, , 10020, 4, mem_export) \
   X(cuMemImportFromShareableHandle, , 10020, 3, mem_import) \
   X(cuMemGetHandleForAddressRange, , 11070, 5, mem_get_range_handle) \
+  X(cuMulticastBindAddr, _v2, 13010, 6, multicast_bind_address) \
   X(cuPointerGetAttribute, , 4000, 3, pointer_get_attribute) \
   X(cuPointerGetAttributes, , 7000, 4, pointer_get_attributes) \
   X(cuPointerSetAttribute, , 6000, 3, pointer_set_attribute) \
@@ -116,6 +117,8 @@
   X(cuIpcCloseMemHandle, , 4010, 1, ipc_close) \
   S(cuMemcpy, , 4000, 3, copy, _ptds) \
   S(cuMemcpyAsync, , 4000, 4, copy_async, _ptsz) \
+  S(cuMemcpyWithAttributesAsync, , 13020, 5, copy_with_attributes, _ptsz) \
+  S(cuMemcpy3DWithAttributesAsync, , 13020, 3, copy_3d_with_attributes, _ptsz) \
   S(cuMemcpyHtoD, _v2, 3020, 3, copy_to_device, _ptds) \
   S(cuMemcpyHtoDAsync, _v2, 3020, 4, copy_to_device_async, _ptsz) \
   S(cuMemcpyDtoH, _v2, 3020, 3, copy_to_host, _ptds) \
@@ -161,6 +164,9 @@
   S(cuStreamBeginCapture, , 10000, 1, begin_modeless_capture, _ptsz) \
   S(cuStreamBeginCapture, _v2, 10010, 2, begin_capture, _ptsz) \
   S(cuStreamBeginCaptureToGraph, , 12030, 6, begin_capture_to_graph, _ptsz) \
+  S(cuStreamBeginRecaptureToGraph, , 13030, 5, begin_recapture, _ptsz) \
+  S(cuStreamBeginCaptureToCig, , 13010, 2, begin_graphics_capture, _ptsz) \
+  S(cuStreamEndCaptureToCig, , 13010, 1, end_graphics_capture, _ptsz) \
   S(cuStreamEndCapture, , 10000, 2, end_capture, _ptsz) \
   S(cuStreamIsCapturing, , 10000, 2, is_capturing, _ptsz) \
   X(cuThreadExchangeStreamCaptureMode, , 10010, 1, exchange_capture_mode) \
@@ -183,6 +189,7 @@
   X(cuModuleUnload, , 2000, 1, module_unload) \
   X(cuModuleGetFunction, , 2000, 3, module_get_function) \
   X(cuModuleGetGlobal, _v2, 3020, 4, module_get_global) \
+  X(cuFuncGetAttribute, , 2020, 3, function_get_attribute) \
   S(cuLaunchKernel, , 4000, 11, launch_kernel, _ptsz) \
   S(cuLaunchKernelEx, , 11060, 4, launch_kernel_ex, _ptsz) \
   S(cuLaunchHostFunc, , 10000, 3, launch_host_func, _ptsz)

@@ -45,8 +45,11 @@ CUresult enter(const EntryPoint& entry, Body body) {
   EXPORT(name, name##suffix##per_thread, since, count, function, true, true)
 #define ALL_EXPORTS CUDASIM_UNGATED_ENTRY_POINTS(UNGATED) CUDASIM_GATED_ENTRY_POINTS(GATED, STREAMED)
 
+// UCX 1.15 can patch a function only if its frame is as large as the real driver's.
 #define EXPORT(name, symbol, since, count, function, gated, per_thread)                       \
   CUresult symbol(REPEAT_##count(PARAMETER, symbol)) {                                        \
+    std::array<volatile char, 128> frame;                                                     \
+    frame[0] = 0;                                                                             \
     return cudasim::enter({#name, since, gated, per_thread},                                  \
                           [&] { cudasim::api::function(REPEAT_##count(ARGUMENT, symbol)); }); \
   }

@@ -12,6 +12,7 @@ CudasimLive cudasim_live() {
   CudasimLive live{.reservations = driver().reservations.size(),
                    .streams = driver().streams.size(),
                    .events = driver().events.size()};
+  for (const auto& [address, bytes] : driver().reservations) live.reserved_bytes += bytes;
   std::set<const cudasim::Physical*> held;
   for (const auto& [id, handle] : driver().handles) held.insert(handle.memory.get());
   for (const auto& [address, region] : driver().regions) {
@@ -50,3 +51,11 @@ size_t cudasim_process_bytes(int card) { return cudasim::own_bytes(card); }
 size_t cudasim_card_bytes(int card) { return cudasim::used_bytes(card); }
 
 size_t cudasim_card_peak(int card) { return cudasim::peak_bytes(card); }
+
+int cudasim_can_register(CUdeviceptr address, size_t bytes) {
+  const std::lock_guard lock(driver().mutex);
+  const Region* region = cudasim::region_at(address);
+  const cudasim::Physical* memory = region != nullptr ? region->extent->memory.get() : nullptr;
+  if (memory == nullptr || memory->description().card == cudasim::Physical::kHost) return 0;
+  return bytes <= region->extent->address + region->extent->size - address ? 1 : 0;
+}

@@ -90,6 +90,14 @@ bool MemoryView::reaches(const Region* region, CUmemAccess_flags needed) const {
   return (kernel_access(context_, *region) & needed) == needed;
 }
 
+// The driver copies between blocks of its own, and in the peer forms, through the host.
+bool MemoryView::crosses_link(const Region& region) const {
+  const Physical* memory = region.extent->memory.get();
+  return memory != nullptr && memory->description().card != Physical::kHost &&
+         region.device != context_.device &&
+         (agent_ == Agent::kKernel || (agent_ == Agent::kCopy && region.kind == Region::kMapping));
+}
+
 void MemoryView::validate(CUdeviceptr address, size_t bytes, CUmemAccess_flags needed) const {
   const Region* region = region_at(address);
   if (region == nullptr && is_plain_host_address(address)) return;
@@ -114,6 +122,7 @@ void MemoryView::for_each_piece(CUdeviceptr address, size_t bytes, CUmemAccess_f
       return visit(nullptr, 0, done, bytes - done);
     }
     require(reaches(region, needed), CUDA_ERROR_ILLEGAL_ADDRESS);
+    require(!settings().links_lie || !crosses_link(*region), CUDA_ERROR_ILLEGAL_ADDRESS);
     const size_t piece = std::min<size_t>(bytes - done, region->address + region->size - at);
     visit(region->extent->memory.get(), at - region->extent->address, done, piece);
     done += piece;

@@ -126,6 +126,7 @@ class MemoryView {
 
  private:
   [[nodiscard]] bool reaches(const Region* region, CUmemAccess_flags needed) const;
+  [[nodiscard]] bool crosses_link(const Region& region) const;
   template <typename Visit>
   void for_each_piece(CUdeviceptr address, size_t bytes, CUmemAccess_flags needed, Visit visit) const;
 

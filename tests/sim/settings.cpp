@@ -50,6 +50,7 @@ Settings read_settings() {
                 .host_vmm = number("CUDASIM_NO_HOST_VMM", "0") == 0,
                 .numa = number("CUDASIM_NO_NUMA", "0") == 0,
                 .peers = number("CUDASIM_NO_PEER", "0") == 0,
+                .links_lie = number("CUDASIM_LYING_LINKS", "0") != 0,
                 .rdma = number("CUDASIM_NO_RDMA", "0") == 0,
                 .mps = number("CUDASIM_MPS", "0") != 0,
                 .exit_waits = number("CUDASIM_EXIT_WAITS", "0") != 0};

@@ -30,6 +30,7 @@ struct Settings {
   bool host_vmm;
   bool numa;
   bool peers;
+  bool links_lie;
   bool rdma;
   bool mps;
   bool exit_waits;

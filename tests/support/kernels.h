@@ -31,7 +31,7 @@ class Kernels {
   // Runs until the word at `flag` is not zero. When the time is up it stores kSpinTimedOut there and ends.
   CUresult spin(CUdeviceptr flag, CUstream stream = nullptr, uint32_t timeout_milliseconds = 10'000) const;
   // Stores kBigStackResult in one word, using 16 KiB of stack. The first launch in a context takes memory for
-  // the stacks of all threads (gigabytes on a card, 1 GiB on the simulator), or fails with OUT_OF_MEMORY.
+  // the stacks of all threads (gigabytes on a card, 480 MiB on the simulator), or fails with OUT_OF_MEMORY.
   CUresult big_stack(CUdeviceptr to, CUstream stream = nullptr) const;
   // Gives the context a sticky CUDA_ERROR_ILLEGAL_ADDRESS when it runs.
   CUresult illegal_access(CUstream stream = nullptr) const;

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <fstream>
 #include <regex>
 #include <set>
@@ -38,7 +39,9 @@ TEST(HookList, MatchesTheManual) {
 std::set<std::string> functions_in_header() {
   const std::regex declaration(R"(CUresult\s+CUDAAPI\s+(cu\w+)\s*\()");
   std::set<std::string> names;
-  std::ifstream header(CUDA_HEADER);
+  const char* other =
+      std::getenv("CUDA_HEADER");  // NOLINT(concurrency-mt-unsafe): nothing sets variables here
+  std::ifstream header(other != nullptr ? other : CUDA_HEADER);
   std::smatch found;
   for (std::string line; std::getline(header, line);) {
     if (line.find("CUDAAPI") != std::string::npos && std::regex_search(line, found, declaration))

@@ -27,8 +27,9 @@ EnvironmentChanges test_environment(const Plan& plan, const SelfTest& test, cons
   changes.insert(changes.end(), plan.preloading.begin(), plan.preloading.end());
   changes.insert(changes.end(),
                  {test.expects_pool ? "HBMSHIM_POOL=grow" : "HBMSHIM_POOL=off", "HBMSHIM_FREE=sync",
-                  "HBMSHIM_NATIVE_ABOVE=none", "HBMSHIM_RDMA=0", "HBMSHIM_DISABLE=0", "HBMSHIM_WAIT=0", "HBMSHIM_SPILL=none",
-                  "HBMSHIM_TRACE=off", "HBMSHIM_UVM=0", "HBMSHIM_LOG=warn", "HBMSHIM_LOG_FILE=stderr"});
+                  "HBMSHIM_NATIVE_ABOVE=none", "HBMSHIM_RDMA=0", "HBMSHIM_DISABLE=0", "HBMSHIM_WAIT=0",
+                  "HBMSHIM_SPILL=none", "HBMSHIM_TRACE=off", "HBMSHIM_UVM=0", "HBMSHIM_LOG=warn",
+                  "HBMSHIM_LOG_FILE=stderr"});
   if (test.limit == 0) {
     changes.emplace_back("HBMSHIM_LIMIT=none");
     return changes;

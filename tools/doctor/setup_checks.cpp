@@ -11,8 +11,8 @@
 #include "shim/config/accounts.h"
 #include "shim/config/printable.h"
 #include "shim/ledger/report.h"
-#include "tools/doctor/checks.h"
 #include "shim/pool/registration.h"
+#include "tools/doctor/checks.h"
 
 namespace hbmshim::doctor {
 
@@ -100,20 +100,24 @@ Finding check_libunwind() {
 
 Finding check_rdma(const config::Settings& settings, const Plan& plan) {
   std::string modules;
-  for (const std::string& name : pool::registering_modules(plan.root)) modules += (modules.empty() ? "" : ", ") + name;
+  for (const std::string& name : pool::registering_modules(plan.root))
+    modules += (modules.empty() ? "" : ", ") + name;
   const bool is_assumed = settings.rdma.value_or(!modules.empty());
   Finding finding{"rdma", "RDMA"};
   finding.facts = {{"modules", text_or_null(modules)}, {"large_blocks_from_driver", is_assumed}};
   if (modules.empty()) {
-    return is_assumed ? finding.info("blocks above 1 MiB come from the driver, as HBMSHIM_RDMA says")
-                      : finding.ok("nothing here registers GPU memory without dma-buf, which works on pool blocks");
+    return is_assumed
+               ? finding.info("blocks above 1 MiB come from the driver, as HBMSHIM_RDMA says")
+               : finding.ok("nothing here registers GPU memory without dma-buf, which works on pool blocks");
   }
   if (!is_assumed) {
-    return finding.warning("HBMSHIM_RDMA is 0, so " + modules + " may refuse a pool block above 1 MiB",
-                           "Unset HBMSHIM_RDMA, unless the program registers no GPU memory, or only as dma-buf.");
+    return finding.warning(
+        "HBMSHIM_RDMA is 0, so " + modules + " may refuse a pool block above 1 MiB",
+        "Unset HBMSHIM_RDMA, unless the program registers no GPU memory, or only as dma-buf.");
   }
-  finding.notes = {"A range must lie in one handle to be registered, and a pool block can lie in two. A program that "
-                   "registers no GPU memory, or only as dma-buf, gets the whole pool with HBMSHIM_RDMA=0."};
+  finding.notes = {
+      "A range must lie in one handle to be registered, and a pool block can lie in two. A program that "
+      "registers no GPU memory, or only as dma-buf, gets the whole pool with HBMSHIM_RDMA=0."};
   return finding.info("blocks above 1 MiB come from the driver, so that " + modules + " can register them");
 }
 

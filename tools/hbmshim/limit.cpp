@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/config/names.h"
 #include "shim/config/printable.h"
 #include "shim/config/table.h"
 #include "shim/config/text.h"
@@ -10,7 +11,6 @@
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/output.h"
 #include "tools/hbmshim/quantities.h"
-#include "shim/config/names.h"
 #include "tools/hbmshim/report.h"
 
 namespace hbmshim::command {

@@ -71,7 +71,8 @@ void export_preload() {
   const LoaderVariables variables = with_preloaded(find_library(), own_loader_variables());
   set_variable("LD_PRELOAD", variables.preload);
   if (!variables.library_path.empty()) set_variable("LD_LIBRARY_PATH", variables.library_path);
-  // The library's __asan_default_options does not reach a program that has its own, as CUDA programs often do.
+  // The library's __asan_default_options does not reach a program that has its own, as CUDA programs often
+  // do.
   const std::string_view options = config::environment_view("ASAN_OPTIONS");
   if (options.find("verify_asan_link_order") == std::string_view::npos)
     set_variable("ASAN_OPTIONS", "verify_asan_link_order=0:" + std::string(options));

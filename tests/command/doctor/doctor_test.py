@@ -205,6 +205,20 @@ class Driver(DoctorCase):
 
 
 class Platform(DoctorCase):
+    def test_rdma(self):
+        card = {"dev/infiniband/uverbs0": ""}
+        module = {"sys/module/nvidia_peermem/version": "580\n"}
+        for machine in (OPEN, OPEN | card, OPEN | module):
+            self.expect(self.look(machine=machine)["rdma"], "ok", large_blocks_from_driver=False)
+        for files, name in (
+            (card | module, "nvidia-peermem"),
+            ({"dev/gdrdrv": ""}, "gdrcopy"),
+            ({"dev/nvidia-fs3": ""}, "GPUDirect Storage"),
+        ):
+            found = self.look(machine=OPEN | files)["rdma"]
+            self.expect(found, "info", "one handle", modules=name, large_blocks_from_driver=True)
+            self.expect(self.look(machine=OPEN | files, HBMSHIM_RDMA="0")["rdma"], "warning", name, "Unset")
+
     def test_the_kind_of_kernel_module(self):
         for machine, status, kind, version in [
             (PROPRIETARY, "ok", "proprietary", "535.104.05"),

@@ -39,7 +39,8 @@ uint64_t checksum(std::span<const uint8_t> bytes) {
   return hash;
 }
 
-Partner::Partner() : process_({this_program(), std::string(kArgument)}) {}
+Partner::Partner(const std::vector<std::string>& changes)
+    : process_({this_program(), std::string(kArgument)}, changes) {}
 
 bool Partner::finish() {
   process_.close_input();

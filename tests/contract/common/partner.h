@@ -28,7 +28,8 @@ class Partner {
     CUipcMemHandle handle{};
   };
 
-  Partner();
+  // `changes` are to its environment.
+  explicit Partner(const std::vector<std::string>& changes = {});
   ~Partner() { finish(); }
   Partner(const Partner&) = delete;
   Partner& operator=(const Partner&) = delete;

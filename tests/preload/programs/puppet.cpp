@@ -2,9 +2,11 @@
 // CUresult and the command's results. It exits normally at the end of its input.
 #include <dlfcn.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <csignal>
@@ -84,6 +86,27 @@ Numbers card_size() {
   return {total, device_total, free};
 }
 
+Numbers range_around(CUdeviceptr address) {
+  CUdeviceptr base = 0;
+  size_t bytes = 0;
+  MUST(cuMemGetAddressRange(&base, &bytes, address));
+  return {base, bytes};
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the puppet has one thread until it starts
+void clear_environment() {
+  const std::vector<std::string> before(environ,
+                                        std::ranges::find(environ, std::unreachable_sentinel, nullptr));
+  must_be_zero(clearenv());
+  for (const std::string& entry : before) {
+    const size_t equals = entry.find('=');
+    if (entry.starts_with("CUDASIM_")) setenv(entry.substr(0, equals).c_str(), &entry[equals + 1], 1);
+  }
+}
+
+void drop_limit() { must_be_zero(unsetenv("HBMSHIM_LIMIT")); }
+// NOLINTEND(concurrency-mt-unsafe)
+
 Numbers obey(const std::string& command, const Numbers& n) {
   if (command == "exhaust") return exhaust(n.at(0));
   if (command == "card_size") return card_size();
@@ -95,6 +118,9 @@ Numbers obey(const std::string& command, const Numbers& n) {
   if (command == "in_pool") return {in_pool(n.at(0))};
   if (command == "mapped") return {mapped_bytes()};
   if (command == "reservations") return {cudasim_live().reservations};
+  if (command == "reserved") return {cudasim_live().reserved_bytes};
+  if (command == "mapped_on_host") return {cudasim_live().host_handle_bytes};
+  if (command == "range") return range_around(n.at(0));
   if (command == "keeper_rounds") return {cudasim_calls("cuMemGetInfo")};
   if (command == "chunks_exported") return {cudasim_calls("cuMemExportToShareableHandle")};
   if (command == "driver_calls") return {cudasim_calls(nullptr), nvml_lists_read()};
@@ -128,6 +154,14 @@ Numbers obey(const std::string& command, const Numbers& n) {
   } else if (command == "limit_descriptors") {
     const rlimit limit{n.at(0), n.at(0)};
     must_be_zero(setrlimit(RLIMIT_NOFILE, &limit));
+  } else if (command == "clear_environment") {
+    clear_environment();
+  } else if (command == "drop_limit") {
+    drop_limit();
+  } else if (command == "open_own_file") {
+    return {static_cast<uint64_t>(memfd_create("the program's own", 0))};
+  } else if (command == "file_size") {
+    return {static_cast<uint64_t>(lseek(static_cast<int>(n.at(0)), 0, SEEK_END))};
   } else if (command == "become") {
     must_be_zero(seteuid(n.at(0)));
   } else if (command == "mark_until_a_signal_handler_exits") {

@@ -118,8 +118,8 @@ void api::device_set_pool(CUdevice device, CUmemoryPool pool) {
 
 void api::pool_create(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   require(pool != nullptr && required(properties).allocType == CU_MEM_ALLOCATION_TYPE_PINNED);
-  require(properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_NOT_SUPPORTED);
-  const CUdevice device = properties->location.id;
+  require(hbmshim::driver::device_at(properties->location) >= 0, CUDA_ERROR_NOT_SUPPORTED);
+  const CUdevice device = device_around(properties->location);
   *pool = add<CUmemoryPool>(driver().pools, std::make_shared<AsyncPool>(device, device_of(device).card));
 }
 

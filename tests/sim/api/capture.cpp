@@ -76,6 +76,21 @@ void api::begin_capture_to_graph(CUstream stream, CUgraph graph, const CUgraphNo
   begin(stream, mode, find(driver().graphs, graph, CUDA_ERROR_INVALID_VALUE));
 }
 
+// The graph gets the new work, whatever it had.
+void api::begin_recapture(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+                          CUresult (* /*callback*/)(void*, CUgraphNode, const CUgraphNodeParams*,
+                                                    const CUgraphNodeParams*, CUgraphRecaptureStatus),
+                          void* /*data*/) {
+  begin_capture_to_graph(stream, graph, nullptr, nullptr, 0, mode);
+  find(driver().graphs, graph)->work.clear();
+}
+
+void api::begin_graphics_capture(CUstream stream, CUstreamCigCaptureParams_st* /*parameters*/) {
+  begin_capture(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+void api::end_graphics_capture(CUstream stream) { end_capture(stream, nullptr); }
+
 // An end on the wrong thread fails, and yet ends the capture.
 void api::end_capture(CUstream handle, CUgraph* graph) {
   const auto stream = stream_of(handle);

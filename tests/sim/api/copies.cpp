@@ -122,6 +122,26 @@ void api::copy_async(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream st
   start({{to}, {from}, bytes}, stream, Form::kAsync);
 }
 
+void api::copy_with_attributes(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUmemcpyAttributes* attributes,
+                               CUstream stream) {
+  required(attributes);
+  copy_async(to, from, bytes, stream);
+}
+
+void api::copy_3d_with_attributes(CUDA_MEMCPY3D_BATCH_OP* operation, unsigned long long flags,
+                                  CUstream stream) {
+  require(flags == 0);
+  const CUextent3D extent = required(operation).extent;
+  const auto side = [&](const CUmemcpy3DOperand& operand) -> Side {
+    require(operand.type == CU_MEMCPY_OPERAND_TYPE_POINTER, CUDA_ERROR_NOT_SUPPORTED);
+    const auto& pointer = operand.op.ptr;
+    const size_t pitch = pointer.rowLength != 0 ? pointer.rowLength : extent.width;
+    return {pointer.ptr, pitch, pitch * (pointer.layerHeight != 0 ? pointer.layerHeight : extent.height)};
+  };
+  start({side(operation->dst), side(operation->src), extent.width, extent.height, extent.depth}, stream,
+        Form::kAsync);
+}
+
 void api::copy_to_device(CUdeviceptr to, const void* from, size_t bytes) {
   copy(to, to_address(from), bytes);
 }

@@ -1,5 +1,4 @@
 // Devices and their attributes.
-#include <algorithm>
 #include <cstdio>
 
 #include "tests/sim/api.h"
@@ -33,8 +32,8 @@ int attribute_value(CUdevice_attribute attribute, int card) {
       return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return 9;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:  // a real context takes about 2 KiB for each thread
-      return static_cast<int>(std::max<size_t>(settings().context_bytes / (4 * kMiB), 8));
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return static_cast<int>(multiprocessors());
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
       return 32;
@@ -43,7 +42,7 @@ int attribute_value(CUdevice_attribute attribute, int card) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
       return 1024;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-      return 2048;
+      return kThreadsPerMultiprocessor;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
       return INT32_MAX;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:

@@ -106,8 +106,8 @@ void api::node_get_type(CUgraphNode node, CUgraphNodeType* type) { required(type
 void api::graph_add_allocation(CUgraphNode* node, CUgraph graph, const CUgraphNode* /*dependencies*/,
                                size_t /*count*/, CUDA_MEM_ALLOC_NODE_PARAMS* request) {
   require(node != nullptr && required(request).bytesize - 1 < kDeviceAddressBytes);
-  require(request->poolProps.location.type == CU_MEM_LOCATION_TYPE_DEVICE);
-  MemoryNode& added = allocate_in_graph(*graph_of(graph), request->poolProps.location.id, request->bytesize);
+  MemoryNode& added =
+      allocate_in_graph(*graph_of(graph), device_around(request->poolProps.location), request->bytesize);
   request->dptr = added.address;
   *node = reinterpret_cast<CUgraphNode>(&added);
 }

@@ -61,8 +61,9 @@ void api::ipc_open(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) 
   if (!extent) context.imports[memory->id()] = extent = std::make_shared<Extent>(memory);
   *address = extent->address + contents.offset;
   Region* region = region_starting_at(*address);
+  const CUdevice shown = owner != kHiddenDevice ? owner : context.device;
   if (region == nullptr)
-    region = &add_region({Region::kImported, *address, contents.size, extent, owner, &context});
+    region = &add_region({Region::kImported, *address, contents.size, extent, shown, &context});
   ++region->opened;
 }
 

@@ -153,6 +153,12 @@ void api::module_get_function(CUfunction* function, CUmodule module, const char*
   required(function) = function_handle(module, kernel - kKernels.begin());
 }
 
+void api::function_get_attribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  const Kernel& kernel = kernel_of(function, usable_context());
+  require(attribute == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CUDA_ERROR_NOT_SUPPORTED);
+  required(value) = static_cast<int>(kernel.stack_bytes);
+}
+
 void api::launch_kernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned /*shared_bytes*/,
                         CUstream handle, void** arguments, void** /*extra*/) {

@@ -27,8 +27,7 @@ int card_of(const CUmemAllocationProp& properties) {
     require(settings().host_vmm && properties.requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE);
     return Physical::kHost;
   }
-  require(properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE);
-  return device_of(properties.location.id).card;
+  return device_of(device_around(properties.location)).card;
 }
 
 CUdevice owner_of(const Physical& memory) {
@@ -183,8 +182,14 @@ void api::mem_import(CUmemGenericAllocationHandle* handle, void* descriptor, CUm
   require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
   const auto memory = Physical::from_descriptor(static_cast<int>(to_address(descriptor)));
   require(memory != nullptr);
-  owner_of(*memory);
   *handle = retain(memory);
+}
+
+// There are no multicast objects. Like the driver's, it takes mapped memory only.
+void api::multicast_bind_address(CUmemGenericAllocationHandle /*object*/, CUdevice device, size_t /*offset*/,
+                                 CUdeviceptr address, size_t size, unsigned long long /*flags*/) {
+  device_of(device);
+  mappings_in(address, size);
 }
 
 }  // namespace cudasim

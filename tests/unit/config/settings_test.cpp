@@ -130,6 +130,50 @@ TEST_F(EnvironmentTest, AMistypedNameOfTheLimitIsAnError) {
             Strings{file + ":1: 'memory-limit' is not a setting; a limit is set with the key limit"});
 }
 
+TEST_F(EnvironmentTest, AnotherNameForTheLimitIsAnError) {
+  for (const std::string name :
+       {"QUOTA", "MAX_MEMORY", "MEM", "GPU_MEMORY", "MEMORY_FRACTION", "VRAM_GB", "CAP_0"}) {
+    EXPECT_EQ(load_with({"HBMSHIM_" + name + "=1G"}).errors,
+              Strings{"HBMSHIM_" + name + " is not a setting; a limit is set with HBMSHIM_LIMIT"});
+  }
+  EXPECT_EQ(load_with({"HBMSHIM_TRACE_MAX=1G", "HBMSHIM_POOL_SIZE=1G", "HBMSHIM_DEVICE=0"}).errors,
+            Strings{});
+  EXPECT_EQ(load_with({"HBMSHIM_CONFIG=" + folder_.write("job.conf", "quota = 1G\n")}).errors.size(), 1U);
+}
+
+TEST_F(EnvironmentTest, WordsForOffNameNoPath) {
+  for (const std::string name : {"TRACE", "LOG_FILE", "CUPTI", "RUNTIME_DIR", "CONFIG"}) {
+    for (const char* word : {"0", "false", "No", "none", "OFF"}) {
+      const Loaded loaded = load_with({"HBMSHIM_" + name + "=" + word});
+      EXPECT_EQ(loaded.settings, Settings{}) << name << "=" << word;
+      EXPECT_EQ(loaded.errors, Strings{});
+    }
+  }
+  EXPECT_EQ(load_with({"HBMSHIM_TRACE=./none"}).settings.trace, "./none");
+}
+
+TEST_F(EnvironmentTest, StdoutIsTheStreamAndNoFolder) {
+  EXPECT_EQ(load_with({"HBMSHIM_LOG_FILE=stdout"}).settings, Settings{.logs_to_stdout = true});
+  EXPECT_EQ(load_with({"HBMSHIM_TRACE=stdout"}).errors,
+            Strings{"HBMSHIM_TRACE: cannot read 'stdout'; expected a folder's path, or off"});
+}
+
+TEST_F(EnvironmentTest, ASmallBareSizeKeepsItsMeaningWithAWarning) {
+  const Loaded loaded = load_with({"HBMSHIM_LIMIT=20"});
+  EXPECT_EQ(loaded.settings.limit, on_every_device(20));
+  EXPECT_EQ(loaded.warnings, Strings{"HBMSHIM_LIMIT: 20 is a number of bytes; did you mean 20G?"});
+  for (const char* setting :
+       {"HBMSHIM_POOL=32", "HBMSHIM_SPILL=32", "HBMSHIM_LIMIT=0=1G,1=32", "CUDA_DEVICE_MEMORY_LIMIT=32"}) {
+    const Strings warnings = load_with({setting}).warnings;
+    EXPECT_TRUE(warnings.size() == 1 && warnings[0].ends_with("did you mean 32G?")) << setting;
+  }
+  EXPECT_EQ(load_with({"HBMSHIM_POOL=0", "HBMSHIM_NATIVE_ABOVE=4096", "HBMSHIM_WAIT=20"}).warnings,
+            Strings{});
+  const std::string file = folder_.write("system.conf", "limit = 16000\n");
+  EXPECT_EQ(load_with({}).warnings,
+            Strings{file + ":1: limit: 16000 is a number of bytes; did you mean 16000M?"});
+}
+
 TEST_F(EnvironmentTest, TheRuntimeFolderKeepsItsMarkForTheUid) {
   EXPECT_EQ(load_with({"HBMSHIM_RUNTIME_DIR=/run/%u/50%/%u"}).settings.runtime_dir, "/run/%u/50%/%u");
 }
