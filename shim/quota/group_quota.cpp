@@ -40,6 +40,11 @@ GroupQuota::Refreshed GroupQuota::try_refresh() {
   return {reserved.has_value(), probe_.measure() || is_estimated()};
 }
 
+void GroupQuota::refresh() {
+  try_refresh();
+  has_later_reading_ = true;
+}
+
 void GroupQuota::refresh_if_stale() {
   account_.refresh_if_stale([&] { refresh(); });
 }
@@ -53,6 +58,8 @@ void GroupQuota::keep_up(bool asked, bool is_idle) {
     return;
   const Clock::duration age = Clock::now() - refreshed_at_;
   if (!asked && now.limit == ledger::kNoLimit && age < kBetweenRefreshesWithoutLimit) return;
+  // The used memory may have changed, been read, and changed back.
+  if (has_later_reading_.exchange(false)) used_at_refresh_.reset();
   const auto used = probe_.card_used();
   if (asked || !used || used != used_at_refresh_ || age > timeouts::kLookout) {
     const Refreshed refreshed = try_refresh();

@@ -26,7 +26,7 @@ class GroupQuota final : public DeviceQuota {
   std::optional<std::uint64_t> unused_in_driver_pools() const override;
   void on_change(const std::function<void()>& listener) override { account_.on_change(listener); }
 
-  void refresh() override { try_refresh(); }
+  void refresh() override;
   void refresh_if_stale() override;
   void keep_up(bool asked, bool is_idle) override;
   bool trim_driver_pools() override;
@@ -91,6 +91,7 @@ class GroupQuota final : public DeviceQuota {
   // The keeper's.
   std::optional<std::uint64_t> used_at_refresh_;  // of the card
   Clock::time_point refreshed_at_;
+  std::atomic<bool> has_later_reading_ = false;  // by refresh(), on any thread
 
   Ranked<Rank::kQuotaRefresh> refresh_mutex_;  // or an older reading could overwrite a newer one
   Ranked<Rank::kPrimaryContext> primary_context_mutex_;

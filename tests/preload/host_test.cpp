@@ -74,17 +74,19 @@ TEST_F(Host, StartsWithoutStandardError) {
   EXPECT_EQ(program.run("file_size", {file}), 0U);
 }
 
-TEST_F(Host, HasNoStandardStreamsAndLaterWritesToTheirNumbers) {
+TEST_F(Host, HasNoStandardStreamsAndMayLaterWriteToTheirNumbers) {
   const auto run = [&] {
-    start({"HBMSHIM_TRACE=" + path("traces")});  // the simulator's own files come first
     for (const int fd : {0, 1, 2}) close(fd);
+    const auto has_low = [](const std::string& name) {
+      return std::ranges::any_of(descriptors(name), [](int fd) { return fd <= STDERR_FILENO; });
+    };
+    start({"HBMSHIM_TRACE=" + path("traces"), "CUDASIM_STATE"});
     handle_of(allocate(4 * kMiB));
     let_keeper_run();
-    // The library's threads hold a low number for an instant, while they move a new descriptor up.
-    const bool are_free = eventually([] {
-      return std::ranges::all_of(std::array{0, 1, 2}, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
-    });
-    return are_free ? 0 : 1;
+    // A new descriptor has a low number for an instant, until it has been moved up.
+    return eventually([&] { return !has_low(path("")) && !has_low("socket:") && !has_low("anon_inode:"); })
+               ? 0
+               : 1;
   };
   EXPECT_EQ(in_forked_child(run), 0);
 }

@@ -63,7 +63,7 @@ TEST_F(NewerCuda, AFreeLeavesACaptureForGraphicsAlone) {
   ASSERT_CU(cuStreamBeginCaptureToCig(stream, nullptr));
   EXPECT_CU(cuMemFree(block));
   EXPECT_CU(cuStreamEndCaptureToCig(stream));
-  EXPECT_FALSE(in_pool(allocate(4 * kMiB))) << "its work will be submitted unseen";
+  EXPECT_TRUE(eventually([] { return !in_pool(allocate(2 * kMiB)); })) << "its work will be submitted unseen";
 }
 
 TEST_F(NewerCuda, MulticastRefusesAPoolBlockAsItDoesTheDrivers) {

@@ -10,6 +10,7 @@ SETTINGS = {
     "native_above": ["512M", "0", "none"],
     "zero": SWITCH,
     "move": SWITCH,
+    "rdma": ["auto", *SWITCH],
     "disable": SWITCH,
     "limit": ["20G", "25%", "0=20G,1=8G", f"4G,GPU-{UUID}=20G", f"MIG-{UUID}=5G", "none"],
     "group": ["train"],
