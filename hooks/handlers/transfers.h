@@ -58,6 +58,7 @@ class Operands {
 
   std::span<const CUdeviceptr> addresses() const { return {addresses_.data(), count_}; }
   bool has_array() const { return has_array_; }
+  bool has_host_pointer() const { return has_host_pointer_; }
 
   // Only if there are two addresses.
   std::vector<CUDA_MEMCPY3D_PEER> describe(auto first, auto... /*rest*/) const {
@@ -76,6 +77,8 @@ class Operands {
       last_size_ = argument;
     } else if constexpr (std::is_same_v<Argument, CUarray>) {
       has_array_ = true;
+    } else if constexpr (std::is_same_v<Argument, void*> || std::is_same_v<Argument, const void*>) {
+      has_host_pointer_ = true;
     } else if constexpr (requires { argument->srcDevice; }) {
       if (argument == nullptr) return;
       note_side(argument->dstMemoryType, argument->dstDevice);
@@ -86,12 +89,14 @@ class Operands {
   void note_side(CUmemorytype type, CUdeviceptr address) {
     if (type == CU_MEMORYTYPE_DEVICE || type == CU_MEMORYTYPE_UNIFIED) note(address);
     has_array_ |= type == CU_MEMORYTYPE_ARRAY;
+    has_host_pointer_ |= type == CU_MEMORYTYPE_HOST;
   }
 
   std::array<CUdeviceptr, 2> addresses_{};
   size_t count_ = 0;
   size_t last_size_ = 0;
   bool has_array_ = false;
+  bool has_host_pointer_ = false;
 };
 
 template <typename Argument>
@@ -109,29 +114,42 @@ CUresult transfer(api::Transfer transfer, Runtime& runtime, const auto& real, au
   return api::transfer(runtime, transfer);
 }
 
-CUresult single_transfer(bool is_peer_form, Runtime& runtime, const auto& real, auto... args) {
+CUresult single_transfer(bool is_peer_form, const auto& call_on, Runtime& runtime, const auto& real,
+                         auto... args) {
   if (!runtime.may_have_several_contexts() && !runtime.may_have_sync_memops())
     return retry(runtime, real, args...);
   const Operands operands(args...);
-  return transfer(
-      {.addresses = operands.addresses(),
-       .is_peer_form = is_peer_form,
-       .has_array = operands.has_array(),
-       .call_on = [&](CUstream stream) { return retry(runtime, real, on_stream(stream, args)...); },
-       .describe = [&] { return operands.describe(args...); }},
-      runtime, real, args...);
+  return transfer({.addresses = operands.addresses(),
+                   .is_peer_form = is_peer_form,
+                   .has_array = operands.has_array(),
+                   .has_host_pointer = operands.has_host_pointer(),
+                   .call_on = call_on,
+                   .describe = [&] { return operands.describe(args...); }},
+                  runtime, real, args...);
 }
 
 CUresult direct_transfer(Runtime& runtime, const auto& real, auto... args) {
-  return single_transfer(false, runtime, real, args...);
+  const auto call_on = [&](CUstream stream) { return retry(runtime, real, on_stream(stream, args)...); };
+  return single_transfer(false, call_on, runtime, real, args...);
+}
+
+// `kAsyncForm` takes the same arguments, and a stream.
+template <const auto& kAsyncForm>
+CUresult blocking_transfer(Runtime& runtime, const auto& real, auto... args) {
+  const auto call_on = [&](CUstream stream) {
+    return stream == real.resolve_stream(nullptr) ? retry(runtime, real, args...)
+                                                  : retry(runtime, kAsyncForm, args..., stream);
+  };
+  return single_transfer(false, call_on, runtime, real, args...);
 }
 
 CUresult peer_copy(Runtime& runtime, const auto& real, auto... args) {
-  return single_transfer(true, runtime, real, args...);
+  const auto call_on = [&](CUstream /*stream*/) { return retry(runtime, real, args...); };
+  return single_transfer(true, call_on, runtime, real, args...);
 }
 
-// `copy_at(index)` describes one copy. Part of a batch that fails may have
-// been done, so it is not tried again.
+// `copy_at(index)` describes one copy. Part of a batch that fails may have been done, so it is not tried
+// again.
 CUresult batch(size_t count, const auto& copy_at, Runtime& runtime, const auto& real, auto... args) {
   const auto call_on = [&](CUstream stream) {
     return headroom_first(runtime, real, on_stream(stream, args)...);

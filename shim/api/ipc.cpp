@@ -12,12 +12,20 @@
 namespace hbmshim::api {
 namespace {
 
+// The block must be pinned, which keeps it in that chunk.
+std::uint64_t chunk_in_handle(const pool::Pool& pool, const heap::Block& block) {
+  const auto around = block.bytes <= heap::kSmallLimit ? pool.extents(pool.address_of(block), 1)
+                                                       : std::vector<pool::Extent>();
+  return around.empty() ? 0 : around.front().serial;
+}
+
 // These four run on the server's thread.
 
 std::optional<heap::Block> exported_block(const pool::Pool* pool, const sharing::IpcHandle& handle) {
   const auto block = pool != nullptr ? pool->find(handle.address) : std::nullopt;
   const bool matches = block && block->id == handle.id && block->bytes == handle.bytes &&
-                       pool->address_of(*block) == handle.address && (block->pins & heap::kIpcExport) != 0;
+                       pool->address_of(*block) == handle.address && (block->pins & heap::kIpcExport) != 0 &&
+                       chunk_in_handle(*pool, *block) == handle.chunk;
   return matches ? block : std::nullopt;
 }
 
@@ -68,8 +76,9 @@ CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr addr
   pool::Pool& pool = *runtime.addresses().pool_containing(address);
   const auto block = pool.set_pin(address, heap::kIpcExport, true);
   if (!block) return CUDA_ERROR_INVALID_VALUE;
-  *handle =
-      std::bit_cast<CUipcMemHandle>(server->handle_for(block->id, pool.address_of(*block), block->bytes));
+  sharing::IpcHandle ours = server->handle_for(block->id, pool.address_of(*block), block->bytes);
+  ours.chunk = chunk_in_handle(pool, *block);
+  *handle = std::bit_cast<CUipcMemHandle>(ours);
   return CUDA_SUCCESS;
 }
 

@@ -34,12 +34,14 @@ CUresult make_context(Runtime& runtime, const CUcontext* handle, CUdevice ordina
   return answer;
 }
 
-CUresult adds_known_overhead(Runtime& runtime, std::uint64_t bytes, FunctionRef<Status()> call) {
+CUresult adds_known_overhead(Runtime& runtime, FunctionRef<std::uint64_t()> growth,
+                             FunctionRef<Status()> call) {
   InsideHook::defer_cancellation();
+  const std::uint64_t bytes = runtime.has_group() ? growth() : 0;
   const Context* context = bytes > 0 ? runtime.current_context() : nullptr;
   if (context == nullptr) return adds_overhead(runtime, call);
   DeviceMemory& device = runtime.device_of(*context);
-  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(bytes, call); })
+  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(growth, call); })
       .code;
 }
 
@@ -65,7 +67,8 @@ CUresult retain_primary_context(Runtime& runtime, const CUcontext* context, CUde
 }
 
 CUresult raise_stacks(Runtime& runtime, std::uint64_t bytes, FunctionRef<Status()> call) {
-  return adds_known_overhead(runtime, runtime.has_group() ? driver::stack_growth(bytes) : 0, call);
+  return adds_known_overhead(
+      runtime, [&] { return driver::stack_growth(bytes); }, call);
 }
 
 CUresult set_context_limit(Runtime& runtime, CUlimit limit, std::size_t value, DriverCall call) {
@@ -74,9 +77,12 @@ CUresult set_context_limit(Runtime& runtime, CUlimit limit, std::size_t value, D
     runtime.small_stacks().note_limit(value);
     return raise_stacks(runtime, value, set);
   }
-  std::size_t before = value;
-  if (runtime.has_group() && limit == CU_LIMIT_MALLOC_HEAP_SIZE) driver::cuCtxGetLimit(&before, limit);
-  return adds_known_overhead(runtime, saturating_sub(value, before), set);
+  const auto growth = [&] {
+    std::size_t before = value;
+    if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) driver::cuCtxGetLimit(&before, limit);
+    return saturating_sub(value, before);
+  };
+  return adds_known_overhead(runtime, growth, set);
 }
 
 CUresult launch_kernel(Runtime& runtime, CUfunction function, CUstream stream, DriverCall call) {
@@ -90,9 +96,8 @@ CUresult launch_kernel(Runtime& runtime, CUfunction function, CUstream stream, D
     // The question loads the kernel, as its first launch would.
     measured(&driver::cuFuncGetAttribute, [&] { return (bytes = driver::stack_of(function), CUDA_SUCCESS); });
     if (bytes) runtime.small_stacks().note(function, *bytes);
-    const std::uint64_t growth = driver::stack_growth(bytes.value_or(0));
-    if (growth > 0 && !runtime.captures().includes(stream))
-      return adds_known_overhead(runtime, growth, [&] { return Status(call()); });
+    if (driver::stack_growth(bytes.value_or(0)) > 0 && !runtime.captures().includes(stream))
+      return raise_stacks(runtime, bytes.value_or(0), [&] { return Status(call()); });
   }
   return measured(nullptr, call);
 }

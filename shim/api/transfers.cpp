@@ -63,19 +63,15 @@ CUresult order(CUstream waiter, CUcontext waiters_context, CUstream stream, CUco
 
 // In the order of the program's stream. The stream is a new one, as a shared one would join those of the
 // program.
-CUresult run_in(const Context& owner, const Transfer& transfer) {
+CUresult run_in(Runtime& runtime, const Context& owner, const Transfer& transfer) {
   const driver::RelaxedCapture relaxed;
   CUcontext user = nullptr;
   HBMSHIM_TRY(driver::cuStreamGetCtx(transfer.stream, &user));
-  if (transfer.blocking) HBMSHIM_TRY(finish_transfer(transfer.stream));
   const driver::ScopedContext scope(owner.handle());
   HBMSHIM_TRY(scope.status());
-  if (transfer.blocking) {
-    HBMSHIM_TRY(transfer.call_on(transfer.stream));
-    return finish_transfer(transfer.stream);
-  }
   CUstream own = nullptr;
-  HBMSHIM_TRY(driver::cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
+  const auto create = [&] { return driver::cuStreamCreate(&own, CU_STREAM_NON_BLOCKING); };
+  HBMSHIM_TRY(retry_on_oom(runtime, {&runtime.device_of(owner)}, create).code);
   const ScopeExit destroy([&] { driver::logged(driver::cuStreamDestroy_v2, own); });
   HBMSHIM_TRY(order(own, owner.handle(), transfer.stream, user));
   HBMSHIM_TRY(transfer.call_on(own));
@@ -115,10 +111,15 @@ CUresult reach_without_access(Runtime& runtime, const Context& user, const Conte
     return std::ranges::all_of(transfer.addresses,
                                [&](CUdeviceptr address) { return where(home_of(runtime, address).device); });
   };
+  const bool stays_on_devices =
+      !transfer.has_host_pointer && all_lie([](CUdevice device) { return device >= 0; });
   if (!transfer.has_array && !runtime.captures().includes(transfer.stream)) {
-    if (all_lie([&](CUdevice device) { return device < 0 || device == owner.device(); }))
-      return run_in(owner, transfer);
-    if (all_lie([](CUdevice device) { return device >= 0; }))
+    if (all_lie([&](CUdevice device) { return device < 0 || device == owner.device(); })) {
+      HBMSHIM_TRY(run_in(runtime, owner, transfer));
+      // Even the blocking forms make the host wait only for its own memory.
+      return transfer.blocking && !stays_on_devices ? finish_transfer(transfer.stream) : CUDA_SUCCESS;
+    }
+    if (stays_on_devices)
       return retry_on_oom(runtime, {}, [&] { return copy_through_peer_form(runtime, user, transfer); }).code;
   }
   for (const CUdeviceptr address : transfer.addresses) {

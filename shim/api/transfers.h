@@ -15,7 +15,8 @@ struct Transfer {
   bool blocking = false;      // not one of the Async forms
   bool is_peer_form = false;  // it names its contexts, and needs no access to their memory
   bool has_array = false;
-  // The same call on another stream. A blocking form ignores that.
+  bool has_host_pointer = false;  // beside `addresses`, some of which may be the host's too
+  // The call itself, given `stream`. Unless it is a peer form or has an array, it takes any other stream too.
   FunctionRef<CUresult(CUstream)> call_on;
   // Its copies, without their contexts. Only asked for if each is from one address to another.
   FunctionRef<std::vector<CUDA_MEMCPY3D_PEER>()> describe;

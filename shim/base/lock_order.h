@@ -13,15 +13,15 @@ namespace hbmshim {
 // memory is only ever tried by its writer. The locks of the ledger, shim/meeting, the trace's journal and
 // shim/uvm are innermost: no code under them knows of a lock that is listed here.
 enum class Rank : std::uint8_t {
-  kCleanUpRound,    // driver::retry_clean_ups
-  kPrimaryContext,  // GroupQuota, around cuDevicePrimaryCtxRetain
-  kOpening,         // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
-  kRegion,          // one growable buffer, window or import
-  kCompany,         // CompanyWatch
-  kMapping,         // Pool, around whatever maps or unmaps
-  kGate,            // the thread that closes the Gate
-  kExtents,         // Backing's table
-  kQuotaRefresh,    // GroupQuota
+  kCleanUpRound,   // driver::retry_clean_ups
+  kContextGrowth,  // GroupQuota, around cuDevicePrimaryCtxRetain and calls that raise a context's limits
+  kOpening,        // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
+  kRegion,         // one growable buffer, window or import
+  kCompany,        // CompanyWatch
+  kMapping,        // Pool, around whatever maps or unmaps
+  kGate,           // the thread that closes the Gate
+  kExtents,        // Backing's table
+  kQuotaRefresh,   // GroupQuota
   kDriverPools,
   kProbe,  // OverheadProbe
   kImports,

@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <optional>
 
 #include "shim/base/inside_hook.h"
 
@@ -14,7 +15,29 @@ namespace {
 
 constexpr int kPatienceMilliseconds = 1000;
 
-constinit std::array<bool, STDERR_FILENO + 1> was_closed{};
+// The standard streams at the start, by number. An inode of 0 stands for one that was closed.
+constinit std::array<std::optional<struct stat>, STDERR_FILENO + 1> at_start{};
+
+// dup2 needs the new file to be open, and whoever means to undo it keeps the old one open.
+bool was_redirected(int fd, const struct stat& first, const struct stat& now) {
+  constexpr int kSearched = 256;
+  struct stat other {};
+  for (int number = STDOUT_FILENO; number < kSearched; ++number) {
+    if (number == fd || fstat(number, &other) != 0) continue;
+    if (is_same_file(other, now) || (number > STDERR_FILENO && is_same_file(other, first))) return true;
+  }
+  return false;
+}
+
+// A program may redirect a stream, or close it and then get its number for a file of data.
+bool takes_messages(int fd) {
+  struct stat now {};
+  if (fd < 0 || fstat(fd, &now) != 0) return false;
+  const std::optional<struct stat> first = fd <= STDERR_FILENO ? at_start[fd] : std::nullopt;
+  if (!first || is_same_file(now, *first)) return true;
+  return first->st_ino != 0 && fcntl(fd, F_GETFD) == 0 &&
+         ((fcntl(fd, F_GETFL) & O_APPEND) != 0 || was_redirected(fd, *first, now));
+}
 
 // Holds back what a write can raise, and drops it afterwards. One that was pending already is the program's.
 class NoWriteSignals {
@@ -44,7 +67,7 @@ class NoWriteSignals {
 }  // namespace
 
 void note_standard_streams() noexcept {
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) was_closed[fd] = fcntl(fd, F_GETFD) < 0;
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fstat(fd, &at_start[fd].emplace());
 }
 
 int Stream::use_file(const std::string& path) {
@@ -63,10 +86,8 @@ int Stream::descriptor() {
     };
     return file_.get() >= 0 || file_.reset(open_file) ? file_.get() : -1;
   }
-  // fclose leaves no number. dup2 and inheritance leave no FD_CLOEXEC, so that marks a file opened since.
-  const int fd = fileno(standard_);
-  const bool is_lost = fd < 0 || (fd <= STDERR_FILENO && was_closed[fd]) || fcntl(fd, F_GETFD) != 0;
-  return is_lost ? -1 : fd;
+  const int fd = fileno(standard_);  // fclose leaves no number
+  return takes_messages(fd) ? fd : -1;
 }
 
 void Stream::write(std::string_view text, bool is_asked_for) noexcept try {

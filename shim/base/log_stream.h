@@ -11,8 +11,8 @@
 
 namespace hbmshim::log {
 
-// For a library's constructor. A standard stream that is closed now stays out of the log's reach, as its
-// number will go to the first file that the program opens.
+// For a library's constructor. Later, the number of a standard stream may have gone to a file of the
+// program's own.
 void note_standard_streams() noexcept;
 
 // Thread-safe.

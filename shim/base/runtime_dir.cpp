@@ -193,7 +193,7 @@ std::vector<uid_t> users_of(const std::string& runtime_dir) {
 std::string meeting_place(const std::string& runtime_dir) {
   if (!runtime_dir.empty() && !names_user(runtime_dir)) return runtime_dir;
   const auto places = default_places();
-  const std::string above_users = split_before(runtime_dir, runtime_dir.find(kUserMark)).first;
+  std::string above_users = split_before(runtime_dir, runtime_dir.find(kUserMark)).first;
   if (!runtime_dir.empty() && is_open_to_all(above_users)) return above_users;
   return is_open_to_all(places[0]) || !is_open_to_all(places[1]) ? places[0] : places[1];
 }

@@ -323,9 +323,8 @@ std::string SettingSpec::doubt(std::string_view name, std::string_view value) co
     const int number = parse_ordinal(trimmed(entry.substr(entry.find('=') + 1))).value_or(0);
     // A limit below 1 MiB holds nothing, but a threshold of some thousand bytes can be meant.
     if (number == 0 || number >= (is_limit() ? 1 << 20 : 1 << 10)) continue;
-    const std::string digits = std::to_string(number);
-    return printable(name) + ": " + digits + " is a number of bytes; did you mean " + digits +
-           (number < 1 << 10 ? "G?" : "M?");
+    return printable(name) + ": " + std::to_string(number) + " is a number of bytes; did you mean " +
+           std::to_string(number) + (number < 1 << 10 ? "G?" : "M?");
   }
   return "";
 }

@@ -28,7 +28,8 @@ constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_
 // The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is
 // expected.
 [[gnu::tls_model("initial-exec")]] constinit thread_local unsigned long long loads_before = 0;
-constinit std::atomic<int> expecting_threads = 0;
+// The same for the first such dlopen of any thread.
+constinit std::atomic<unsigned long long> loads_before_any = 0;
 
 using Exports = std::map<std::string_view, std::uintptr_t>;
 
@@ -36,6 +37,8 @@ struct Reference {
   std::uintptr_t* slot;
   std::uintptr_t hook;
   bool is_read_only;
+
+  bool is_bound() const { return *slot == hook; }
 };
 
 template <typename Visit>
@@ -60,7 +63,8 @@ bool is_protected(const ElfObject& object, const std::uintptr_t* slot) {
                                    (object.base() + segment->p_vaddr + segment->p_memsz) / page;
 }
 
-void add_references(const ElfObject& object, const Exports& exports, std::vector<Reference>& found) {
+std::vector<Reference> references_of(const ElfObject& object, const Exports& exports) {
+  std::vector<Reference> found;
   const std::span<const ElfObject::Symbol> symbols = object.symbols();
   for (const auto& relocations :
        {object.relocations(DT_RELA, DT_RELASZ), object.relocations(DT_JMPREL, DT_PLTRELSZ)}) {
@@ -76,11 +80,13 @@ void add_references(const ElfObject& object, const Exports& exports, std::vector
         found.push_back({slot, hook->second + relocation.r_addend, is_protected(object, slot)});
     }
   }
+  return found;
 }
 
-// Those of the objects that have come since `loads`, which are the last in the loader's list.
-std::vector<Reference> find_references(unsigned long long loads) {
-  std::vector<Reference> found;
+// Calls visit(references, whether it calls our __gmon_start__) for each object that has come since `loads`.
+// Those are the last in the loader's list.
+template <typename Visit>
+void for_each_newer_object(unsigned long long loads, const Visit& visit) {
   const LoaderWalk walk;
   // The outer walk holds the loader's lock, so that no object goes meanwhile.
   for_each_loaded_object(walk, [&](const dl_phdr_info& first) {
@@ -88,12 +94,13 @@ std::vector<Reference> find_references(unsigned long long loads) {
     std::vector<ElfObject> objects;
     Exports exports;
     for_each_loaded_object(walk, [&](const dl_phdr_info& loaded) {
-      if (objects.emplace_back(loaded).segment_at(&expecting_threads) != nullptr)
+      if (objects.emplace_back(loaded).segment_at(&loads_before_any) != nullptr)
         for_each_definition(objects.back(),
                             [&](const char* name, std::uintptr_t address) { exports[name] = address; });
       return true;
     });
-    exports.erase("__gmon_start__");  // every object refers to it
+    Exports start;
+    start.insert(exports.extract("__gmon_start__"));
     const auto fresh =
         std::span(objects).last(std::min<std::size_t>(first.dlpi_adds - loads, objects.size()));
     // A definition that the library brings along is what the flag is for.
@@ -101,10 +108,11 @@ std::vector<Reference> find_references(unsigned long long loads) {
       if (!is_nvidias(object))
         for_each_definition(object, [&](const char* name, std::uintptr_t) { exports.erase(name); });
     }
-    for (const ElfObject& object : fresh) add_references(object, exports, found);
+    for (const ElfObject& object : fresh)
+      visit(references_of(object, exports),
+            std::ranges::any_of(references_of(object, start), &Reference::is_bound));
     return false;
   });
-  return found;
 }
 
 bool rebind(const Reference& reference) {
@@ -116,38 +124,44 @@ bool rebind(const Reference& reference) {
   return true;
 }
 
-// Outside the dlopen, the newest objects may be ones that another thread's dlopen is still binding.
-[[gnu::noinline]] void settle(bool is_inside_dlopen) noexcept {
-  bool is_bound = false;
+[[gnu::noinline]] void rebind_newest() noexcept {
+  bool is_bound = true;
   try {
-    is_bound =
-        std::ranges::all_of(find_references(std::exchange(loads_before, 0)), [&](const Reference& reference) {
-          return is_inside_dlopen ? rebind(reference) : *reference.slot == reference.hook;
-        });
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it counts as not bound
+    for_each_newer_object(std::exchange(loads_before, 0),
+                          [&](const std::vector<Reference>& references, bool) {
+                            is_bound &= std::ranges::all_of(references, rebind);
+                          });
+  } catch (const std::exception&) {
+    is_bound = false;
   }
   if (!is_bound) Gate::note_bypass("has opened a library with RTLD_DEEPBIND whose calls are not seen");
-  --expecting_threads;
 }
 
 }  // namespace
 
 void expect_deep_binding() noexcept {
-  ++expecting_threads;
   for_each_loaded_object(LoaderWalk(), [](const dl_phdr_info& first) {
     loads_before = first.dlpi_adds;
+    if (loads_before_any == 0) loads_before_any = loads_before;  // under the loader's lock
     return false;
   });
 }
 
 HBMSHIM_BEFORE_SANITIZERS void bind_to_hooks() noexcept {
-  if (loads_before != 0) settle(true);
+  if (loads_before != 0) rebind_newest();
 }
 
-HBMSHIM_BEFORE_SANITIZERS void end_deep_binding() noexcept {
-  if (loads_before != 0) settle(false);
-}
+HBMSHIM_BEFORE_SANITIZERS void end_deep_binding() noexcept { loads_before = 0; }
 
-bool is_deep_binding_expected() { return expecting_threads > 0; }
+// Nothing tells when a dlopen has ended, or which objects it brought. But one that calls __gmon_start__ was
+// either bound anew or opened without the flag.
+bool may_have_deep_bound_library() {
+  bool found = false;
+  if (loads_before_any == 0) return found;
+  for_each_newer_object(loads_before_any, [&](const std::vector<Reference>& references, bool calls_start) {
+    found |= !calls_start && !std::ranges::all_of(references, &Reference::is_bound);
+  });
+  return found;
+}
 
 }  // namespace hbmshim::driver

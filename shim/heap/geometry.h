@@ -27,12 +27,14 @@ struct Geometry {
   enum class Cut : std::uint64_t { kFine = 2048, kCoarse = 512 };  // the least number of chunks in a card
 
   // A limit counts as a smaller card, within reason, as it may be raised. Four times its size in addresses
-  // leaves fresh ranges to remap into.
+  // leaves fresh ranges to remap into, and there are always enough for the whole card.
   static Geometry for_card(std::uint64_t card_bytes, Cut cut, std::uint64_t limit = ~std::uint64_t{0}) {
     const std::uint64_t usable = std::clamp(limit, card_bytes / 8, card_bytes);
     const std::uint64_t chunk_bytes =
         std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)), kPage, 256 * kMiB);
-    return {card_bytes, chunk_bytes, static_cast<Slot>(4 * divide_up(usable, chunk_bytes))};
+    return {
+        card_bytes, chunk_bytes,
+        static_cast<Slot>(std::max(4 * divide_up(usable, chunk_bytes), divide_up(card_bytes, chunk_bytes)))};
   }
 
   // With no more addresses than that, and at least one chunk's.

@@ -200,7 +200,8 @@ pool::Pool* DeviceMemory::open_spill_pool() {
   host_.emplace(ordinal(), shared_.spill_budget);
   std::string why_not;
   if (auto backing = pool::Backing::reserve_with_host(
-          ordinal(), host_->node(), host_->geometry(card_.bytes).within(addresses()), why_not)) {
+          ordinal(), host_->node(), host_->geometry(card_.bytes, quota_->limit()).within(addresses()),
+          why_not)) {
     spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, &*host_});
   } else {
     log::warn("HBMSHIM_SPILL has no effect on device %d: %s", ordinal(), why_not.c_str());

@@ -5,8 +5,8 @@
 
 namespace hbmshim::memory {
 
-CUresult ImportedRange::map(std::uint64_t& offset) {
-  HBMSHIM_TRY(chunks.open(handle, owner()->device(), offset));
+CUresult ImportedRange::map() {
+  HBMSHIM_TRY(chunks.open(handle, owner()->device(), offset_));
   base_ = chunks.base();
   bytes_ = chunks.bytes();
   // A peer user that is no peer of the exporter's device could not reach the driver's import either.
@@ -16,50 +16,55 @@ CUresult ImportedRange::map(std::uint64_t& offset) {
   return CUDA_SUCCESS;
 }
 
+bool ImportedRange::holds(const sharing::IpcHandle& other) const {
+  const std::uint64_t offset = address_of(other) - base_;
+  return other.has_issuer_of(handle) && offset < bytes_ && other.bytes > 0 && other.bytes <= bytes_ - offset;
+}
+
 CUresult Imports::open(const sharing::IpcHandle& handle, work::Context& owner, CUdeviceptr& address) {
   const Key key{handle, owner.device()};
   ImportedRange::Ref range;  // if it is not needed after all, it is unmapped without the lock
   std::unique_lock lock(mutex_);
-  if (const auto result = open_again(key, owner, address)) return *result;
+  if (const auto result = open_in_place(key, handle.chunk, owner, address)) return *result;
   lock.unlock();
 
   sharing::Whereabouts found;
   HBMSHIM_TRY(sharing::find_block(handle, found));
-  const ChunkKey chunk{handle.server, found.first.serial, &owner};
+  const std::uint64_t chunk = found.is_in_one_chunk() ? found.first.serial : 0;
   lock.lock();
-  if (const auto result = open_again(key, owner, address)) return *result;
-  // A block that was freed while open keeps its addresses, and its successor must get others.
-  if (const auto known = by_chunk_.find(chunk);
-      found.is_in_one_chunk() && known != by_chunk_.end() &&
-      !has_any_in(known->second->base() + found.offset, handle.bytes)) {
-    address = add(key, known->second, found.offset);
-    return CUDA_SUCCESS;
-  }
+  if (const auto result = open_in_place(key, chunk, owner, address)) return *result;
   lock.unlock();
 
   range = std::make_shared<ImportedRange>(handle, found, owner);
-  std::uint64_t offset = 0;
-  HBMSHIM_TRY(range->map(offset));
+  HBMSHIM_TRY(range->map());
   lock.lock();
-  if (const auto result = open_again(key, owner, address)) return *result;
+  if (const auto result = open_in_place(key, chunk, owner, address)) return *result;
   addresses_.add(range);
-  if (found.is_in_one_chunk()) by_chunk_[chunk] = range;
-  address = add(key, range, offset);
+  if (chunk != 0) by_chunk_[{handle.server, chunk, &owner}] = range;
+  address = add(key, range);
   return CUDA_SUCCESS;
 }
 
-std::optional<CUresult> Imports::open_again(const Key& key, const work::Context& owner,
-                                            CUdeviceptr& address) {
-  const auto known = by_handle_.find(key);
-  if (known == by_handle_.end()) return std::nullopt;
-  if (known->second->range->owner() != &owner) return CUDA_ERROR_INVALID_HANDLE;
-  ++known->second->opens;
-  address = known->second->address;
+std::optional<CUresult> Imports::open_in_place(const Key& key, std::uint64_t chunk,
+                                               const work::Context& owner, CUdeviceptr& address) {
+  if (const auto open = by_handle_.find(key); open != by_handle_.end()) {
+    if (open->second->range->owner() != &owner) return CUDA_ERROR_INVALID_HANDLE;
+    ++open->second->opens;
+    address = open->second->address;
+    return CUDA_SUCCESS;
+  }
+  const sharing::IpcHandle& handle = key.first;
+  const auto mapped = by_chunk_.find({handle.server, chunk, &owner});
+  // A block that was freed while open keeps its addresses, and its successor must get others.
+  if (mapped == by_chunk_.end() || !mapped->second->holds(handle) ||
+      has_any_in(mapped->second->address_of(handle), handle.bytes))
+    return std::nullopt;
+  address = add(key, mapped->second);
   return CUDA_SUCCESS;
 }
 
-CUdeviceptr Imports::add(const Key& key, const ImportedRange::Ref& range, std::uint64_t offset) {
-  const auto import = std::make_shared<Import>(key.first, range, range->base() + offset, ++last_id_);
+CUdeviceptr Imports::add(const Key& key, const ImportedRange::Ref& range) {
+  const auto import = std::make_shared<Import>(key.first, range, range->address_of(key.first), ++last_id_);
   by_address_[import->address] = import;
   by_handle_[key] = import;
   return import->address;

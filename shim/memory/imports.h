@@ -15,14 +15,24 @@ class ImportedRange : public Region {
   ImportedRange(const sharing::IpcHandle& first, const sharing::Whereabouts& found, work::Context& owner)
       : Region(kKind, &owner, 0, 0), handle(first), ends{found.first, found.last} {}
 
-  // `offset` gets that of the handle's block.
-  CUresult map(std::uint64_t& offset);
+  CUresult map();
+  // These two take the handle of a block in the same chunk.
+  bool holds(const sharing::IpcHandle& other) const;
+  CUdeviceptr address_of(const sharing::IpcHandle& other) const {
+    return base_ + offset_ + other.address - handle.address;
+  }
 
   const sharing::IpcHandle handle;  // of the block that it was mapped for
   // Its first and last chunk, which alone can have more than the open blocks.
   const std::array<sharing::ChunkName, 2> ends;
   sharing::ImportedChunks chunks;
-  std::array<bool, 2> is_settled{};  // by end; only for the thread of stale_imports.h
+
+  // Only for the thread of stale_imports.h.
+  std::array<bool, 2> is_settled{};  // by end
+  std::uint64_t bytes_on_host = 0;
+
+ private:
+  std::uint64_t offset_ = 0;  // of the block of `handle`
 };
 
 struct Import {
@@ -61,9 +71,11 @@ class Imports {
   // The exporter's server, its chunk's serial, and the importing context.
   using ChunkKey = std::tuple<std::uint64_t, std::uint64_t, const work::Context*>;
 
-  // The lock is held for these. The first gives nothing if the handle is not open.
-  std::optional<CUresult> open_again(const Key& key, const work::Context& owner, CUdeviceptr& address);
-  CUdeviceptr add(const Key& key, const ImportedRange::Ref& range, std::uint64_t offset);
+  // The lock is held for these. The first gives nothing if the handle is not open and `chunk` cannot serve
+  // it.
+  std::optional<CUresult> open_in_place(const Key& key, std::uint64_t chunk, const work::Context& owner,
+                                        CUdeviceptr& address);
+  CUdeviceptr add(const Key& key, const ImportedRange::Ref& range);
   bool has_any_in(CUdeviceptr start, std::uint64_t bytes) const;
   void stop_sharing(const ImportedRange& range);
 

@@ -7,12 +7,11 @@
 #include "shim/base/log.h"
 #include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
-#include "shim/driver/deep_binding.h"
 #include "shim/driver/scopes.h"
-#include "shim/driver/unhooked_imports.h"
 #include "shim/pool/replacement.h"
 #include "shim/sharing/ipc_client.h"
 #include "shim/work/pause.h"
+#include "shim/work/unseen_work.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -34,9 +33,12 @@ std::vector<pool::Extent> pages_of(const std::vector<Import::Ref>& blocks, const
 }
 
 // Unlike a split, this is safe beside a network card, which cannot register an import.
-bool sees_all_gpu_work() {
-  return driver::Gate::bypass() == nullptr && !driver::is_deep_binding_expected() &&
-         driver::find_unhooked_import().empty();
+bool sees_all_gpu_work() { return work::find_unseen_calls().empty(); }
+
+std::uint64_t bytes_on_host(const Importer& importer) {
+  std::uint64_t sum = 0;
+  for (const ImportedRange::Ref& range : importer.addresses.all<ImportedRange>()) sum += range->bytes_on_host;
+  return sum;
 }
 
 // The range's context must be current.
@@ -44,7 +46,8 @@ bool move_to_host(const Importer& importer, const ImportedRange& range, const Ma
                   std::span<pool::Extent> pieces, std::span<const CUmemAccessDesc> access) {
   const int node = driver::host_node(range.owner()->device());
   CUmemAllocationProp on_host{};
-  if (host_room(node, 0).bytes < chunk.bytes || pool::choose_host_properties(node, on_host) != CUDA_SUCCESS)
+  if (host_room(node, bytes_on_host(importer)).bytes < chunk.bytes ||
+      pool::choose_host_properties(node, on_host) != CUDA_SUCCESS)
     return false;
   pool::Extent old{chunk.offset, chunk.bytes};
   const auto release = [](pool::Extent& extent) {
@@ -78,19 +81,22 @@ bool let_go(const Importer& importer, ImportedRange& range, std::size_t end) {
   const driver::ScopedContext scope(range.owner()->handle());
   const std::vector<Import::Ref> blocks = importer.imports.retire(range);
   bool is_settled = scope.status() == CUDA_SUCCESS;
-  range.chunks.replace(end == 0 ? 0 : range.bytes() - 1,
-                       [&](const Mapping& chunk, std::span<const CUmemAccessDesc> access) {
-                         std::vector<pool::Extent> pieces = pages_of(blocks, chunk);
-                         // The driver too keeps all of a block that is open.
-                         if (pieces.empty() || pieces.front().bytes == chunk.bytes)
-                           return std::vector<Mapping>();
-                         std::vector<Mapping> parts;
-                         parts.reserve(pieces.size());
-                         for (const pool::Extent& piece : pieces)
-                           parts.push_back({piece.offset, piece.bytes});
-                         is_settled = is_settled && move_to_host(importer, range, chunk, pieces, access);
-                         return is_settled ? parts : std::vector<Mapping>();
-                       });
+  const auto move = [&](const Mapping& chunk, std::span<const CUmemAccessDesc> access) {
+    std::vector<pool::Extent> pieces = pages_of(blocks, chunk);
+    std::vector<Mapping> parts;
+    parts.reserve(pieces.size());
+    std::uint64_t bytes = 0;
+    for (const pool::Extent& piece : pieces)
+      bytes += parts.emplace_back(Mapping{piece.offset, piece.bytes}).bytes;
+    // The driver too keeps the blocks that are open, so a chunk that they nearly fill is not worth host
+    // memory.
+    if (parts.empty() || 2 * bytes > chunk.bytes) return std::vector<Mapping>();
+    is_settled = is_settled && move_to_host(importer, range, chunk, pieces, access);
+    if (!is_settled) return std::vector<Mapping>();
+    range.bytes_on_host += bytes;
+    return parts;
+  };
+  range.chunks.replace(end == 0 ? 0 : range.bytes() - 1, move);
   return is_settled;
 }
 

@@ -28,11 +28,12 @@ bool SpillBudget::take(std::uint64_t bytes) {
 HostSupply::HostSupply(CUdevice device, SpillBudget& budget)
     : node_(driver::host_node(device)), budget_(budget) {}
 
-heap::Geometry HostSupply::geometry(std::uint64_t card_bytes) const {
+heap::Geometry HostSupply::geometry(std::uint64_t card_bytes, std::uint64_t limit) const {
   const auto machine = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   const std::uint64_t host = std::min(budget_.bytes(), machine);
   const std::uint64_t chunk = std::clamp(std::bit_floor(host / 1024), heap::kPage, 32 * kMiB);
-  return {card_bytes + host, chunk, static_cast<heap::Slot>(4 * divide_up(card_bytes + host, chunk))};
+  const std::uint64_t addresses = std::max(4 * (std::min(limit, card_bytes) + host), card_bytes + host);
+  return {card_bytes + host, chunk, static_cast<heap::Slot>(divide_up(addresses, chunk))};
 }
 
 std::uint64_t HostSupply::room() const {

@@ -31,7 +31,7 @@ class HostSupply {
 
   int node() const { return node_; }
   // Of a pool that can hold a whole card and the whole budget, in small chunks.
-  heap::Geometry geometry(std::uint64_t card_bytes) const;
+  heap::Geometry geometry(std::uint64_t card_bytes, std::uint64_t limit) const;
 
   std::uint64_t room() const;
   // Why `bytes` more cannot be had; empty if they can.

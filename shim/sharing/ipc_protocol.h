@@ -26,11 +26,16 @@ struct IpcHandle {
 
   std::uint64_t magic = kMagic;
   std::uint64_t server = 0;  // names the socket, which any local user can see
-  std::array<std::uint64_t, 3> secret{};
+  std::array<std::uint64_t, 2> secret{};
+  // For a small block, its chunk's serial: an importer that has the chunk need not ask. Else 0.
+  std::uint64_t chunk = 0;
   std::uint64_t id = 0;
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
 
+  bool has_issuer_of(const IpcHandle& other) const {
+    return magic == other.magic && server == other.server && secret == other.secret;
+  }
   auto operator<=>(const IpcHandle&) const = default;  // NOLINT(modernize-use-nullptr): its implicit 0
 };
 static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));

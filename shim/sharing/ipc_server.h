@@ -21,9 +21,7 @@ class IpcServer {
   static IpcServer* start(Exporter exporter);
 
   IpcHandle handle_for(std::uint64_t id, CUdeviceptr address, std::uint64_t bytes) const;
-  bool issued(const IpcHandle& handle) const {
-    return handle == handle_for(handle.id, handle.address, handle.bytes);
-  }
+  bool issued(const IpcHandle& handle) const { return handle.has_issuer_of(blank_); }
 
  private:
   explicit IpcServer(Exporter exporter) : exporter_(std::move(exporter)) {}

@@ -54,13 +54,18 @@ std::string find_library() {
 
 }  // namespace
 
-std::optional<std::string> find_unseen_work() {
+std::string find_unseen_calls() {
   if (const char* how = driver::Gate::bypass()) return std::string("the program ") + how;
-  if (driver::is_deep_binding_expected()) return "the program is opening a library with RTLD_DEEPBIND";
+  if (driver::may_have_deep_bound_library())
+    return "the program has opened a library with RTLD_DEEPBIND whose calls are not seen";
   if (const std::string name = driver::find_unhooked_import(); !name.empty())
     return "the program is linked with " + name + ", which this hbmshim does not know";
-  const std::string library = find_library();
-  return library.empty() ? find_device() : library;
+  return find_library();
+}
+
+std::optional<std::string> find_unseen_work() {
+  const std::string calls = find_unseen_calls();
+  return calls.empty() ? find_device() : calls;
 }
 
 }  // namespace hbmshim::work

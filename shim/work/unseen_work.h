@@ -10,4 +10,7 @@ namespace hbmshim::work {
 // in a large process.
 std::optional<std::string> find_unseen_work();
 
+// The same, but for network cards and other devices.
+std::string find_unseen_calls();
+
 }  // namespace hbmshim::work

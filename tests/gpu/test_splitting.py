@@ -28,7 +28,7 @@ LIMIT_GIB = 8
 
 TENSOR_MIB = (2, 12, 30)
 ROUTES = ("mem_create", "malloc_async", "graph", "array")
-# A limit does not refuse what the driver takes for itself.
+# A limit does not refuse a module, and this one is too small for those stacks.
 CARD_ROUTES = (*ROUTES, "module", "stack")
 # What the log must say of each.
 OBSTACLES = {

@@ -37,8 +37,8 @@ class Imports : public ShimTest {
 };
 
 TEST_F(Imports, OfOneChunkShareOneMappingUntilTheLastIsClosed) {
-  std::vector<Shared> all;
-  for (uint64_t i = 0; i < 300; ++i) all.push_back(share(kSmall, i));
+  std::vector<Shared> all(300);
+  for (uint64_t i = 0; i < all.size(); ++i) all[i] = share(kSmall, i);
   EXPECT_EQ(exporter_->run("chunks_exported"), 1U);
   EXPECT_EQ(importer_->run("reservations"), 1U);
 
@@ -51,6 +51,21 @@ TEST_F(Imports, OfOneChunkShareOneMappingUntilTheLastIsClosed) {
   }
   EXPECT_EQ(importer_->run("reserved"), 0U);
   EXPECT_EQ(importer_->run("mapped"), 0U);
+}
+
+TEST_F(Imports, OfSmallBlocksInAChunkThatIsMappedAskNobody) {
+  share(kSmall, 1);
+  const uint64_t block = exporter_->run("allocate", {kSmall});
+  exporter_->run("stamp", {block, kSmall, 2});
+  exporter_->run("export", {block});
+  const Puppet::Numbers handle = exporter_->reply();
+  for (const size_t word : {2, 3, 4, 6, 7}) {  // the secret, the chunk, the address and the size
+    Puppet::Numbers changed = handle;
+    changed[word] ^= uint64_t{1} << 40;
+    EXPECT_CU_EQ(importer_->attempt("open", changed), CUDA_ERROR_INVALID_VALUE) << word;
+  }
+  exporter_->stop();
+  EXPECT_TRUE(reads({block, importer_->run("open", handle)}, kSmall, 2));
 }
 
 // UCX closes the old one only when it meets the new one.

@@ -190,6 +190,41 @@ TEST_F(ForeignCopy, KeepsItsPlaceInTheStream) {
   EXPECT_EQ(read_word(own + 12), 1U);
 }
 
+TEST_F(ForeignCopy, MakesTheHostWaitOnlyForHostMemory) {
+  start({kTwoCards});
+  const CUdeviceptr foreign = open_all_devices(4 * kMiB)[0].block;
+  SpinFlag flag;
+  ASSERT_CU(Kernels().spin(flag.address()));
+  ASSERT_CU(cuMemsetD32(foreign, 7, 1));
+  ASSERT_CU(cuMemcpyDtoD(foreign + 4, foreign, 4));
+  flag.release();
+  EXPECT_EQ(read_word(foreign + 4), 7U);
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(ForeignCopy, LeavesTheOwnersCaptureAlone) {
+  start({kTwoCards});
+  const std::vector<Gpu> gpus = open_all_devices(4 * kMiB);
+  gpus[0].use();
+  CUstream blocking = nullptr;
+  CUgraph graph = nullptr;
+  ASSERT_CU(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+  ASSERT_CU(cuStreamBeginCapture(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
+  gpus[1].use();
+  write_word(gpus[0].block, 7);
+  EXPECT_CU(cuStreamEndCapture(blocking, &graph));
+}
+
+TEST_F(ForeignCopy, GetsRoomOnTheOwnersCard) {
+  start({kTwoCards});
+  MUST(cuMemFree(allocate(kOverHalf)));
+  const CUdeviceptr foreign = open_all_devices(4 * kMiB)[0].block;
+  cudasim_fail_once("cuStreamCreate", 1, CUDA_ERROR_OUT_OF_MEMORY);
+  write_word(foreign, 7);
+  EXPECT_EQ(cudasim_faults_fired(), 1U);
+  EXPECT_EQ(read_word(foreign), 7U);
+}
+
 struct Machine {
   const char* name;
   Settings settings;

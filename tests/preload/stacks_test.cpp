@@ -72,6 +72,16 @@ TEST_F(StackSizes, CountAgainOnceTheProgramHasLoweredThem) {
   EXPECT_CU_EQ(kernels.big_stack(word), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
+TEST_F(StackSizes, AreClaimedOnceForTwoThreads) {
+  start();
+  allocate(1200 * kMiB);
+  cudasim_delay("cuCtxSetLimit", 200);
+  const auto raise = [] { EXPECT_CU(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 16 * kKiB)); };
+  auto other = on_thread(raise);
+  raise();
+  other.get();
+}
+
 TEST_F(StackSizes, BeyondTheLargestGetTheDriversError) {
   start();
   EXPECT_CU_EQ(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, kMiB), CUDA_ERROR_INVALID_VALUE);

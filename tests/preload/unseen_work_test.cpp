@@ -1,6 +1,8 @@
 // Memory stays where it is once the program can give the GPU work that does not pass the gate.
 #include <dlfcn.h>
 
+#include <thread>
+
 #include "tests/preload/support/shim_test.h"
 
 namespace hbmshim::test {
@@ -65,6 +67,17 @@ constexpr Deed kDeeds[] = {
      },
      "RTLD_NEXT"},
     {"OpensALibraryWithDeepBinding", [] { open_deeply("lazy"); }, nullptr},
+    {"OpensOneTwiceAndThenNone",
+     [] {
+       EXPECT_NE(dlopen(PLUGIN, RTLD_LAZY), nullptr);
+       open_deeply("lazy");
+       open_deeply("lazy");
+       std::thread([] {
+         EXPECT_EQ(dlopen(PROGRAMS "/missing.so", RTLD_NOW | RTLD_DEEPBIND), nullptr);
+       }).join();
+       EXPECT_NE(dlopen(PROGRAMS "/libframe_200.so", RTLD_LAZY), nullptr);
+     },
+     nullptr},
     {"OpensOneThatCannotBeBoundAnew", [] { open_deeply("bare"); }, "RTLD_DEEPBIND"},
     {"OpensItThroughDlmopen",
      [] {

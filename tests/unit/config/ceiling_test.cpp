@@ -52,8 +52,8 @@ TEST_F(Ceiling, AUsersLineGoesBeforeTheLastForOneOfTheirGroupsAndThatBeforeThePl
   for (const auto& [text, gib] :
        {std::pair{others, 8},
         {groups + others, 4},
-        {"limit[" + uid_ + "] = 2G\n" + groups + others, 2},
-        {"limit[\"" + user_name(geteuid()) + "\"]=20G\r\n" + groups + others, 20}}) {
+        {"limit[" + uid_ + "] = 2G\n" + (groups + others), 2},
+        {"limit[\"" + user_name(geteuid()) + "\"]=20G\r\n" + (groups + others), 20}}) {
     folder_.write("system.conf", text);
     const Loaded loaded = load_with({});
     EXPECT_EQ(loaded.errors, Strings{});
