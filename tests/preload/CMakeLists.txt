@@ -19,7 +19,9 @@ add_library(nvcuvid MODULE programs/plugin.c)
 # As compilers build a library by default, hardened, and with nothing to run before its constructors.
 set(options_lazy -Wl,-z,lazy)
 set(options_hardened -Wl,-z,now,-z,relro)
-set(options_bare -nostartfiles)
+if(NOT HBMSHIM_SANITIZE)
+  set(options_bare -nostartfiles)
+endif()
 foreach(way lazy hardened bare)
   add_library(cuda_plugin_${way} SHARED programs/cuda_plugin.c)
   target_compile_options(cuda_plugin_${way} PRIVATE -O0 -fno-builtin -fvisibility=default -fno-sanitize=all)
@@ -127,8 +129,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN preloading , preloading)
   set(preloading ${CMAKE_CROSSCOMPILING_EMULATOR} -E ${preloading})
 endif()
-# TSan sleeps at exit while other threads run.
+# ASan objects to the wrappers that some tests preload without the shim. TSan sleeps at exit while other threads run.
 set_target_properties(preload_tests PROPERTIES CROSSCOMPILING_EMULATOR
-  "env;TSAN_OPTIONS=atexit_sleep_ms=0;${preloading}")
+  "env;ASAN_OPTIONS=verify_asan_link_order=0;TSAN_OPTIONS=atexit_sleep_ms=0;${preloading}")
 gtest_discover_tests(preload_tests TEST_PREFIX preload. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120)

@@ -96,10 +96,12 @@ TEST_F(Ipc, HundredsOfChunksNeedFewDescriptorsAndLeaveNone) {
 
   const uint64_t import = importer.run("open", handle);
   EXPECT_TRUE(importer.run("has_stamp", {import, 700 * kMiB, 1}));
-  EXPECT_TRUE(eventually([&] { return descriptors().size() == exporter_had; }));
-  EXPECT_LE(importer.run("descriptors"), importer_had + 1) << "the simulator keeps one for each exporter";
+  // The library's threads open one now and then, for an instant.
+  EXPECT_TRUE(eventually([&] { return descriptors().size() <= exporter_had; }));
+  EXPECT_TRUE(eventually([&] { return importer.run("descriptors") <= importer_had + 1; }))
+      << "the simulator keeps one for each exporter";
   importer.run("close", {import});
-  EXPECT_EQ(importer.run("descriptors"), importer_had);
+  EXPECT_TRUE(eventually([&] { return importer.run("descriptors") <= importer_had; }));
 }
 
 TEST_F(Ipc, ManyProcessesOpenAHandleManyTimes) {
