@@ -6,8 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
-#include <system_error>
-#include <thread>
+#include <memory>
 
 #include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
@@ -24,6 +23,18 @@ void park_for_exit() {
   before_exit.drain(timeouts::kPassAtExit);
 }
 
+struct Task {
+  const char* name;
+  std::function<void()> body;
+};
+
+void* run_task(void* argument) {
+  const std::unique_ptr<Task> task(static_cast<Task*>(argument));
+  pthread_setname_np(pthread_self(), task->name);
+  task->body();
+  return nullptr;
+}
+
 }  // namespace
 
 bool start_background_thread(const char* name, std::function<void()> body) {
@@ -37,15 +48,17 @@ bool start_background_thread(const char* name, std::function<void()> body) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   const ScopeExit restore([&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); });
-  try {
-    std::thread([name, body = std::move(body)] {
-      pthread_setname_np(pthread_self(), name);
-      body();
-    }).detach();
-  } catch (const std::system_error&) {
-    return false;
-  }
-  return true;
+
+  // Detached from the start, or ThreadSanitizer calls one that ends during exit a leak.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  const ScopeExit destroy([&] { pthread_attr_destroy(&attributes); });
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  auto* task = new Task{name, std::move(body)};
+  pthread_t thread{};
+  if (pthread_create(&thread, &attributes, run_task, task) == 0) return true;
+  delete task;
+  return false;
 }
 
 Turnstile<1>::Pass enter_driver() { return Turnstile<1>::Pass(before_exit); }

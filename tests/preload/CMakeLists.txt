@@ -86,6 +86,11 @@ add_executable(preload_tests
   host_test.cpp imports_test.cpp loader_test.cpp newer_cuda_test.cpp registration_test.cpp stacks_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
+# A command from another build cannot load a simulator that has this build's sanitizer.
+set(commands_build ${PROJECT_BINARY_DIR})
+if(HBMSHIM_BUILT_COMMAND)
+  get_filename_component(commands_build ${HBMSHIM_BUILT_COMMAND}/../.. ABSOLUTE)
+endif()
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
 target_link_libraries(preload_tests PRIVATE preload_calls hbmshim_header hbmshim_ledger hbmshim_sharing hbmshim_trace_read GTest::gtest_main)
 target_compile_definitions(preload_tests PRIVATE
@@ -93,6 +98,7 @@ target_compile_definitions(preload_tests PRIVATE
   ALLOCATING_LIBRARY="$<TARGET_FILE:allocating_library>"
   BUSY_THREADS="$<TARGET_FILE:busy_threads>"
   COMMAND="$<TARGET_FILE:hbmshim_command>"
+  COMMANDS_SIMULATOR_FOLDER="${commands_build}/sim"
   CUPTI_CLIENT="$<TARGET_FILE:cupti_client>"
   DEPS_FOLDER="${PROJECT_SOURCE_DIR}/.deps"
   DLOPEN_WRAPPER="$<TARGET_FILE:dlopen_wrapper>"

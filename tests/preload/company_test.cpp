@@ -8,6 +8,8 @@
 namespace hbmshim::test {
 namespace {
 
+constexpr const char* kCommandsDriver = "LD_LIBRARY_PATH=" COMMANDS_SIMULATOR_FOLDER;
+
 class SharedCard : public ShimTest {
  protected:
   void SetUp() override {
@@ -127,9 +129,10 @@ TEST_F(SharedCard, AStoppedHolderIsNamedAndNotCountedOn) {
   EXPECT_EQ(
       logged("no answer from pid " + pid + " of uid " + std::to_string(geteuid()) + ", which is stopped"),
       1U);
-  const std::string status = output_of({COMMAND, "status"}, {kWithoutShim});
+  const std::string status = output_of({COMMAND, "status"}, {kWithoutShim, kCommandsDriver});
   EXPECT_NE(status.find("Process " + pid + " is stopped"), std::string::npos) << status;
-  const std::string checkup = output_of({COMMAND, "doctor", "--no-self-test"}, {kWithoutShim});
+  const std::string checkup =
+      output_of({COMMAND, "doctor", "--no-self-test"}, {kWithoutShim, kCommandsDriver});
   EXPECT_NE(checkup.find("pid " + pid + " of uid"), std::string::npos) << checkup;
 
   holder.signal(SIGCONT);
@@ -162,12 +165,14 @@ TEST_F(SharedCard, StatusListsEveryProcessOnTheCard) {
   }
   const auto has_row = [](const Puppet& puppet, const std::string& rest) {
     const std::regex row(" " + std::to_string(puppet.pid()) + " +\\S+ +" + rest + "  .*puppet\n");
-    return eventually([&] { return std::regex_search(output_of({COMMAND, "status"}, {kWithoutShim}), row); });
+    return eventually([&] {
+      return std::regex_search(output_of({COMMAND, "status"}, {kWithoutShim, kCommandsDriver}), row);
+    });
   };
   EXPECT_TRUE(has_row(plain, "576 +- +- +- +no shim"));
   EXPECT_TRUE(has_row(unlimited, "578 +0 +- +- +running"));
   EXPECT_TRUE(has_row(limited, "578 +0 +2048 +team +running"));
-  const std::string metrics = output_of({COMMAND, "metrics"}, {kWithoutShim});
+  const std::string metrics = output_of({COMMAND, "metrics"}, {kWithoutShim, kCommandsDriver});
   EXPECT_TRUE(
       std::regex_search(metrics, std::regex("card_process_held_bytes.*pid=\"" + std::to_string(plain.pid()) +
                                             "\",seat=\"\",user=\"[^\"]+\". 603979776\n")))
