@@ -35,7 +35,7 @@ meeting::Neighbours& Presence::neighbours() {
 void Presence::keeper_started() {
   neighbours();
   const std::lock_guard lock(mutex_);
-  if (!has_keeper_.exchange(true)) flags_ |= kArmed | kWatched;
+  if (!has_keeper_.exchange(true)) flags_ |= kArmed | kWatched | kBesideStrangers;
 }
 
 [[gnu::noinline]] void Presence::report(Change change, std::uint64_t bytes) {
@@ -52,11 +52,12 @@ void Presence::keeper_started() {
 // The program may tell a stranger at once that the memory is free, as it could with the driver.
 void Presence::leave_nothing_to_strangers(Change change, std::uint64_t bytes, bool may_have_come) {
   pool::Pool* pool = device_.pool();
-  if (pool == nullptr || !device_.budget().makes_way || process_is_exiting()) return;
+  if (pool == nullptr || process_is_exiting()) return;
+  if (!device_.budget().makes_way) return set_flag(kBesideStrangers, false);
   const std::uint64_t slack = device_.budget().slack;
   const bool is_large = bytes > slack;
   if (!is_large && pool->usage().idle <= slack) return;
-  if (may_have_come) look_for_company(is_large);
+  if (may_have_come || !company_->has_looked()) look_for_company(is_large);
   if ((flags_ & kBesideStrangers) == 0) return;
   if (change == Change::kOrderedFree) {
     const work::Moment now = work::DeferredFrees::now();
@@ -121,7 +122,7 @@ sharing::Company Presence::look_for_company(bool is_urgent) {
   const sharing::Company company = company_->look(
       {pool != nullptr ? pool->backing().bytes(pool::Place::kCard) : 0, managed, find_pid}, is_urgent);
   set_flag(kBesideStrangers,
-           company == sharing::Company::kStrangers && pool != nullptr && device_.budget().makes_way);
+           company == sharing::Company::kStrangers && (pool == nullptr || device_.budget().makes_way));
   return company;
 }
 

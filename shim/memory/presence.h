@@ -61,8 +61,8 @@ class Presence {
 
  private:
   static constexpr unsigned kArmed = 1;
-  static constexpr unsigned kWatched = 2;  // a neighbour may be reading the figures
-  static constexpr unsigned kBesideStrangers = 4;
+  static constexpr unsigned kWatched = 2;          // a neighbour may be reading the figures
+  static constexpr unsigned kBesideStrangers = 4;  // or nobody has looked yet
   static constexpr unsigned kAny = kArmed | kWatched | kBesideStrangers;
 
   void report(Change change, std::uint64_t bytes);
