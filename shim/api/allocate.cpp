@@ -17,7 +17,7 @@ bool pool_is_off(const Runtime& runtime) {
 }
 
 // The current context, if the pool may serve this request.
-Context* context_for(Runtime& runtime, std::size_t bytes) {
+[[gnu::always_inline]] inline Context* context_for(Runtime& runtime, std::size_t bytes) {
   const auto& largest = runtime.settings().native_above;
   if (bytes == 0 || (largest && bytes > *largest) || pool_is_off(runtime)) {
     return nullptr;
@@ -53,9 +53,8 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   return grant;
 }
 
-[[gnu::noinline]] Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address,
-                                   std::size_t bytes, DriverCall call) {
-  InsideHook::defer_cancellation();
+Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address, std::size_t bytes,
+                 DriverCall call) {
   DeviceMemory* device =
       context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
   if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
@@ -80,9 +79,12 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   return result;
 }
 
-[[gnu::noinline]] CUresult hand_over(Runtime& runtime, Grant grant, const Context* context,
-                                     CUdeviceptr* address, std::size_t bytes) {
+// For a miss, in which `hit` is 0, and for a hit that has to be cleared or traced.
+[[gnu::noinline]] CUresult finish(Runtime& runtime, CUdeviceptr hit, Context* context, CUdeviceptr* address,
+                                  std::size_t bytes, DriverCall call) {
   InsideHook::defer_cancellation();
+  Grant grant = hit != 0 ? Grant{CUDA_SUCCESS, Grant::Source::kPool, hit}
+                         : serve_miss(runtime, context, address, bytes, call);
   if (grant.address != 0) {
     if (runtime.settings().zero) grant.status = clear(runtime, grant.address, bytes);
     if (grant.status == CUDA_SUCCESS) *address = grant.address;
@@ -96,14 +98,13 @@ Context* context_for(Runtime& runtime, std::size_t bytes) {
   });
 }
 
-CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address, std::size_t bytes,
-                     DriverCall call) {
+// Inlined: beside the runtime's own code, each call within a hit costs about one per cent.
+[[gnu::always_inline]] inline CUresult allocate_in(Runtime& runtime, Context* context, CUdeviceptr* address,
+                                                   std::size_t bytes, DriverCall call) {
   const bool may_hit = context != nullptr && context->can_use_pool() && !runtime.captures().any();
   const CUdeviceptr hit = may_hit ? runtime.device_of(*context).take_mapped(bytes, *context) : 0;
-  if (hit == 0) [[unlikely]]
-    return hand_over(runtime, serve_miss(runtime, context, address, bytes, call), context, address, bytes);
-  if (runtime.settings().zero || runtime.recorder() != nullptr) [[unlikely]]
-    return hand_over(runtime, {CUDA_SUCCESS, Grant::Source::kPool, hit}, context, address, bytes);
+  if (hit == 0 || runtime.settings().zero || runtime.recorder() != nullptr) [[unlikely]]
+    return finish(runtime, hit, context, address, bytes, call);
   *address = hit;
   return CUDA_SUCCESS;
 }

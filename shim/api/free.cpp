@@ -19,8 +19,8 @@ constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | 
 
 // Retires the block at `address`, and has `dispose` see to it that it is released in time.
 template <typename Dispose>
-CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, Change change,
-                   const Dispose& dispose) {
+[[gnu::always_inline]] inline CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call,
+                                                 Change change, const Dispose& dispose) {
   pool::Pool* pool = runtime.addresses().pool_containing(address);
   if (pool == nullptr) return free_in_driver(runtime, address, call);
   const auto block = pool->retire(address);
@@ -33,7 +33,7 @@ CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call, Cha
   return CUDA_SUCCESS;
 }
 
-CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
+[[gnu::always_inline]] inline CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
   if (const auto no_capture = runtime.captures().exclude(PassKind::kWaitsForGpu)) {
     const CUresult result = owner.synchronize();
     if (result == CUDA_SUCCESS) return result;
@@ -46,21 +46,20 @@ CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
   return owner.free_dummy(call);
 }
 
-}  // namespace
-
-CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) {
+[[gnu::always_inline]] inline CUresult wait_for_all_users(Runtime& runtime, Context& owner,
+                                                          DriverCallAt call) {
   HBMSHIM_TRY(wait_for_owner(runtime, owner, call));
   return owner.wait_for_peer_users(runtime.captures());
 }
 
-CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
   const bool is_ordered = runtime.settings().free == config::FreeMode::kOrdered;
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
     if (is_ordered) {
       const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
       if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
     }
-    HBMSHIM_TRY(wait_as_free_does(runtime, owner, call));
+    HBMSHIM_TRY(wait_for_all_users(runtime, owner, call));
     pool.release(block);
     // Small ones are left to the keeper, or a loop would create a host chunk for each.
     if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]] {
@@ -69,10 +68,23 @@ CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
     }
     return CUDA_SUCCESS;
   };
-  const auto free_it = [&] {
-    return free_with(runtime, address, call, is_ordered ? Change::kOrderedFree : Change::kFree, dispose);
-  };
+  return free_with(runtime, address, call, is_ordered ? Change::kOrderedFree : Change::kFree, dispose);
+}
+
+[[gnu::noinline]] CUresult free_traced(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const auto free_it = [&] { return free_untraced(runtime, address, call); };
   return traced_free(runtime, key_of(address), [&] { return ending_region(runtime, address, free_it); });
+}
+
+}  // namespace
+
+CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) {
+  return wait_for_all_users(runtime, owner, call);
+}
+
+CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const bool is_traced = runtime.recorder() != nullptr || runtime.uvm() != nullptr;
+  return is_traced ? free_traced(runtime, address, call) : free_untraced(runtime, address, call);
 }
 
 CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {

@@ -34,7 +34,7 @@ class Turnstile {
     Pass& operator=(const Pass&) = delete;
     // A plain store where it can be: after cuLaunchKernel, a locked instruction waits for the writes to the
     // GPU.
-    ~Pass() {
+    [[gnu::always_inline]] ~Pass() {
       if (owns_slot_) {
         count_.store(count_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
       } else {

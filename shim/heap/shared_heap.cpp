@@ -25,28 +25,29 @@ std::uint64_t SharedHeap::flush_all() {
   return served;
 }
 
-std::optional<std::uint64_t> SharedHeap::allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner) {
+bool SharedHeap::allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner, std::uint64_t& offset) {
   const std::uint64_t rounded = rounded_size(bytes);
   const std::lock_guard lock(cache.lock);
-  if (cache.next_id == cache.end_id) return std::nullopt;
+  if (cache.next_id == cache.end_id) return false;
   for (Entry& entry : cache.entries) {
     if (entry.rounded != rounded || entry.use != Use::kFree) continue;
     entry.use = Use::kLive;
     entry.block = {entry.block.offset, bytes, cache.next_id++, owner, entry.block.span};
     ++cache.allocations;
-    return entry.block.offset;
+    offset = entry.block.offset;
+    return true;
   }
-  return std::nullopt;
+  return false;
 }
 
-std::optional<Block> SharedHeap::retire_in(ThreadCache& cache, std::uint64_t offset) {
+void SharedHeap::retire_in(ThreadCache& cache, std::uint64_t offset, std::optional<Block>& block) {
   const std::lock_guard lock(cache.lock);
   for (Entry& entry : cache.entries) {
     if (entry.use != Use::kLive || entry.block.offset != offset) continue;
     entry.use = Use::kRetired;
-    return entry.block;
+    block.emplace(entry.block);
+    return;
   }
-  return std::nullopt;
 }
 
 bool SharedHeap::release_in(ThreadCache& cache, const Block& block) {
@@ -57,6 +58,32 @@ bool SharedHeap::release_in(ThreadCache& cache, const Block& block) {
     return true;
   }
   return false;
+}
+
+[[gnu::noinline]] bool SharedHeap::allocate_in_heap(std::size_t slot, std::uint64_t bytes, void* owner,
+                                                    std::uint64_t& offset) {
+  const std::lock_guard lock(lock_);
+  if (std::exchange(last_slot_, slot) != slot) ++turns_;
+  flush_unless_crowded();
+  const auto found = heap_.allocate(bytes, owner);
+  offset = found.value_or(0);
+  return found.has_value();
+}
+
+[[gnu::noinline]] void SharedHeap::retire_in_heap(std::uint64_t offset, std::optional<Block>& block) {
+  const std::lock_guard lock(lock_);
+  flush_unless_crowded();
+  block = heap_.retire(offset);
+  if (!block && flush_around(offset)) block = heap_.retire(offset);
+}
+
+[[gnu::noinline]] void SharedHeap::release_in_heap(std::size_t slot, const Block& block) {
+  const std::lock_guard lock(lock_);
+  flush_unless_crowded();
+  if (std::exchange(last_released_, block.offset) != block.offset && !is_crowded())
+    return heap_.release(block);
+  if (!heap_.knows(block)) flush_around(block.offset);
+  if (!cache_block(slot, block)) heap_.release(block);
 }
 
 bool SharedHeap::cache_block(std::size_t slot, const Block& block) {

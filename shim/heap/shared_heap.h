@@ -30,15 +30,12 @@ class SharedHeap {
   Heap& while_locked() { return heap_; }
 
   // See Heap.
-  std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner) {
+  [[gnu::always_inline]] std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner) {
     const std::size_t slot = thread_slot();
-    if (has_blocks(slot)) {
-      if (const auto offset = allocate_in(caches_[slot], bytes, owner)) return offset;
-    }
-    const std::lock_guard lock(lock_);
-    if (std::exchange(last_slot_, slot) != slot) ++turns_;
-    flush_unless_crowded();
-    return heap_.allocate(bytes, owner);
+    std::uint64_t offset = 0;
+    const bool is_found = (has_blocks(slot) && allocate_in(caches_[slot], bytes, owner, offset)) ||
+                          allocate_in_heap(slot, bytes, owner, offset);
+    return is_found ? std::optional(offset) : std::nullopt;
   }
 
   std::optional<Block> find(std::uint64_t offset) {
@@ -47,25 +44,16 @@ class SharedHeap {
     return block || !flush_around(offset) ? block : heap_.find(offset);
   }
 
-  std::optional<Block> retire(std::uint64_t offset) {
-    if (const std::size_t slot = thread_slot(); has_blocks(slot)) {
-      if (const auto block = retire_in(caches_[slot], offset)) return block;
-    }
-    const std::lock_guard lock(lock_);
-    flush_unless_crowded();
-    const auto block = heap_.retire(offset);
-    return block || !flush_around(offset) ? block : heap_.retire(offset);
+  [[gnu::always_inline]] std::optional<Block> retire(std::uint64_t offset) {
+    std::optional<Block> block;
+    if (const std::size_t slot = thread_slot(); has_blocks(slot)) retire_in(caches_[slot], offset, block);
+    if (!block) retire_in_heap(offset, block);
+    return block;
   }
 
-  void release(const Block& block) {
+  [[gnu::always_inline]] void release(const Block& block) {
     const std::size_t slot = thread_slot();
-    if (has_blocks(slot) && release_in(caches_[slot], block)) return;
-    const std::lock_guard lock(lock_);
-    flush_unless_crowded();
-    if (std::exchange(last_released_, block.offset) != block.offset && !is_crowded())
-      return heap_.release(block);
-    if (!heap_.knows(block)) flush_around(block.offset);
-    if (!cache_block(slot, block)) heap_.release(block);
+    if (!has_blocks(slot) || !release_in(caches_[slot], block)) release_in_heap(slot, block);
   }
 
  private:
@@ -93,8 +81,12 @@ class SharedHeap {
     return (in_use_.load(std::memory_order_relaxed) >> slot & 1) != 0;
   }
 
-  static std::optional<std::uint64_t> allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner);
-  static std::optional<Block> retire_in(ThreadCache& cache, std::uint64_t offset);
+  // Results come through references, as copying a std::optional that was just written stalls the processor.
+  static bool allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner, std::uint64_t& offset);
+  bool allocate_in_heap(std::size_t slot, std::uint64_t bytes, void* owner, std::uint64_t& offset);
+  static void retire_in(ThreadCache& cache, std::uint64_t offset, std::optional<Block>& block);
+  void retire_in_heap(std::uint64_t offset, std::optional<Block>& block);
+  void release_in_heap(std::size_t slot, const Block& block);
   static bool release_in(ThreadCache& cache, const Block& block);
 
   // The heap's lock is held for the rest.

@@ -64,8 +64,14 @@ Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
     need.failure = supply.attempt(can_spill ? Margin::kKeep : Margin::kUse);
     if (!need.failure->is_short()) return supply.grant(*need.failure);
   }
+  const auto mapped = [&] { return pool() != nullptr ? pool()->backing().bytes(pool::Place::kCard) : 0; };
+  const std::uint64_t mapped_before = mapped();
   const Grant grant = supply.grant(reclaimer_.run(supply, need));
-  if (grant.address != 0) presence_.stir_and_publish();
+  if (grant.source == Grant::Source::kPool && mapped() == mapped_before) {
+    presence_.note(Presence::Change::kAllocation, request.bytes);  // as after a hit
+  } else if (grant.address != 0) {
+    presence_.stir_and_publish();
+  }
   return grant;
 }
 

@@ -63,10 +63,11 @@ class Reclaimer::Search {
     return succeeded(served);
   }
 
-  // Maps chunks, or else leaves the request to cuMemAlloc, which can use the last bytes of a card.
+  // Takes what finished frees have left, maps chunks, or else leaves the request to cuMemAlloc, which can use
+  // the last bytes of a card.
   bool grow() {
     supply_.reap();
-    return try_again();
+    return succeeded(supply_.take_mapped()) || try_again();
   }
 
   // Nothing is refused on stale figures.

@@ -57,7 +57,7 @@ class Runtime {
 
   // A context is registered when it is first used, since cudart has ways to make one that pass no hook. That
   // takes a page of the card. These three leave `context` alone if they fail.
-  Status find_context(CUcontext handle, work::Context*& context) {
+  [[gnu::always_inline]] Status find_context(CUcontext handle, work::Context*& context) {
     work::Context* known = contexts_.find(handle);
     if (known == nullptr) [[unlikely]]
       return register_context(handle, context);
@@ -76,7 +76,7 @@ class Runtime {
     return find_context(handle, context);
   }
   // Null if the thread has none, or none that works.
-  work::Context* current_context() {
+  [[gnu::always_inline]] work::Context* current_context() {
     work::Context* context = nullptr;
     find_current_context(context);
     return context;

@@ -24,7 +24,7 @@ CUresult DeferredFrees::hold_for_context(pool::Pool& pool, const heap::Block& bl
   queue.release_front(kReapedPerFree, passed);
   if (!queue.waiters) queue.waiters.emplace();
   queue.waiters->push_back(waiter);
-  queue.bytes += block.bytes;
+  queue.set_bytes(queue.bytes + block.bytes);
   return CUDA_SUCCESS;
 }
 
@@ -43,6 +43,7 @@ void DeferredFrees::reap() {
   const std::uint64_t passed = context_fences_.passed();
   if (passed == 0) return;
   for (Queue& queue : by_thread_) {
+    if (queue.bytes == 0) continue;
     const std::lock_guard lock(queue.lock);
     queue.release_front(std::numeric_limits<std::size_t>::max(), passed);
   }
@@ -65,10 +66,7 @@ std::size_t DeferredFrees::waiting(Moment before) const {
 std::uint64_t DeferredFrees::backlog() const {
   if (context_fences_.is_failing() || context_fences_.passed() < stalled_before_) return 0;
   std::uint64_t bytes = 0;
-  for (const Queue& queue : by_thread_) {
-    const std::lock_guard lock(queue.lock);
-    bytes += queue.bytes;
-  }
+  for (const Queue& queue : by_thread_) bytes += queue.bytes;
   return bytes;
 }
 
@@ -86,7 +84,7 @@ void DeferredFrees::Queue::release_front(std::size_t most, std::uint64_t passed)
   for (; most > 0 && waiters && !waiters->empty() && waiters->front().fence <= passed; --most) {
     const HeldBlock& front = waiters->front().held;
     front.pool->release(front.block);
-    bytes -= front.block.bytes;
+    set_bytes(bytes - front.block.bytes);
     waiters->pop_front();
   }
 }

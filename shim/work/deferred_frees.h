@@ -44,9 +44,10 @@ class DeferredFrees {
     mutable Ranked<Rank::kDeferredFrees, SpinLock> lock;
     // An empty deque takes memory, and the record of a context stays for good.
     std::optional<std::deque<Waiter>> waiters;
-    std::uint64_t bytes = 0;
+    std::atomic<std::uint64_t> bytes = 0;  // may be read without the lock
 
     // The caller locks.
+    void set_bytes(std::uint64_t now) { bytes.store(now, std::memory_order_relaxed); }
     void release_front(std::size_t most, std::uint64_t passed);
   };
 

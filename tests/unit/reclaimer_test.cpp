@@ -51,6 +51,7 @@ TEST_F(Remedies, WithSpillComeOnceWithTheMarginAndOnceWithout) {
   EXPECT_TRUE(run_after_miss(kSpillable).is_short());
   EXPECT_EQ(supply_.steps, (Steps{"take mapped",
                                   "note stall",
+                                  "take mapped",
                                   "refresh",
                                   "give back",
                                   "trim",
@@ -87,13 +88,13 @@ TEST_F(Remedies, AMissThatTheCardHasRoomForCostsOneAttempt) {
   supply_.room_at = 0s;
   EXPECT_EQ(run_after_miss(kSpillable), CUDA_SUCCESS);
   EXPECT_EQ(supply_.attempts, 1);
-  EXPECT_EQ(supply_.steps, Steps{});
+  EXPECT_EQ(supply_.steps, Steps{"take mapped"});
 }
 
 TEST_F(Remedies, EndAtAnErrorThatIsNotAboutMemory) {
   supply_.failure = CUDA_ERROR_ILLEGAL_ADDRESS;
   EXPECT_EQ(run_after_miss(kSpillable), CUDA_ERROR_ILLEGAL_ADDRESS);
-  EXPECT_EQ(supply_.steps, Steps{});
+  EXPECT_EQ(supply_.steps, Steps{"take mapped"});
 }
 
 TEST_F(Remedies, ARefusalSaysWhatWasShort) {
