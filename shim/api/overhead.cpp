@@ -38,11 +38,14 @@ CUresult adds_known_overhead(Runtime& runtime, FunctionRef<std::uint64_t()> grow
                              FunctionRef<Status()> call) {
   InsideHook::defer_cancellation();
   const std::uint64_t bytes = runtime.has_group() ? growth() : 0;
-  const Context* context = bytes > 0 ? runtime.current_context() : nullptr;
+  Context* context = bytes > 0 ? runtime.current_context() : nullptr;
   if (context == nullptr) return adds_overhead(runtime, call);
   DeviceMemory& device = runtime.device_of(*context);
-  return retry_on_oom(runtime, {&device, bytes}, [&] { return device.quota().add_overhead(growth, call); })
-      .code;
+  const auto attempt = [&] {
+    const std::lock_guard lock(context->limits_mutex());  // or two threads would each claim the same stacks
+    return device.quota().add_overhead(growth(), call);
+  };
+  return retry_on_oom(runtime, {&device, bytes}, attempt).code;
 }
 
 }  // namespace

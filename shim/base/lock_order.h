@@ -14,7 +14,7 @@ namespace hbmshim {
 // shim/uvm are innermost: no code under them knows of a lock that is listed here.
 enum class Rank : std::uint8_t {
   kCleanUpRound,   // driver::retry_clean_ups
-  kContextGrowth,  // GroupQuota, around cuDevicePrimaryCtxRetain and calls that raise a context's limits
+  kContextGrowth,  // GroupQuota, around cuDevicePrimaryCtxRetain; Context, to raise its limits
   kOpening,        // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
   kRegion,         // one growable buffer, window or import
   kCompany,        // CompanyWatch

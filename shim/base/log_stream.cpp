@@ -18,13 +18,16 @@ constexpr int kPatienceMilliseconds = 1000;
 // The standard streams at the start, by number. An inode of 0 stands for one that was closed.
 constinit std::array<std::optional<struct stat>, STDERR_FILENO + 1> at_start{};
 
-// dup2 needs the new file to be open, and whoever means to undo it keeps the old one open.
+// dup2 needs the new file to be open, and whoever means to undo it keeps the old one open. Anybody may have
+// /dev/null open.
 bool was_redirected(int fd, const struct stat& first, const struct stat& now) {
   constexpr int kSearched = 256;
   struct stat other {};
   for (int number = STDOUT_FILENO; number < kSearched; ++number) {
     if (number == fd || fstat(number, &other) != 0) continue;
-    if (is_same_file(other, now) || (number > STDERR_FILENO && is_same_file(other, first))) return true;
+    if (is_same_file(other, now) && fcntl(number, F_GETFL) == fcntl(fd, F_GETFL)) return true;
+    const bool may_be_null = S_ISCHR(other.st_mode) && isatty(number) == 0;
+    if (number > STDERR_FILENO && is_same_file(other, first) && !may_be_null) return true;
   }
   return false;
 }

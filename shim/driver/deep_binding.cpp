@@ -28,8 +28,9 @@ constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_
 // The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is
 // expected.
 [[gnu::tls_model("initial-exec")]] constinit thread_local unsigned long long loads_before = 0;
-// The same for the first such dlopen of any thread.
+// The least of those while any thread expects one. Both change under the loader's lock.
 constinit std::atomic<unsigned long long> loads_before_any = 0;
+constinit int expecting_threads = 0;
 
 using Exports = std::map<std::string_view, std::uintptr_t>;
 
@@ -86,7 +87,7 @@ std::vector<Reference> references_of(const ElfObject& object, const Exports& exp
 // Calls visit(references, whether it calls our __gmon_start__) for each object that has come since `loads`.
 // Those are the last in the loader's list.
 template <typename Visit>
-void for_each_newer_object(unsigned long long loads, const Visit& visit) {
+void for_each_newer_object(unsigned long long loads, bool is_inside_dlopen, const Visit& visit) {
   const LoaderWalk walk;
   // The outer walk holds the loader's lock, so that no object goes meanwhile.
   for_each_loaded_object(walk, [&](const dl_phdr_info& first) {
@@ -103,9 +104,10 @@ void for_each_newer_object(unsigned long long loads, const Visit& visit) {
     start.insert(exports.extract("__gmon_start__"));
     const auto fresh =
         std::span(objects).last(std::min<std::size_t>(first.dlpi_adds - loads, objects.size()));
-    // A definition that the library brings along is what the flag is for.
+    // A definition that the library brings along is what the flag is for. Only its own dlopen knows which
+    // that is.
     for (const ElfObject& object : fresh) {
-      if (!is_nvidias(object))
+      if (is_inside_dlopen && !is_nvidias(object) && object.segment_at(&loads_before_any) == nullptr)
         for_each_definition(object, [&](const char* name, std::uintptr_t) { exports.erase(name); });
     }
     for (const ElfObject& object : fresh)
@@ -124,17 +126,36 @@ bool rebind(const Reference& reference) {
   return true;
 }
 
-[[gnu::noinline]] void rebind_newest() noexcept {
+// Nothing tells when a dlopen has ended, or which objects it brought. But one that calls __gmon_start__ was
+// either bound anew or opened without the flag.
+bool has_unbound_object(unsigned long long loads) {
+  bool found = false;
+  for_each_newer_object(loads, false, [&](const std::vector<Reference>& references, bool calls_start) {
+    found |= !calls_start && !std::ranges::all_of(references, &Reference::is_bound);
+  });
+  return found;
+}
+
+bool rebind_objects(unsigned long long loads) {
   bool is_bound = true;
+  for_each_newer_object(loads, true, [&](const std::vector<Reference>& references, bool /*calls_start*/) {
+    is_bound &= std::ranges::all_of(references, rebind);
+  });
+  return is_bound;
+}
+
+[[gnu::noinline]] void settle(bool is_inside_dlopen) noexcept {
+  const unsigned long long loads = std::exchange(loads_before, 0);
+  bool is_bound = false;
   try {
-    for_each_newer_object(std::exchange(loads_before, 0),
-                          [&](const std::vector<Reference>& references, bool) {
-                            is_bound &= std::ranges::all_of(references, rebind);
-                          });
-  } catch (const std::exception&) {
-    is_bound = false;
+    is_bound = is_inside_dlopen ? rebind_objects(loads) : !has_unbound_object(loads);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it counts as not bound
   }
   if (!is_bound) Gate::note_bypass("has opened a library with RTLD_DEEPBIND whose calls are not seen");
+  for_each_loaded_object(LoaderWalk(), [](const dl_phdr_info& /*first*/) {
+    if (--expecting_threads == 0) loads_before_any = 0;
+    return false;
+  });
 }
 
 }  // namespace
@@ -142,26 +163,22 @@ bool rebind(const Reference& reference) {
 void expect_deep_binding() noexcept {
   for_each_loaded_object(LoaderWalk(), [](const dl_phdr_info& first) {
     loads_before = first.dlpi_adds;
-    if (loads_before_any == 0) loads_before_any = loads_before;  // under the loader's lock
+    if (expecting_threads++ == 0) loads_before_any = loads_before;
     return false;
   });
 }
 
 HBMSHIM_BEFORE_SANITIZERS void bind_to_hooks() noexcept {
-  if (loads_before != 0) rebind_newest();
+  if (loads_before != 0) settle(true);
 }
 
-HBMSHIM_BEFORE_SANITIZERS void end_deep_binding() noexcept { loads_before = 0; }
+HBMSHIM_BEFORE_SANITIZERS void end_deep_binding() noexcept {
+  if (loads_before != 0) settle(false);
+}
 
-// Nothing tells when a dlopen has ended, or which objects it brought. But one that calls __gmon_start__ was
-// either bound anew or opened without the flag.
 bool may_have_deep_bound_library() {
-  bool found = false;
-  if (loads_before_any == 0) return found;
-  for_each_newer_object(loads_before_any, [&](const std::vector<Reference>& references, bool calls_start) {
-    found |= !calls_start && !std::ranges::all_of(references, &Reference::is_bound);
-  });
-  return found;
+  const unsigned long long loads = loads_before_any;
+  return loads != 0 && has_unbound_object(loads);
 }
 
 }  // namespace hbmshim::driver

@@ -10,10 +10,10 @@ namespace hbmshim::driver {
 void expect_deep_binding() noexcept;
 // Inside any dlopen, between the binding and the constructors. Does nothing unless it is expected.
 void bind_to_hooks() noexcept;
-// At any time after it.
+// After it. A library that could not be bound anew bypasses the Gate from then on.
 void end_deep_binding() noexcept;
 
-// Whether a library that could not be bound anew may reach the driver past the Gate.
+// Whether there is such a library for which no end_deep_binding has come yet.
 bool may_have_deep_bound_library();
 
 }  // namespace hbmshim::driver

@@ -86,9 +86,8 @@ class DeviceQuota {
                               IdleChunks& /*idle*/) {
     return call();
   }
-  // A call that is known to add to the overhead, such as cuCtxSetLimit. `growth` says how much it would add
-  // now.
-  virtual Status add_overhead(FunctionRef<std::uint64_t()> /*growth*/, Call call) { return call(); }
+  // A call that is known to add `bytes` to the overhead, such as cuCtxSetLimit.
+  virtual Status add_overhead(std::uint64_t /*bytes*/, Call call) { return call(); }
   // A call that changes the overhead, such as cuModuleLoad. It is never refused.
   virtual Status measure_overhead(Call call, IdleChunks& /*idle*/) { return call(); }
 

@@ -10,7 +10,7 @@ Status GroupQuota::create_context(const NewContext& context, IdleChunks& idle) {
   probe_.open();
   const std::uint64_t estimate = OverheadProbe::context_estimate(card_.ordinal);
   // One thread at a time, or each would claim the primary context that they all make together.
-  std::unique_lock lock(context_mutex_, std::defer_lock);
+  std::unique_lock lock(primary_context_mutex_, std::defer_lock);
   unsigned flags = 0;
   int exists = 0;
   if (context.is_primary) {

@@ -119,10 +119,8 @@ Status GroupQuota::create_array(std::uint64_t bytes, Call call,
   return keep_or_undo(bytes, undo, idle);
 }
 
-Status GroupQuota::add_overhead(FunctionRef<std::uint64_t()> growth, Call call) {
+Status GroupQuota::add_overhead(std::uint64_t bytes, Call call) {
   {
-    const std::lock_guard lock(context_mutex_);  // or two threads would each claim the same stacks
-    const std::uint64_t bytes = growth();
     Charge charge = claim(bytes);
     HBMSHIM_TRY(charge.status());
     HBMSHIM_TRY(call());

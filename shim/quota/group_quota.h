@@ -41,7 +41,7 @@ class GroupQuota final : public DeviceQuota {
                   ChargedAllocation::Ref& charged) override;
   Status create_array(std::uint64_t bytes, Call call, FunctionRef<void(ChargedAllocation::Ref)> keep,
                       Undo undo, IdleChunks& idle) override;
-  Status add_overhead(FunctionRef<std::uint64_t()> growth, Call call) override;
+  Status add_overhead(std::uint64_t bytes, Call call) override;
   Status measure_overhead(Call call, IdleChunks& idle) override;
 
   Status create_context(const NewContext& context, IdleChunks& idle) override;
@@ -94,7 +94,7 @@ class GroupQuota final : public DeviceQuota {
   std::atomic<bool> has_later_reading_ = false;  // by refresh(), on any thread
 
   Ranked<Rank::kQuotaRefresh> refresh_mutex_;  // or an older reading could overwrite a newer one
-  Ranked<Rank::kContextGrowth> context_mutex_;
+  Ranked<Rank::kContextGrowth> primary_context_mutex_;
   std::atomic<int> contexts_on_trial_ = 0;
 
   Ranked<Rank::kTable> pages_mutex_;

@@ -87,6 +87,9 @@ class Context {
   // Fills memory with zeros, waiting for that alone.
   CUresult clear(CUdeviceptr address, std::size_t bytes);
 
+  // For calls that raise one of its CUlimits.
+  Ranked<Rank::kContextGrowth>& limits_mutex() { return limits_mutex_; }
+
  private:
   bool witness_lives() const;
   CUresult for_each_peer_user(FunctionRef<CUresult(Context&, Reach)> visit);
@@ -115,6 +118,7 @@ class Context {
   Turnstile<1> alive_;  // stays closed once the context has ended
   DeferredFrees deferred_frees_;
   SharedWait wait_;
+  Ranked<Rank::kContextGrowth> limits_mutex_;
 };
 
 // The heap knows nothing of CUDA, and keeps a block's owner untyped.

@@ -298,5 +298,23 @@ TEST_F(Allocation, EveryRouteLeadsToTheSameFunction) {
   dlclose(library);
 }
 
+// cuda.h promises this only of cuMemcpy2DUnaligned, which the shim may turn into the Async form.
+TEST_F(Contract, AnAsyncCopyWithinADeviceTakesAnyPitch) {
+  const CUdeviceptr from = scratch(kSmall) + 1;
+  const CUdeviceptr to = scratch(kSmall) + 3;
+  paint(from, 100, 7);
+  const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                           .srcDevice = from,
+                           .srcPitch = 13,
+                           .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                           .dstDevice = to,
+                           .dstPitch = 5,
+                           .WidthInBytes = 5,
+                           .Height = 7};
+  ASSERT_CU(cuMemcpy2DAsync(&copy, stream_));
+  ASSERT_CU(cuStreamSynchronize(stream_));
+  EXPECT_TRUE(holds(to, 35, 7));
+}
+
 }  // namespace
 }  // namespace hbmshim::test

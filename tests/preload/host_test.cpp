@@ -79,6 +79,7 @@ TEST_F(Host, GetsMessagesInThePlaceOfStandardErrorOnlyIfItAppends) {
     const auto run = [&] {
       close(STDERR_FILENO);
       if (open(path("data").c_str(), O_WRONLY | O_CREAT | flags, 0600) != STDERR_FILENO) return 1;
+      if (open(path("data").c_str(), O_RDONLY) < 0) return 1;
       start({kWarning, "HBMSHIM_LOG_FILE"});
       return 0;
     };

@@ -82,6 +82,17 @@ TEST_F(StackSizes, AreClaimedOnceForTwoThreads) {
   other.get();
 }
 
+TEST_F(StackSizes, HoldUpNoRetainWhileTheyGrow) {
+  start();
+  cudasim_block("cuCtxSetLimit");
+  auto raising = on_thread([] { MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 16 * kKiB)); });
+  ASSERT_TRUE(cudasim_wait_until_blocked("cuCtxSetLimit", 20'000));
+  const auto retaining = on_thread([] { use_device(0); });
+  EXPECT_TRUE(is_done(retaining, kDeadline));
+  cudasim_unblock("cuCtxSetLimit");
+  raising.get();
+}
+
 TEST_F(StackSizes, BeyondTheLargestGetTheDriversError) {
   start();
   EXPECT_CU_EQ(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, kMiB), CUDA_ERROR_INVALID_VALUE);

@@ -79,6 +79,18 @@ constexpr Deed kDeeds[] = {
      },
      nullptr},
     {"OpensOneThatCannotBeBoundAnew", [] { open_deeply("bare"); }, "RTLD_DEEPBIND"},
+    {"OpensItAndThenManyOthers",
+     [] {
+       open_deeply("bare");
+       for (int i = 0; i < 30; ++i) dlclose(dlopen(PLUGIN, RTLD_LAZY));
+     },
+     "RTLD_DEEPBIND"},
+    {"OpensItPlainlyAfterAnother",
+     [] {
+       open_deeply("lazy");
+       EXPECT_NE(dlopen(PROGRAMS "/libcuda_plugin_bare.so", RTLD_LAZY), nullptr);
+     },
+     nullptr},
     {"OpensItThroughDlmopen",
      [] {
        EXPECT_NE(dlmopen(LM_ID_BASE, PROGRAMS "/libcuda_plugin_bare.so", RTLD_NOW | RTLD_DEEPBIND), nullptr);
