@@ -101,7 +101,11 @@ class Reading {
     for (const auto& device : runtime_->devices()) {
       if (driver::uuid_text(device->card().uuid) == card_.uuid) device_ = device.get();
     }
-    if (device_ != nullptr) device_->reap();
+    if (device_ == nullptr) return;
+    device_->reap();
+    // A launch may have loaded code since the keeper's last round.
+    if (device_->quota().has_group())
+      runtime_->contexts().in_any(device_->ordinal(), [&] { device_->quota().refresh(); });
   }
 
   // Without this process's own.

@@ -69,10 +69,13 @@ std::string Request::give_up() {
   }
   if (holders.size() > kMostNamed) names += "; and " + std::to_string(holders.size() - kMostNamed) + " more";
 
-  const std::lock_guard lock(neighbours_.mutex_);
-  if (neighbours_.timeouts_.size() > kMostRemembered) neighbours_.timeouts_.clear();
   for (const Id holder : holders) {
-    ++neighbours_.timeouts_[holder];
+    const std::optional<Seat> seat = neighbours_.seat_of(holder);
+    const std::lock_guard lock(neighbours_.mutex_);
+    if (neighbours_.timeouts_.size() > kMostRemembered) neighbours_.timeouts_.clear();
+    // A stopped holder gets its full time again as soon as it goes on.
+    int& timeouts = neighbours_.timeouts_[holder];
+    timeouts = seat && seat->is_silent ? 1 : timeouts + 1;
     rung_.erase(holder);
   }
   return names;

@@ -97,7 +97,8 @@ CUresult choose_host_properties(int node, CUmemAllocationProp& chosen) {
   chosen = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
             .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
             .location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, node}};
-  const CUresult result = try_out(chosen, heap::kPage);
+  CUresult result = try_out(chosen, heap::kPage);
+  if (result != CUDA_SUCCESS) result = try_out(chosen, heap::kPage);  // the choice is for good
   if (result == CUDA_SUCCESS) return result;
   chosen = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_HOST, 0}};
   return try_out(chosen, heap::kPage) == CUDA_SUCCESS ? CUDA_SUCCESS : result;

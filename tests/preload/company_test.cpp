@@ -115,6 +115,20 @@ TEST_F(SharedCard, WhatANeighbourWouldGiveBackCountsAsFreeAtOnce) {
   MUST(cuMemFree(kept));
 }
 
+TEST_F(SharedCard, AHolderThatGoesOnGetsItsFullTimeAgain) {
+  Puppet holder({"CUDASIM_DEVICES=80G", "HBMSHIM_POOL=95%"});
+  holder.run("start");
+  holder.run("allocate", {kMiB});
+  ASSERT_TRUE(eventually([&] { return holder.run("mapped") > 70 * kGiB; }));
+  holder.run("slow_down_release", {20});
+  start({"CUDASIM_DEVICES=80G"});
+  holder.stop();
+  const size_t bytes = driver_free() + 512 * kMiB;
+  for (int i = 0; i < 2; ++i) ASSERT_CU_EQ(try_allocate(bytes), CUDA_ERROR_OUT_OF_MEMORY);
+  holder.signal(SIGCONT);
+  EXPECT_CU(try_allocate(bytes));
+}
+
 TEST_F(SharedCard, AStoppedHolderIsNamedAndNotCountedOn) {
   Puppet holder({"HBMSHIM_POOL=6G"});
   holder.run("start");

@@ -274,6 +274,16 @@ TEST_F(Ipc, ImportsOnAnotherDeviceAndUnderAnotherNumber) {
   EXPECT_EQ(without_peer_access.run("reservations"), 0U);
 }
 
+TEST_F(Ipc, OneFailedCallDoesNotCostHostMemoryItsExport) {
+  start({"HBMSHIM_SPILL=256M", "HBMSHIM_LIMIT=256M"});
+  Importer importer({"HBMSHIM_LIMIT"});
+  cudasim_fail_once("cuMemCreate", 1, CUDA_ERROR_UNKNOWN);
+  const Handle handle = export_new(300 * kMiB);
+  ASSERT_EQ(cudasim_faults_fired(), 1U);
+  ASSERT_TRUE(cudasim_is_on_host(fields_of(handle).address + 299 * kMiB));
+  EXPECT_TRUE(can_read(importer, handle, 300 * kMiB));
+}
+
 TEST_F(Ipc, ImportsEndWithTheirContext) {
   start();
   const Handle handle = export_new();

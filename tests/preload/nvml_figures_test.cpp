@@ -78,5 +78,16 @@ TEST_F(Quota, NvmlShowsAllThatIsUsedAboveALoweredLimit) {
   EXPECT_EQ(lines_of(output_of({NVML_PROBE})), std::vector<std::string>(4, "512 1090 0"));
 }
 
+using NvmlOverhead = Quota;
+
+TEST_F(NvmlOverhead, IsCurrentUnderALimit) {
+  start({"HBMSHIM_POOL=off"});
+  ASSERT_TRUE(settles_at(kContext));
+  // It stands for a launch that loads code.
+  const auto set_unseen = reinterpret_cast<decltype(&cuCtxSetLimit)>(driver_symbol("cuCtxSetLimit"));
+  ASSERT_CU(set_unseen(CU_LIMIT_STACK_SIZE, 9 * kKiB));
+  EXPECT_EQ(nvml_used(), Figures(2, kContext + 256 * kMiB));
+}
+
 }  // namespace
 }  // namespace hbmshim::test

@@ -144,6 +144,8 @@ Numbers obey(const std::string& command, const Numbers& n) {
     MUST(cuDevicePrimaryCtxReset(0));
   } else if (command == "slow_down_mapping") {
     cudasim_delay("cuMemCreate", n.at(0));
+  } else if (command == "slow_down_release") {
+    cudasim_delay("cuMemUnmap", n.at(0));
   } else if (command == "hang_in_import") {
     cudasim_block("cuMemImportFromShareableHandle");
   } else if (command == "free_in_exit_handler") {
