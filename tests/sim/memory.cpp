@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tests/sim/driver.h"
 
@@ -17,6 +18,15 @@ constexpr auto kReadWrite = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 // Pageable memory, as far as one can tell. A null pointer plus an offset is refused instead of followed.
 bool is_plain_host_address(CUdeviceptr address) { return address >= 0x10000 && !is_device_address(address); }
 
+// The last host range that was freed. It stays reserved, so that the next block of its size gets it, and not
+// the stack of a thread that happens to start.
+Range last_freed{};
+
+void* map_host(CUdeviceptr at, size_t bytes, int access) {
+  return mmap(to_pointer(at), bytes, access,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at != 0 ? MAP_FIXED : 0), -1, 0);
+}
+
 }  // namespace
 
 Extent::Extent(std::shared_ptr<Physical> mapped)
@@ -28,15 +38,17 @@ Extent::Extent(std::shared_ptr<Physical> mapped, CUdeviceptr at)
     : memory(std::move(mapped)), size(memory->size()), address(at), owns_address(false) {}
 
 Extent::Extent(size_t bytes) : size(bytes) {
-  void* host =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const CUdeviceptr at = last_freed.bytes == size ? std::exchange(last_freed, {}).address : 0;
+  void* host = map_host(at, size, PROT_READ | PROT_WRITE);
   require(host != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
   address = to_address(host);
 }
 
 Extent::~Extent() {
   if (!memory) {
-    munmap(to_pointer(address), size);
+    map_host(address, size, PROT_NONE);
+    const Range before = std::exchange(last_freed, {address, size});
+    if (before.bytes != 0) munmap(to_pointer(before.address), before.bytes);
   } else if (owns_address) {
     driver().addresses.give_back(address, size);
   }
