@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 
 #include "tests/preload/support/quota_test.h"
@@ -21,14 +20,6 @@ constexpr const char* kWarning = "HBMSHIM_NO_SUCH_SETTING=1";
 
 std::vector<std::string> shell(const std::string& setup) { return {"sh", "-c", setup + "; exec $0"}; }
 
-Puppet::Numbers handle_of(CUdeviceptr block) {
-  CUipcMemHandle handle{};
-  MUST(cuIpcGetMemHandle(&handle, block));
-  Puppet::Numbers numbers(sizeof handle / sizeof(uint64_t));
-  std::memcpy(numbers.data(), &handle, sizeof handle);
-  return numbers;
-}
-
 TEST_F(Host, ReusesEveryDescriptorOfTheLibrary) {
   Puppet member;
   member.run("start");
@@ -36,7 +27,7 @@ TEST_F(Host, ReusesEveryDescriptorOfTheLibrary) {
   start({"HBMSHIM_TRACE=" + path("traces"), "HBMSHIM_LOG=debug"});
   const CUdeviceptr block = allocate(4 * kMiB);
   stamp(block, 4 * kMiB, 1);
-  const Puppet::Numbers handle = handle_of(block);
+  const Puppet::Numbers handle = export_block(block);
   let_keeper_run();
 
   const int own = memfd_create("the program's own", 0);
@@ -95,7 +86,7 @@ TEST_F(Host, HasNoStandardStreamsAndMayLaterWriteToTheirNumbers) {
       return std::ranges::any_of(descriptors(name), [](int fd) { return fd <= STDERR_FILENO; });
     };
     start({"HBMSHIM_TRACE=" + path("traces"), "CUDASIM_STATE"});
-    handle_of(allocate(4 * kMiB));
+    export_block(allocate(4 * kMiB));
     let_keeper_run();
     // A new descriptor has a low number for an instant, until it has been moved up.
     return eventually([&] { return !has_low(path("")) && !has_low("socket:") && !has_low("anon_inode:"); })

@@ -32,12 +32,6 @@ sharing::IpcHandle fields_of(const Handle& handle) {
   return fields;
 }
 
-Handle export_block(CUdeviceptr block) {
-  CUipcMemHandle handle{};
-  MUST(cuIpcGetMemHandle(&handle, block));
-  return as_numbers(handle);
-}
-
 // Of a new block with stamp 1.
 Handle export_new(size_t bytes = kShared) {
   const CUdeviceptr block = allocate(bytes);

@@ -2,7 +2,6 @@
 #include <sys/sysinfo.h>
 
 #include <csignal>
-#include <cstring>
 
 #include "tests/preload/support/c_api.h"
 #include "tests/preload/support/quota_test.h"
@@ -17,14 +16,6 @@ constexpr size_t kMixed = kOnCard + 64 * kMiB;
 
 size_t pinned() { return cudasim_live().host_handle_bytes; }
 bool on_host(CUdeviceptr address) { return cudasim_is_on_host(address) != 0; }
-
-Puppet::Numbers exported(CUdeviceptr block) {
-  CUipcMemHandle handle{};
-  MUST(cuIpcGetMemHandle(&handle, block));
-  Puppet::Numbers words(sizeof handle / sizeof(uint64_t));
-  std::memcpy(words.data(), &handle, sizeof handle);
-  return words;
-}
 
 class Spill : public ShimTest {
  protected:
@@ -282,7 +273,7 @@ TEST_F(Spill, CrossesIpcAndReachesPeers) {
 
   Puppet importer;
   importer.run("start", {1});
-  EXPECT_EQ(importer.run("has_stamp", {importer.run("open", exported(block)), 8 * kMiB, 1}), 1U);
+  EXPECT_EQ(importer.run("has_stamp", {importer.run("open", export_block(block)), 8 * kMiB, 1}), 1U);
 
   use_device(1);
   MUST(cuCtxEnablePeerAccess(owner, 0));
@@ -298,7 +289,7 @@ TEST_F(Spill, AnImporterIsServedWhileAnotherBlockIsSpilling) {
   const CUdeviceptr block = allocate(8 * kMiB);
   ASSERT_TRUE(on_host(block));
   stamp(block, 8 * kMiB, 1);
-  const Puppet::Numbers handle = exported(block);
+  const Puppet::Numbers handle = export_block(block);
   Puppet importer;
   importer.run("start", {1});
 

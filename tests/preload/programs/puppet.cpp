@@ -50,13 +50,6 @@ void fork_idle_child() {
   _exit(0);
 }
 
-Numbers export_block(CUdeviceptr block) {
-  CUipcMemHandle handle{};
-  MUST(cuIpcGetMemHandle(&handle, block));
-  const auto words = std::bit_cast<HandleWords>(handle);
-  return {words.begin(), words.end()};
-}
-
 CUdeviceptr open_handle(const Numbers& numbers) {
   HandleWords words{};
   for (size_t i = 0; i < words.size(); ++i) words[i] = numbers.at(i);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace hbmshim::test {
 namespace {
@@ -88,6 +89,13 @@ bool has_stamp(CUdeviceptr block, size_t bytes, uint32_t seed) {
   return std::ranges::all_of(stamp_offsets(bytes), [&](size_t offset) {
     return read_word(block + offset) == stamp_at(offset, seed);
   });
+}
+
+std::vector<uint64_t> export_block(CUdeviceptr block) {
+  CUipcMemHandle handle{};
+  MUST(cuIpcGetMemHandle(&handle, block));
+  const auto words = std::bit_cast<std::array<uint64_t, sizeof handle / sizeof(uint64_t)>>(handle);
+  return {words.begin(), words.end()};
 }
 
 void* driver_symbol(const char* name) {

@@ -45,6 +45,9 @@ uint32_t read_word(CUdeviceptr address);
 void stamp(CUdeviceptr block, size_t bytes, uint32_t seed);
 bool has_stamp(CUdeviceptr block, size_t bytes, uint32_t seed);
 
+// The block's IPC handle, as the numbers that a puppet takes.
+std::vector<uint64_t> export_block(CUdeviceptr block);
+
 // The driver's own function, or null.
 void* driver_symbol(const char* name);
 // As the program is told, and as the driver counts.
