@@ -16,11 +16,11 @@ function(simulated_library target name)
 endfunction()
 
 simulated_library(cudasim cuda
-  cards.cpp control.cpp dispatch.cpp driver.cpp exports.cpp inspect.cpp memory.cpp nvml_bridge.cpp
+  async_pool.cpp cards.cpp control.cpp dispatch.cpp driver.cpp exports.cpp inspect.cpp memory.cpp nvml_bridge.cpp
   physical.cpp range_allocator.cpp scheduler.cpp settings.cpp
-  api/allocations.cpp api/async_pool.cpp api/capture.cpp api/contexts.cpp api/copies.cpp api/devices.cpp
-  api/events.cpp api/graphs.cpp api/green_contexts.cpp api/ipc.cpp api/launches.cpp api/lookup.cpp
-  api/managed.cpp api/memsets.cpp api/pointers.cpp api/streams.cpp api/vmm.cpp)
+  api/allocations.cpp api/capture.cpp api/contexts.cpp api/copies.cpp api/devices.cpp api/events.cpp
+  api/graphs.cpp api/green_contexts.cpp api/ipc.cpp api/launches.cpp api/lookup.cpp api/managed.cpp
+  api/memsets.cpp api/pointers.cpp api/pools.cpp api/stream_ordered.cpp api/streams.cpp api/vmm.cpp)
 target_compile_definitions(cudasim PRIVATE __CUDA_API_VERSION_INTERNAL)
 # UCX patches the start of the exports, and knows only the instructions with which the real driver's begin.
 target_compile_options(cudasim PRIVATE -fno-omit-frame-pointer $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fcf-protection=none>)

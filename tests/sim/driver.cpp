@@ -125,7 +125,7 @@ void deactivate(Context& context) {
   context.peers.clear();
   context.imports.clear();
   context.overhead.reset();
-  device_of(context.device).default_pool->trim(0);
+  settle_frees([&](const AsyncPool::Free& free) { return free.done.stream->context->root == &context; });
   device_of(context.device).graph_memory->trim(0);
 }
 

@@ -56,6 +56,7 @@
   X(cuGreenCtxCreate, , 12040, 4, green_create) \
   X(cuGreenCtxDestroy, , 12040, 1, green_destroy) \
   X(cuCtxFromGreenCtx, , 12040, 2, ctx_from_green) \
+  X(cuGreenCtxRecordEvent, , 12040, 2, green_record_event) \
   X(cuGreenCtxStreamCreate, , 12050, 4, green_stream_create) \
   X(cuMemAlloc, , 2000, 2, mem_alloc_32) \
   X(cuMemAlloc, _v2, 3020, 2, mem_alloc) \
@@ -88,11 +89,17 @@
   X(cuDeviceGetDefaultMemPool, , 11020, 2, device_get_default_pool) \
   X(cuDeviceGetMemPool, , 11020, 2, device_get_pool) \
   X(cuDeviceSetMemPool, , 11020, 2, device_set_pool) \
+  X(cuMemGetDefaultMemPool, , 13000, 3, mem_get_default_pool) \
+  X(cuMemGetMemPool, , 13000, 3, mem_get_pool) \
+  X(cuMemSetMemPool, , 13000, 3, mem_set_pool) \
   X(cuMemPoolCreate, , 11020, 2, pool_create) \
   X(cuMemPoolDestroy, , 11020, 1, pool_destroy) \
   X(cuMemPoolTrimTo, , 11020, 2, pool_trim) \
   X(cuMemPoolSetAttribute, , 11020, 3, pool_set_attribute) \
   X(cuMemPoolGetAttribute, , 11020, 3, pool_get_attribute) \
+  X(cuMemPoolSetAccess, , 11020, 3, pool_set_access) \
+  X(cuMemPoolGetAccess, , 11020, 3, pool_get_access) \
+  X(cuMemPoolExportPointer, , 11020, 2, pool_export_pointer) \
   X(cuMemGetAllocationGranularity, , 10020, 3, mem_get_granularity) \
   X(cuMemAddressReserve, , 10020, 5, mem_address_reserve) \
   X(cuMemAddressFree, , 10020, 2, mem_address_free) \
@@ -159,6 +166,7 @@
   X(cuEventCreate, , 2000, 2, event_create) \
   X(cuEventDestroy, _v2, 4000, 1, event_destroy) \
   S(cuEventRecord, , 2000, 2, event_record, _ptsz) \
+  S(cuEventRecordWithFlags, , 11010, 3, event_record_with_flags, _ptsz) \
   X(cuEventQuery, , 2000, 1, event_query) \
   X(cuEventSynchronize, , 2000, 1, event_synchronize) \
   S(cuStreamBeginCapture, , 10000, 1, begin_modeless_capture, _ptsz) \

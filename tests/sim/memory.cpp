@@ -74,6 +74,11 @@ Region* region_at(CUdeviceptr address) {
   return address - region.address < region.size ? &region : nullptr;
 }
 
+Region* queried_region(CUdeviceptr address) {
+  Region* region = region_at(address);
+  return region != nullptr && region->pool && region->freeing ? nullptr : region;
+}
+
 Region* region_starting_at(CUdeviceptr address) {
   const auto found = driver().regions.find(address);
   return found == driver().regions.end() ? nullptr : &found->second;
@@ -88,11 +93,10 @@ const std::pair<const CUdeviceptr, size_t>* reservation_at(CUdeviceptr address) 
 
 CUmemAccess_flags kernel_access(const Context& context, const Region& region) {
   if (region.kind == Region::kMapping) return static_cast<CUmemAccess_flags>(region.access[context.device]);
+  if (region.pool) return region.pool->access[context.device];
   const auto& peers = context.root->peers;
-  const bool reachable =
-      !region.extent->memory ||
-      (region.context != nullptr ? region.context->device : region.device) == context.device ||
-      std::find(peers.begin(), peers.end(), region.context) != peers.end();
+  const bool reachable = !region.extent->memory || region.context->device == context.device ||
+                         std::find(peers.begin(), peers.end(), region.context) != peers.end();
   return reachable ? kReadWrite : CU_MEM_ACCESS_FLAGS_PROT_NONE;
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "tests/sim/async_pool.h"
 #include "tests/sim/physical.h"
 #include "tests/sim/range_allocator.h"
 #include "tests/sim/settings.h"
@@ -44,27 +45,6 @@ struct Extent {
   std::optional<RangeAllocator> slab;
 };
 
-// A stream-ordered pool, or a device's graph memory. It only keeps the accounts: each block has memory of its
-// own.
-struct AsyncPool {
-  AsyncPool(CUdevice owner, int card) : device(owner), reserved(card) {}
-
-  // Refuses if the card lacks room.
-  void make_room(size_t bytes);
-  // For graphs. If it refuses, it keeps what the card had, and neither uses nor trims that again.
-  void make_room_or_lose(size_t bytes);
-  void trim(size_t keep);
-
-  CUdevice device;
-  Charge reserved;
-  size_t used = 0;
-  size_t freeing = 0;       // can be used again, but not trimmed before the stream has come to the free
-  size_t small_blocks = 0;  // those below a page, which share pages
-  size_t holes = 0;         // between them; spare, but only for others of their kind
-  size_t release_threshold = 0;
-  size_t lost = 0;  // what make_room_or_lose has kept
-};
-
 // A block at its requested size, or a mapped handle.
 struct Region {
   enum Kind { kNative, kImported, kPooled, kManaged, kPinned, kMapping };
@@ -100,8 +80,10 @@ Region& add_pooled_region(const std::shared_ptr<AsyncPool>& pool, size_t bytes);
 void return_to_pool(Region& region);
 // Does nothing if the region at the address is by now another one.
 void remove_region(CUdeviceptr address, uint64_t buffer_id);
-// These three return null where there is none.
+// These four return null where there is none.
 Region* region_at(CUdeviceptr address);
+// Queries lose sight of a stream-ordered block at the call that frees it, though work still reaches it.
+Region* queried_region(CUdeviceptr address);
 Region* region_starting_at(CUdeviceptr address);
 const std::pair<const CUdeviceptr, size_t>* reservation_at(CUdeviceptr address);
 

@@ -10,8 +10,6 @@ namespace {
 
 constexpr useconds_t kPollMicroseconds = 200;
 
-bool passed(const Marker& marker) { return marker.stream->finished >= marker.count; }
-
 void add_tail(Markers& markers, const std::shared_ptr<Stream>& stream) {
   if (!stream->queue.empty()) markers.push_back({stream, stream->finished + stream->queue.size()});
 }
@@ -77,6 +75,8 @@ bool advance(Markers markers) {
 
 }  // namespace
 
+bool passed(const Marker& marker) { return marker.stream->finished >= marker.count; }
+
 void append(Markers& to, const Markers& more) {
   std::erase_if(to, passed);
   for (const Marker& marker : more) {
@@ -98,6 +98,15 @@ Markers all_work(Stream& stream) {
                           stream.blocking && other->blocking;
     if (implicit || other.get() == &stream) add_tail(markers, other);
   }
+  append(markers, stream.context->barrier);
+  append(markers, stream.context->root->barrier);
+  return markers;
+}
+
+Markers own_work(Stream& stream) {
+  if (stream.legacy) return all_work(stream);
+  Markers markers;
+  add_tail(markers, stream.shared_from_this());
   append(markers, stream.context->barrier);
   append(markers, stream.context->root->barrier);
   return markers;
@@ -144,11 +153,19 @@ void wait_for(const Markers& markers) {
   }
 }
 
-void synchronize(const Context& context, const Markers& markers) {
-  wait_for(markers);
-  for (const auto& [handle, pool] : driver().pools) {
-    if (pool->device == context.device) pool->trim(pool->release_threshold);
-  }
+void synchronize(const Context& context, const Markers& markers, Scope scope) {
+  const Markers awaited = markers;  // NOLINT(performance-unnecessary-copy-initialization): may be an event's
+  wait_for(awaited);
+  settle_frees([&](const AsyncPool::Free& free) {
+    const Stream& stream = *free.done.stream;
+    const bool in_scope = scope.stream != nullptr
+                              ? scope.stream == &stream
+                              : stream.context == &context || stream.context->root == &context;
+    const auto covers = [&](const Marker& marker) {
+      return marker.stream == free.done.stream && marker.count >= free.done.count;
+    };
+    return (in_scope && free.id < scope.before && passed(free.done)) || std::ranges::any_of(awaited, covers);
+  });
   refuse_if_spoilt(context);
 }
 

@@ -35,6 +35,8 @@ struct Marker {
 };
 using Markers = std::vector<Marker>;
 
+bool passed(const Marker& marker);
+
 struct MemoryNode {
   CUgraphNodeType type;  // an allocation or a free
   CUdeviceptr address;
@@ -76,9 +78,16 @@ struct Stream : std::enable_shared_from_this<Stream> {
   std::shared_ptr<Capture> capture;
 };
 
+// The work that a wait is about, whether or not it has run by now.
+struct Scope {
+  const Stream* stream = nullptr;  // null for the whole context
+  uint64_t before = UINT64_MAX;    // from new_id
+};
+
 struct Event {
   Context* context;
   Markers after;
+  Scope scope{nullptr, 0};
   size_t queries = 0;
   std::weak_ptr<Capture> capture;
 };
@@ -97,14 +106,17 @@ void submit(Stream& stream, Work work, Markers after = {});
 void fault_pending_work(Range lost);
 // What work submitted now would wait for.
 Markers all_work(Stream& stream);
+// What a wait for the stream covers. A blocking stream inherits the legacy stream's work only with its next
+// operation.
+Markers own_work(Stream& stream);
 // A primary context's work includes that of its green contexts.
 Markers all_work(const Context& context);
 void append(Markers& to, const Markers& more);
 
 // Drops the lock while it waits: anything that the caller looked up before may be gone afterwards.
 void wait_for(const Markers& markers);
-// A wait that the program asked for: reports a sticky error, and lets the async pool shrink.
-void synchronize(const Context& context, const Markers& markers);
+// A wait that the program asked for: reports a sticky error, and lets the async pools shrink.
+void synchronize(const Context& context, const Markers& markers, Scope scope = {});
 // Never waits. Refuses with NOT_READY until `queries` reaches the setting that makes the work run.
 void query(const Context& context, const Markers& markers, size_t& queries);
 

@@ -134,7 +134,9 @@ void api::mem_free(CUdeviceptr address) {
   if (region->kind == Region::kPooled) {
     require(!region->freeing);
     return_to_pool(*region);
-    if (!region->graph_owned) remove_region(address, region->buffer_id);
+    if (region->graph_owned) return;
+    if (driver().pools.contains(region->pool.get())) region->pool->trim_to_threshold();
+    remove_region(address, region->buffer_id);
     return;
   }
   require(region->kind == Region::kNative || region->kind == Region::kManaged);

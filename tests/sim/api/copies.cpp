@@ -71,7 +71,7 @@ void start(Copy copy, CUstream handle, Form form) {
   submit(*stream, {run, {{copy.to.address, copy.span(copy.to)}, {copy.from.address, copy.span(copy.from)}}});
   note_foreign_use(copy.to, *stream);
   note_foreign_use(copy.from, *stream);
-  if (waits) synchronize(*stream->context, all_work(*stream));
+  if (waits) synchronize(*stream->context, all_work(*stream), {stream.get()});
 }
 
 CUdeviceptr base_of(CUmemorytype type, const void* host, CUdeviceptr device) {

@@ -1,14 +1,19 @@
 // Events, on streams and on whole contexts.
+#include <algorithm>
+
 #include "tests/sim/api.h"
 #include "tests/sim/driver.h"
 
 namespace cudasim {
 namespace {
 
-void record(Event& event, const Context& context, Markers after, const std::shared_ptr<Capture>& capture) {
+// The stream is null for all of the context's work.
+void record(CUevent handle, const Context& context, Stream* stream) {
+  Event& event = *find(driver().events, handle);
   require(event.context->root == context.root, CUDA_ERROR_INVALID_HANDLE);
-  event.after = std::move(after);
-  event.capture = capture;
+  event.after = stream != nullptr ? all_work(*stream) : all_work(context);
+  event.scope = {stream, new_id()};
+  event.capture = stream != nullptr ? stream->capture : nullptr;
   event.queries = 0;
 }
 
@@ -38,7 +43,17 @@ void api::event_destroy(CUevent event) {
 void api::event_record(CUevent event, CUstream handle) {
   const auto stream = stream_of(handle);
   check_implicit_wait(*stream);
-  record(*find(driver().events, event), *stream->context, all_work(*stream), stream->capture);
+  record(event, *stream->context, stream.get());
+  // Like any operation, it passes on the order between the legacy stream and the blocking ones.
+  const auto is_foreign = [&](const Marker& marker) { return marker.stream != stream; };
+  if (stream->blocking && !stream->capture && std::ranges::any_of(all_work(*stream), is_foreign))
+    submit(*stream, {});
+}
+
+void api::event_record_with_flags(CUevent event, CUstream stream, unsigned flags) {
+  require(flags <= CU_EVENT_RECORD_EXTERNAL);
+  require(flags == CU_EVENT_RECORD_DEFAULT || stream_of(stream)->capture, CUDA_ERROR_ILLEGAL_STATE);
+  event_record(event, stream);
 }
 
 void api::event_query(CUevent handle) {
@@ -48,7 +63,7 @@ void api::event_query(CUevent handle) {
 
 void api::event_synchronize(CUevent handle) {
   const auto event = waitable_event(handle);
-  synchronize(*event->context, event->after);
+  synchronize(*event->context, event->after, event->scope);
 }
 
 // Waiting for a captured event draws the stream into that capture.
@@ -70,7 +85,7 @@ void api::stream_wait_event(CUstream stream_handle, CUevent event_handle, unsign
 void api::ctx_record_event(CUcontext handle, CUevent event) {
   const Context& context = usable_context(handle);
   check_context_wait(context);
-  record(*find(driver().events, event), context, all_work(context), nullptr);
+  record(event, context, nullptr);
 }
 
 void api::ctx_wait_event(CUcontext handle, CUevent event) {

@@ -68,6 +68,10 @@ void api::ctx_from_green(CUcontext* context, CUgreenCtx green) {
   required(context) = green_context(green).handle();
 }
 
+void api::green_record_event(CUgreenCtx green, CUevent event) {
+  ctx_record_event(green_context(green).handle(), event);
+}
+
 void api::green_stream_create(CUstream* stream, CUgreenCtx green, unsigned flags, int /*priority*/) {
   require(stream != nullptr && flags == CU_STREAM_NON_BLOCKING);
   *stream = add<CUstream>(driver().streams, new_stream(green_context(green), false));

@@ -79,7 +79,7 @@ uint64_t value_of(CUpointer_attribute attribute, const Region& region, CUdevicep
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return mapping ? reservation_at(address)->second : region.size;
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
-      return created.requestedHandleTypes;
+      return region.pool ? region.pool->handle_types : created.requestedHandleTypes;
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
       return flag(native ? settings().rdma : created.allocFlags.gpuDirectRDMACapable != 0);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
@@ -87,7 +87,7 @@ uint64_t value_of(CUpointer_attribute attribute, const Region& region, CUdevicep
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return region.graph_owned ? 0 : to_address(region.pool.get());
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-      return region.extent->size;
+      return region.pool ? round_up(region.size, AsyncPool::kStep) : region.extent->size;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return region.extent->address;
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
@@ -116,9 +116,9 @@ void store_for_unknown(void* to, CUpointer_attribute attribute, CUdeviceptr addr
 }  // namespace
 
 void api::pointer_get_attribute(void* data, CUpointer_attribute attribute, CUdeviceptr address) {
-  const uint64_t value = value_of(attribute, required(region_at(address)), address);
+  const uint64_t value = value_of(attribute, required(queried_region(address)), address);
   store(data, attribute, value);
-  if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS) region_at(address)->sync_memops = true;
+  if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS) queried_region(address)->sync_memops = true;
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) live_context(nullptr);
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER || attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER) {
     require(value != 0);
@@ -128,7 +128,7 @@ void api::pointer_get_attribute(void* data, CUpointer_attribute attribute, CUdev
 void api::pointer_get_attributes(unsigned count, CUpointer_attribute* attributes, void** data,
                                  CUdeviceptr address) {
   require(count != 0 && attributes != nullptr && data != nullptr);
-  const Region* region = region_at(address);
+  const Region* region = queried_region(address);
   for (unsigned i = 0; i < count; ++i) {
     require(attributes[i] != CU_POINTER_ATTRIBUTE_P2P_TOKENS);
     if (region != nullptr) {
@@ -141,7 +141,7 @@ void api::pointer_get_attributes(unsigned count, CUpointer_attribute* attributes
 
 void api::pointer_set_attribute(const void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   require(value != nullptr && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
-  Region& region = required(region_at(address));
+  Region& region = required(queried_region(address));
   require(region.kind != Region::kMapping, CUDA_ERROR_NOT_SUPPORTED);
   region.sync_memops = *static_cast<const unsigned*>(value) != 0;
 }
@@ -150,7 +150,7 @@ void api::mem_get_address_range(CUdeviceptr* base, size_t* size, CUdeviceptr add
   if (base != nullptr) *base = 0;
   if (size != nullptr) *size = 0;
   usable_context();
-  const Region* region = region_at(address);
+  const Region* region = queried_region(address);
   require(region != nullptr, CUDA_ERROR_NOT_FOUND);
   if (base != nullptr) *base = region->address;
   if (size != nullptr) *size = region->size;
@@ -163,7 +163,10 @@ void api::mem_get_range_handle(void* descriptor, CUdeviceptr address, size_t siz
   require(settings().rdma, CUDA_ERROR_NOT_SUPPORTED);
   require(descriptor != nullptr && type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && is_device_address(address));
   require(size != 0 && size % kHostPage == 0 && address % kHostPage == 0);
-  MemoryView(context, Agent::kPeerCopy).validate(address, size, CU_MEM_ACCESS_FLAGS_PROT_READ);
+  // A stream-ordered block lies in a larger mapping, all of which can be had.
+  const Region* region = queried_region(address);
+  if (region == nullptr || !region->pool)
+    MemoryView(context, Agent::kPeerCopy).validate(address, size, CU_MEM_ACCESS_FLAGS_PROT_READ);
   const int file = memfd_create("cudasim-dma-buf", MFD_CLOEXEC);
   require(file >= 0, CUDA_ERROR_OPERATING_SYSTEM);
   *static_cast<int*>(descriptor) = file;

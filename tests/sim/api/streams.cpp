@@ -90,12 +90,12 @@ void api::stream_destroy(CUstream stream) {
 
 void api::stream_synchronize(CUstream handle) {
   const auto stream = waitable_stream(handle);
-  synchronize(*stream->context, all_work(*stream));
+  synchronize(*stream->context, own_work(*stream), {stream.get()});
 }
 
 void api::stream_query(CUstream handle) {
   const auto stream = waitable_stream(handle);
-  query(*stream->context, all_work(*stream), stream->queries);
+  query(*stream->context, own_work(*stream), stream->queries);
 }
 
 void api::stream_get_ctx(CUstream stream, CUcontext* context) {

@@ -154,7 +154,7 @@ void api::mem_get_access(unsigned long long* flags, const CUmemLocation* locatio
   require(address != 0 && required(location).type == CU_MEM_LOCATION_TYPE_DEVICE);
   device_of(location->id);
   required(flags) = 0;
-  *flags = required(region_at(address)).access[location->id];
+  *flags = required(queried_region(address)).access[location->id];
 }
 
 void api::mem_retain_handle(CUmemGenericAllocationHandle* handle, void* address) {
