@@ -1,12 +1,9 @@
 """the host's cost of a kernel launch"""
 
-import statistics
-
 from harness.build import program
 from harness.contender import DRIVER, SYNC
 
 from sections.bench import Bench, alternate
-from sections.report import times
 
 
 def measure(bench: Bench) -> None:
@@ -20,6 +17,6 @@ def measure(bench: Bench) -> None:
     for contender in (DRIVER, SYNC):
         linked, direct = runs.samples_of(contender, "linked"), runs.samples_of(contender, "direct")
         report.row(f"cuLaunchKernel, {contender.name}", {"as linked": linked, "the driver's own": direct})
-        within[contender.name] = statistics.median(a / b for a, b in zip(linked, direct, strict=True))
-    report.ratios("as linked / driver's own", within)
-    report.at_most("launch, shim / driver, within one process", within[SYNC.name], 1.01, times)
+        within[contender.name] = [a / b for a, b in zip(linked, direct, strict=True)]
+    report.row("as linked / driver's own", within, "{:.4g}x".format)
+    report.ratio_at_most("launch, shim / driver, within one process", within[SYNC.name], 1.01)
