@@ -29,11 +29,11 @@ PEERS = {
     "CUB": ("CUB", "#56b4e9", "^"),
     "RMM": ("RMM", "#0072b2", "v"),
     "PyTorch": ("PyTorch's cache", "#cc79a7", "D"),
-    "PyTorch default": ("the same, default segments", "#882255", "d"),
-    "sync": ("hbmshim, sync", "#d55e00", "o"),
-    "ordered": ("hbmshim, ordered", "#e69f00", "s"),
+    "expandable": ("the same, expandable segments", "#882255", "d"),
+    "stream": ("hbmshim, cudaMallocAsync", "#5d3a9b", "*"),
+    "sync": ("hbmshim, cudaMalloc", "#d55e00", "o"),
+    "ordered": ("the same, ordered", "#e69f00", "s"),
     "own": ("hbmshim's allocator, no barrier", "#8c510a", "x"),
-    "floor": ("floor of a free that waits", "#999999", "+"),
 }
 SCRIPTS = ("mixed", "training", "generation")
 STYLE = {
@@ -65,7 +65,9 @@ def read(path: Path) -> tuple[str, Rows]:
 
 
 def series(rows: Rows, prefix: str) -> Rows:
-    return {title.removeprefix(prefix): row for title, row in rows.items() if title.startswith(prefix)}
+    """The rows with that prefix, but not those that add a measure after a further comma."""
+    found = {title.removeprefix(prefix): row for title, row in rows.items() if title.startswith(prefix)}
+    return {title: row for title, row in found.items() if "," not in title}
 
 
 def by_script(rows: Rows, measure: str) -> Rows:
@@ -105,20 +107,22 @@ def draw_dots(axes: Any, rows: Rows, unit: float) -> None:
 def draw(card: str, rows: Rows) -> Any:
     panels = (
         ("One pair on an idle GPU, µs", draw_lines, series(rows, "pair, "), 1e-6),
-        ("Million pairs a second, by threads", draw_lines, series(rows, "threads, "), 1e6),
-        ("One step on a busy GPU, µs", draw_bars, {"allocate, fill, free": rows.get("busy, step", {})}, 1e-6),
+        ("Million pairs a second by threads, one size", draw_lines, series(rows, "threads, "), 1e6),
+        ("The same, random sizes", draw_lines, series(rows, "varied, "), 1e6),
+        ("One pair around a launch, µs", draw_bars, series(rows, "launch, "), 1e-6),
         ("Replay: one pair, µs", draw_dots, by_script(rows, "pair"), 1e-6),
-        ("Replay: 99th percentile of a call, µs", draw_dots, by_script(rows, "call p99"), 1e-6),
+        ("Replay: 99.9th percentile of a call, µs", draw_dots, by_script(rows, "call p99.9"), 1e-6),
         ("Replay: peak physical memory, GiB", draw_bars, by_script(rows, "peak memory"), GIB),
+        ("One step on a busy GPU, µs", draw_bars, {"allocate, fill, free": rows.get("busy, step", {})}, 1e-6),
     )
-    figure = Figure(figsize=(11, 6.5), layout="constrained")
+    figure = Figure(figsize=(14, 6.5), layout="constrained")
     figure.suptitle(card)
-    grid = figure.subplots(2, 3)
+    grid = figure.subplots(2, 4)
     for axes, (title, draw_panel, panel_rows, unit) in zip(grid.flat, panels, strict=True):
         draw_panel(axes, panel_rows, unit)
         axes.set_title(title)
         axes.grid(axis="y")
-    for axes in grid[:, :2].flat:
+    for axes in (*grid[0, :3], *grid[1, :2]):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.yaxis.set_minor_formatter(NullFormatter())

@@ -12,6 +12,7 @@ from harness.units import MIB, size_text
 HELD_SHARE = 0.9
 # Less than a context takes, so that a leftover process still shows.
 IDLE_SLACK = 200 * MIB
+STEADY_READINGS = 8
 
 
 class NoCardError(Exception):
@@ -54,6 +55,16 @@ class Card:
 
     def wait_until_held(self) -> None:
         self._wait_for("held by the pool", lambda: self.used() >= HELD_SHARE * self.total)
+
+    def wait_until_steady(self) -> None:
+        """Waits until the used memory has stood still for a moment."""
+        readings: list[int] = []
+
+        def steady() -> bool:
+            readings.append(self.used())
+            return readings[-STEADY_READINGS:].count(readings[-1]) == STEADY_READINGS
+
+        self._wait_for("steady", steady)
 
     def _wait_for(self, state: str, reached: Callable[[], bool], timeout: float = 5) -> None:
         deadline = time.monotonic() + timeout

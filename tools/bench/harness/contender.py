@@ -39,6 +39,8 @@ class Contender:
 DRIVER = Contender("driver")
 SYNC = Contender("sync", SHIM, {"HBMSHIM_FREE": "sync"})
 ORDERED = Contender("ordered", SHIM, {"HBMSHIM_FREE": "ordered"})
+# For programs that call cudaMallocAsync.
+STREAM = Contender("stream", SHIM)
 NO_POOL = Contender("pool off", SHIM, {"HBMSHIM_POOL": "off"})
 # A process that has opened an RDMA device moves nothing.
 RESTLESS = Contender("restless", TESTING_DIR / "libhbmshim_restless.so", {"NCCL_IB_DISABLE": "1"})

@@ -19,7 +19,8 @@ GRACE_SECONDS = 3
 
 
 class Process:
-    def __init__(self, command: Sequence[str], contender: Contender) -> None:
+    def __init__(self, command: Sequence[str], contender: Contender, output: int | None = None) -> None:
+        """`output` is a descriptor for the program to print to, in place of a file."""
         self._label = f"{' '.join(Path(word).name for word in command)} [{contender.name}]"
         self._contender = contender
         # The loader would only warn, and run the program without it.
@@ -36,7 +37,7 @@ class Process:
                     command,
                     env=contender.environment(self._folder / "log"),
                     stdin=subprocess.PIPE,
-                    stdout=out,
+                    stdout=out if output is None else output,
                     stderr=err,
                     bufsize=0,
                     start_new_session=True,
@@ -50,7 +51,7 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self._stop()
-        self._close_input()
+        self.close_input()
         self._temporary.cleanup()
 
     @property
@@ -78,7 +79,7 @@ class Process:
 
     def wait(self, timeout: float) -> Outcome:
         """Ends all pauses and returns the outcome, good or bad."""
-        self._close_input()
+        self.close_input()
         try:
             return self._outcome(self._child.wait(timeout))
         except subprocess.TimeoutExpired:
@@ -93,7 +94,7 @@ class Process:
             outcome.require_pool_use()
         return outcome
 
-    def _close_input(self) -> None:
+    def close_input(self) -> None:
         assert self._child.stdin is not None
         self._child.stdin.close()
 

@@ -1,5 +1,5 @@
 # The workloads are a shared library, which the peers' programs and a module for PyTorch all load.
-add_library(peer_workloads SHARED loops.cpp replay.cpp run.cpp script.cpp)
+add_library(peer_workloads SHARED busy.cpp crowd.cpp run.cpp script.cpp solo.cpp weigh.cpp)
 target_include_directories(peer_workloads PUBLIC ${PROJECT_SOURCE_DIR}/tools/bench)
 target_link_libraries(peer_workloads PUBLIC CUDA::cuda_driver PRIVATE hbmshim_trace_read Threads::Threads)
 target_link_options(peer_workloads PRIVATE -s LINKER:--exclude-libs,ALL)

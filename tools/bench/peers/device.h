@@ -37,4 +37,38 @@ class Stream {
   CUstream handle_ = nullptr;
 };
 
+// Writes the first word of a block.
+class Kernel {
+ public:
+  Kernel() {
+    CHECK(cuModuleLoadData(&module_, kPtx));
+    CHECK(cuModuleGetFunction(&function_, module_, "touch"));
+  }
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel() { cuModuleUnload(module_); }
+
+  void launch(void* block, CUstream stream) const {
+    void* parameters[] = {&block};
+    CHECK(cuLaunchKernel(function_, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
+  }
+
+ private:
+  static constexpr const char* kPtx = R"(
+.version 7.0
+.target sm_75
+.address_size 64
+
+.visible .entry touch(.param .u64 block) {
+  .reg .b64 %at;
+  ld.param.u64 %at, [block];
+  st.global.u32 [%at], 1;
+  ret;
+}
+)";
+
+  CUmodule module_ = nullptr;
+  CUfunction function_ = nullptr;
+};
+
 }  // namespace peers

@@ -1,9 +1,9 @@
-// peer_own <workload>...: hbmshim's allocator alone, without the runtime, the hooks or a barrier. A block is
+// peer_own: hbmshim's allocator alone, without the runtime, the hooks or a barrier. A block is
 // reused at once, which is safe only on an idle GPU.
 #include "peers/peer.h"
 #include "shim/driver/api.h"
 #include "shim/pool/pool.h"
-#include "support/check.h"
+#include "support/protocol.h"
 
 namespace peers {
 namespace {
@@ -11,12 +11,12 @@ namespace {
 namespace driver = hbmshim::driver;
 namespace pool = hbmshim::pool;
 
-std::unique_ptr<pool::Pool> open_pool(Sizing sizing) {
+std::unique_ptr<pool::Pool> open_pool(std::size_t ahead) {
   using Setting = hbmshim::config::PoolSetting;
   driver::resolve_api(driver::library(driver::Library::kCuda, driver::Load::kLoad));
   std::size_t card_bytes = 0;
   CHECK(driver::cuDeviceTotalMem_v2(&card_bytes, 0));
-  const Setting setting{.kind = sizing == Sizing::kAhead ? Setting::Kind::kAuto : Setting::Kind::kGrow};
+  const Setting setting{.kind = ahead > 0 ? Setting::Kind::kAuto : Setting::Kind::kGrow};
   std::string why_not;
   auto backing = pool::Backing::reserve(0, pool::geometry_for(setting, card_bytes), why_not);
   if (backing == nullptr) support::fail(why_not);
@@ -26,7 +26,7 @@ std::unique_ptr<pool::Pool> open_pool(Sizing sizing) {
 
 class Own : public Peer {
  public:
-  explicit Own(Sizing sizing) : pool_(open_pool(sizing)) {}
+  explicit Own(std::size_t ahead) : pool_(open_pool(ahead)) {}
   ~Own() override { pool_->give_back(pool::Pool::kEverything); }
 
   void* allocate(std::size_t bytes, CUstream) override {
@@ -48,4 +48,7 @@ class Own : public Peer {
 }  // namespace
 }  // namespace peers
 
-int main(int argc, char** argv) { peers::run(peers::make<peers::Own>, argc - 1, argv + 1); }
+int main() {
+  support::pause_at("ready");
+  peers::run(peers::make<peers::Own>);
+}

@@ -1,9 +1,9 @@
-// peer_rmm <workload>...: RMM's pool, over cudaMalloc.
-#include <rmm/cuda_device.hpp>
+// peer_rmm: RMM's pool, over cudaMalloc.
 #include <rmm/mr/cuda_memory_resource.hpp>
 #include <rmm/mr/pool_memory_resource.hpp>
 
 #include "peers/peer.h"
+#include "support/protocol.h"
 
 namespace peers {
 namespace {
@@ -12,9 +12,7 @@ namespace {
 // has no maximum: with one, it would grow by half of what is left.
 class Rmm : public Peer {
  public:
-  explicit Rmm(Sizing sizing)
-      : pool_(rmm::mr::cuda_memory_resource(),
-              sizing == Sizing::kAhead ? rmm::percent_of_free_device_memory(50) : 0) {}
+  explicit Rmm(std::size_t ahead) : pool_(rmm::mr::cuda_memory_resource(), ahead) {}
 
   void* allocate(std::size_t bytes, CUstream stream) override {
     return pool_.allocate(cuda::stream_ref(stream), bytes, rmm::CUDA_ALLOCATION_ALIGNMENT);
@@ -30,4 +28,7 @@ class Rmm : public Peer {
 }  // namespace
 }  // namespace peers
 
-int main(int argc, char** argv) { peers::run(peers::make<peers::Rmm>, argc - 1, argv + 1); }
+int main() {
+  support::pause_at("ready");
+  peers::run(peers::make<peers::Rmm>);
+}

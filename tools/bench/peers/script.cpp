@@ -1,7 +1,6 @@
 #include "peers/script.h"
 
 #include <algorithm>
-#include <iterator>
 #include <optional>
 
 #include "support/log_uniform.h"
@@ -14,10 +13,7 @@ namespace {
 namespace analysis = hbmshim::analysis;
 namespace trace = hbmshim::trace;
 
-constexpr std::size_t kSmallestMixed = 256;
-constexpr std::size_t kLargestMixed = 8 << 20;
-
-Call free_of(const Call& allocation) { return {allocation.block, allocation.bytes, true}; }
+Call free_of(const Call& allocation) { return {allocation.block, 0}; }
 
 bool is_plain(trace::Route route) {
   return route == trace::Route::kPool || route == trace::Route::kDriver || route == trace::Route::kSpill;
@@ -25,21 +21,23 @@ bool is_plain(trace::Route route) {
 
 }  // namespace
 
-Script mixed_script(std::size_t live) {
-  std::mt19937_64 random(1);
+Script pair_script(std::size_t bytes) {
+  return {.setup = {{kNeighbour, 4}}, .lap = {{0, bytes}, {0, 0}}, .blocks = 2, .batch = 400};
+}
+
+Script churn_script(std::size_t live, std::size_t largest, std::size_t replacements, std::size_t seed) {
+  constexpr std::size_t kSmallest = 256;
+  std::mt19937_64 random(seed);
   const auto draw = [&](std::size_t block) {
-    return Call{block, support::log_uniform(random, kSmallestMixed, kLargestMixed), false};
+    return Call{block, support::log_uniform(random, kSmallest, largest)};
   };
-  Script script{.blocks = live};
+  Script script{.blocks = live, .batch = 4000};
   for (std::size_t block = 0; block < live; ++block) script.setup.push_back(draw(block));
-  std::vector<Call> alive = script.setup;
-  for (std::size_t turn = 0; turn < live; ++turn) {
-    Call& victim = alive[random() % live];
-    script.timed.push_back(free_of(victim));
-    victim = draw(victim.block);
-    script.timed.push_back(victim);
+  for (std::size_t count = 0; count < replacements; ++count) {
+    const Call replacement = draw(random() % live);
+    script.lap.push_back(free_of(replacement));
+    script.lap.push_back(replacement);
   }
-  std::ranges::transform(alive, std::back_inserter(script.teardown), free_of);
   return script;
 }
 
@@ -52,22 +50,24 @@ Script recorded_script(const std::string& path) {
       const auto allocation = analysis::decode<trace::Allocation>(record);
       std::optional<Call>& call = alive.emplace_back();
       if (!is_plain(allocation.route)) continue;
-      call = Call{script.blocks++, allocation.requested, false};
-      script.timed.push_back(*call);
+      call = Call{script.blocks++, std::max<std::size_t>(allocation.requested, 1)};
+      script.lap.push_back(*call);
     } else if (record.tag == trace::Free::kTag) {
       const auto free = analysis::decode<trace::Free>(record);
       if (free.age >= alive.size()) throw analysis::TraceError("a free comes before its allocation");
       std::optional<Call>& call = alive[alive.size() - 1 - free.age];
       if (!call || free.cause != trace::FreeCause::kCall) continue;
-      script.timed.push_back(free_of(*call));
+      script.lap.push_back(free_of(*call));
       call.reset();
     }
   }
   file.check_sum();
-  if (script.timed.empty()) throw analysis::TraceError("it has no cudaMalloc");
+  if (script.lap.empty()) throw analysis::TraceError("it has no cudaMalloc");
   for (const std::optional<Call>& call : alive) {
-    if (call) script.teardown.push_back(free_of(*call));
+    if (call) script.lap.push_back(free_of(*call));
   }
+  // The parts of a program differ, so only a whole lap is like another.
+  script.batch = script.step = script.lap.size();
   return script;
 }
 

@@ -1,37 +1,38 @@
-// peer_toolkit <malloc|async|cub|floor> <workload>...: the peers that come with the CUDA toolkit.
+// peer_toolkit <malloc|async|cub>: the peers that come with the CUDA toolkit.
 #include <cub/util_allocator.cuh>
 #include <map>
-#include <utility>
 
 #include "hbmshim.h"
 #include "peers/peer.h"
 #include "support/async_pair.h"
-#include "support/card.h"
+#include "support/memory.h"
 
 namespace peers {
 namespace {
 
-// The driver, or the shim if that is preloaded.
-class Malloc : public Peer {
+// The driver's allocators, or the shim's if that is preloaded.
+class Interposable : public Peer {
  public:
-  explicit Malloc(Sizing sizing) : sizing_(sizing) {
-    static bool settled = false;
-    if (sizing == Sizing::kAhead && !std::exchange(settled, true)) support::settle();
+  explicit Interposable(std::size_t ahead) : ahead_(ahead) {}
+  ~Interposable() override {
+    if (ahead_ == 0) hbmshim_trim(0, 0, nullptr);  // does nothing without the shim
   }
-  ~Malloc() override {
-    if (sizing_ == Sizing::kOnDemand) hbmshim_trim(0, 0, nullptr);  // does nothing without the shim
-  }
+
+ private:
+  std::size_t ahead_;
+};
+
+class Malloc : public Interposable {
+ public:
+  using Interposable::Interposable;
 
   void* allocate(std::size_t bytes, CUstream) override { return support::allocate(bytes); }
   void free(void* block, std::size_t, CUstream) override { CHECK(cudaFree(block)); }
-
- private:
-  Sizing sizing_;
 };
 
-class Async : public Peer {
+class Async : public Interposable {
  public:
-  explicit Async(Sizing) { support::keep_async_pool_warm(); }
+  explicit Async(std::size_t ahead) : Interposable(ahead) { support::keep_async_pool_warm(); }
   ~Async() override {
     cudaMemPool_t pool = nullptr;
     CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
@@ -51,7 +52,7 @@ class Async : public Peer {
 // finest bins that it can, and no bounds.
 class Cub : public Peer {
  public:
-  explicit Cub(Sizing) : cache_(/*bin_growth=*/2U, /*min_bin=*/8U) {}
+  explicit Cub(std::size_t /*ahead*/) : cache_(/*bin_growth=*/2U, /*min_bin=*/8U) {}
 
   void* allocate(std::size_t bytes, CUstream stream) override {
     void* block = nullptr;
@@ -65,29 +66,15 @@ class Cub : public Peer {
   cub::CachingDeviceAllocator cache_;
 };
 
-// The least that a free which waits can cost. It allocates nothing, so it cannot do `busy`.
-class Floor : public Peer {
- public:
-  explicit Floor(Sizing) {}
-
-  void* allocate(std::size_t, CUstream) override {
-    CHECK(cudaFree(nullptr));
-    return nullptr;
-  }
-  void free(void*, std::size_t, CUstream) override {
-    CHECK(cudaFree(nullptr));
-    CHECK(cuCtxSynchronize());
-  }
-};
-
 }  // namespace
 }  // namespace peers
 
 int main(int argc, char** argv) {
   using namespace peers;
   const std::map<std::string, Maker> makers{
-      {"malloc", make<Malloc>}, {"async", make<Async>}, {"cub", make<Cub>}, {"floor", make<Floor>}};
+      {"malloc", make<Malloc>}, {"async", make<Async>}, {"cub", make<Cub>}};
   const auto maker = makers.find(support::argument(argc, argv, 1));
   if (maker == makers.end()) support::fail(std::string("there is no peer called ") + argv[1]);
-  run(maker->second, argc - 2, argv + 2);
+  support::pause_at("ready");
+  run(maker->second);
 }

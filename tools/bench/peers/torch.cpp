@@ -11,7 +11,7 @@ namespace cache = c10::cuda::CUDACachingAllocator;
 
 class Torch : public Peer {
  public:
-  explicit Torch(Sizing) {}
+  explicit Torch(std::size_t /*ahead*/) {}
   ~Torch() override { cache::emptyCache(); }
 
   void* allocate(std::size_t bytes, CUstream stream) override {
@@ -23,6 +23,4 @@ class Torch : public Peer {
 }  // namespace
 }  // namespace peers
 
-extern "C" void run_torch_peer(int count, char** workloads) {
-  peers::run(peers::make<peers::Torch>, count, workloads);
-}
+extern "C" void run_torch_peer() { peers::run(peers::make<peers::Torch>); }

@@ -1,11 +1,14 @@
 // turns <bytes>...: for each line from the runner, one sample of a few milliseconds of each of these:
 //   runtime, linked, direct  a launch by <<<>>>, by cuLaunchKernel as linked, and by the driver's own
 //   malloc.<bytes>           a cudaMalloc and its cudaFree
+//   async.<bytes>            a cudaMallocAsync and its cudaFreeAsync
 // A machine's speed drifts within seconds, so contenders have to take short turns on one core.
 #include <algorithm>
 #include <functional>
 #include <iostream>
+#include <utility>
 
+#include "support/async_pair.h"
 #include "support/memory.h"
 #include "support/real_symbol.h"
 #include "support/timing.h"
@@ -33,8 +36,8 @@ struct Batch {
   }
 };
 
-Batch pairs_of(std::size_t bytes) {
-  Batch batch{"malloc." + std::to_string(bytes), 10, [bytes] { CHECK(cudaFree(allocate(bytes))); }};
+Batch pairs_of(const std::string& name, std::function<void()> pair) {
+  Batch batch{name, 10, std::move(pair)};
   batch.time();
   batch.calls = std::max(3, static_cast<int>(kPairSeconds / batch.time()));
   return batch;
@@ -47,14 +50,12 @@ void take_turn(std::vector<Batch>& batches) {
   for (Batch& batch : batches) batch.seconds = batch.time();
   std::reverse(batches.begin(), batches.end());
   for (Batch& batch : batches) batch.seconds += batch.time();
-  for (const Batch& batch : batches) report(batch.name, batch.seconds / 2);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::string line;
-  std::getline(std::cin, line);
+  pause_at("ready");
   // Without a live neighbour, the driver would map and unmap 2 MiB for each small block.
   allocate(1);
   cudaStream_t stream = nullptr;
@@ -71,13 +72,23 @@ int main(int argc, char** argv) {
       {"direct", kLaunches, launch_by(direct)},
   };
   std::vector<Batch> pairs;
-  for (int i = 1; i < argc; ++i) pairs.push_back(pairs_of(std::stoull(argv[i])));
+  if (argc > 1) keep_async_pool_warm();
+  for (int i = 1; i < argc; ++i) {
+    const std::size_t bytes = std::stoull(argv[i]);
+    pairs.push_back(pairs_of("malloc." + std::to_string(bytes), [=] { CHECK(cudaFree(allocate(bytes))); }));
+    pairs.push_back(pairs_of("async." + std::to_string(bytes), [=] { async_pair(bytes, stream); }));
+  }
 
+  const std::size_t card = card_bytes();
   pin_this_thread();
-  say("turn 0");
-  for (int turn = 1; std::getline(std::cin, line); ++turn) {
+  say("done");
+  for (std::string line; std::getline(std::cin, line);) {
     take_turn(launches);
     take_turn(pairs);
-    say("turn " + std::to_string(turn));
+    for (const auto* batches : {&launches, &pairs}) {
+      for (const Batch& batch : *batches) report(batch.name, batch.seconds / 2);
+    }
+    report("card", card);
+    say("done");
   }
 }

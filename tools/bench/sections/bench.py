@@ -107,27 +107,3 @@ class Bench:
 
     def _watch(self, wanted: bool) -> contextlib.AbstractContextManager[list[int]]:
         return Meter(self.card).watch() if wanted else contextlib.nullcontext([])
-
-    def interleave_python(self, script: str, contenders: Sequence[Contender], turns: int) -> Runs:
-        return self.interleave([sys.executable, str(WORKLOADS / script)], contenders, turns)
-
-    def interleave(self, command: Sequence[str], contenders: Sequence[Contender], turns: int) -> Runs:
-        """For small differences: all stay on the card, and take one sample each in turn."""
-        runs = Runs()
-        self.card.wait_until_idle()
-        with contextlib.ExitStack() as stack:
-            processes = [
-                stack.enter_context(Process(command, contender.with_variables(TAKE_TURNS="1")))
-                for contender in contenders
-            ]
-            for process in processes:
-                process.resume()
-            for process in processes:
-                process.expect("turn 0", IMPORT_SECONDS)
-            for turn in range(1, turns + 1):
-                for process in processes[:: -1 if turn % 2 else 1]:
-                    process.resume()
-                    process.expect(f"turn {turn}", TURN_SECONDS)
-            for contender, process in zip(contenders, processes, strict=True):
-                runs.add(contender, process.finish(TURN_SECONDS))
-        return runs

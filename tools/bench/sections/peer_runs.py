@@ -1,132 +1,76 @@
-"""Who the peers are, and how each gets its turn on the card. The programs are in peers/."""
+"""How the peers share the card: first each is weighed while the others stand still, then all take turns."""
 
 import contextlib
-import importlib.util
-import json
-import os
-import shutil
-import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build import CUDA_DIR, program
-from harness.contender import DRIVER, ORDERED, SYNC, Contender
+from harness.contender import DRIVER, ORDERED, STREAM, SYNC, Contender
 from harness.process import Process
+from harness.units import GIB, MIB
 
-from sections.bench import IMPORT_SECONDS, TURN_SECONDS, WORKLOADS, Bench
+from sections import peer_list
+from sections.bench import IMPORT_SECONDS, TURN_SECONDS, Bench
+from sections.peer_list import ASYNC, CUB, EXPANDABLE, LIMITED, OWN, RMM, TORCH, Peer
+from sections.turns import Lineup, Round, Rounds
 
-PEER_SECONDS = 20
-TORCH = replace(DRIVER, name="PyTorch")
-# These strand less memory, but have to be split and merged for each block.
-EXPANDABLE_TORCH = TORCH.with_variables(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
-# So the scripts are also played without them, which may be faster.
-DEFAULT_TORCH = replace(DRIVER, name="PyTorch default")
-TORCHES = (TORCH, EXPANDABLE_TORCH, DEFAULT_TORCH)
-
-# Samples, by result and then by peer.
-Results = dict[str, dict[str, list[float]]]
-
-
-@dataclass(frozen=True)
-class Turn:
-    contender: Contender
-    command: Sequence[str]
-
-
-def named(name: str) -> Contender:
-    return replace(DRIVER, name=name)
-
-
-def is_installed(*packages: str) -> bool:
-    missing = [package for package in packages if importlib.util.find_spec(package) is None]
-    if missing:
-        print(f"left out: what needs {' and '.join(missing)}")
-    return not missing
-
-
-def python(script: str, *arguments: str) -> list[str]:
-    return [sys.executable, str(WORKLOADS / script), *arguments]
+# The order of turns, in which those that are compared are near each other.
+ORDER = (OWN, ORDERED, SYNC, ASYNC, LIMITED, STREAM, RMM, CUB, TORCH, EXPANDABLE)
+# Beside the shim's four pools, the card has room for only two more peers with a large workload.
+HEATS = ((OWN, ORDERED, SYNC, ASYNC, LIMITED, STREAM), (STREAM, RMM, CUB), (STREAM, TORCH, EXPANDABLE))
+# It plays apart: no target names it, and it could leave the card clearing memory into the next one's turn.
+DRIVER_ROUNDS = 3
+MOST_POOL_BYTES = 11 * GIB
 
 
 @dataclass(frozen=True)
-class Workloads:
-    """As peers/peer.h lists them."""
-
-    scripts: Sequence[str]  # measure memory too, so they come first, and pools grow on demand
-    idle: Sequence[str]
-    busy: Sequence[str]
-
-
-def native_turns(work: Workloads) -> list[Turn]:
-    """The shim cannot change its pool setting while it runs, so it has two turns."""
-    loops = [*work.idle, *work.busy]
-    everything = [*work.scripts, *loops]
-    turns = [
-        Turn(DRIVER, program("peer_toolkit", "malloc", *everything)),
-        Turn(named("async"), program("peer_toolkit", "async", *everything)),
-        Turn(named("CUB"), program("peer_toolkit", "cub", *everything)),
-    ]
-    if (CUDA_DIR / "peer_rmm").exists():
-        turns.append(Turn(named("RMM"), program("peer_rmm", *everything)))
-    else:
-        print("left out: RMM, which the build did not find")
-    turns.append(Turn(named("floor"), program("peer_toolkit", "floor", *work.idle)))
-    for shim in (SYNC, ORDERED):
-        growing = shim.with_variables(HBMSHIM_POOL="grow")
-        turns.append(Turn(shim, program("peer_toolkit", "malloc", *loops)))
-        turns.append(Turn(growing, program("peer_toolkit", "malloc", *work.scripts)))
-    return [*turns, Turn(named("own"), program("peer_own", *work.scripts, *work.idle))]
+class Workload:
+    request: str  # as peers/peer.h lists them
+    rounds: int
+    large: bool = False  # it takes a peer more than 2 GiB
+    without: Sequence[Contender] = ()
 
 
-def torch_compilation(module: Path) -> list[str]:
-    """With nvcc, which knows where the CUDA headers are."""
-    spec = importlib.util.find_spec("torch")
-    assert spec is not None and spec.origin is not None
-    torch = Path(spec.origin).parent
-    toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-    nvcc = shutil.which(os.environ.get("CUDACXX", "nvcc")) or f"{toolkit}/bin/nvcc"
-    return [
-        *(nvcc, "-std=c++20", "-O2", "-shared", "-Xcompiler=-fPIC", "-cudart=none", "-o", str(module)),
-        *(f"-I{WORKLOADS.parent}", f"-I{torch}/include", str(WORKLOADS.parent / "peers" / "torch.cpp")),
-        *(f"-L{torch}/lib", "-lc10_cuda", "-lc10"),
-        *(f"-L{CUDA_DIR}", "-lpeer_workloads", f"-Xlinker=-rpath={CUDA_DIR}"),
-    ]
-
-
-def recordings(folder: Path) -> dict[Path, Turn]:
-    """The runs to trace, by the file that each one's trace is to become."""
-    commands = {}
-    if is_installed("torch", "transformers"):
-        commands["generation"] = python("generation.py")
-    if is_installed("torch", "torchvision"):
-        commands["training"] = python("resnet_steps.py", "3")
-    uncached = SYNC.with_variables(HBMSHIM_POOL="grow", PYTORCH_NO_CUDA_MEMORY_CACHING="1")
-    return {
-        folder / f"{name}.hbmtrace": Turn(uncached.with_variables(HBMSHIM_TRACE=str(folder / name)), command)
-        for name, command in commands.items()
-    }
+def pace_of(name: str) -> str:
+    return "brief" if name == DRIVER.name else "full"
 
 
 class Tournament:
-    """A failure is reported, and costs only the figures that its own process had yet to print."""
-
     def __init__(self, bench: Bench, stack: contextlib.ExitStack) -> None:
         self._bench = bench
         self._stack = stack
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hbmshim-bench-")))
-        self._torches: list[Process] = []
-        self.results: Results = {}
+        self._lineup = Lineup(bench, stack)
+        self._shims: list[Peer] = []
+        self._limit = bench.card.total // 2 // GIB * GIB
+        self.pool_bytes = min(MOST_POOL_BYTES, bench.card.total // 7 // MIB * MIB)
+        bench.card.wait_until_idle()
 
-    def prepare(self) -> list[Path]:
+    def add(self, peers: Sequence[Peer]) -> None:
+        """Starts them. They wait without a context."""
+        for peer in peers:
+            contender = peer.contender
+            if contender.preload is not None:
+                self._shims.append(peer)
+                # Any other setting gives idle memory back at once, as there are strangers on the card.
+                contender = contender.with_variables(
+                    HBMSHIM_POOL=str(self.pool_bytes), HBMSHIM_RUNTIME_DIR=str(self._folder)
+                )
+            if contender.name == LIMITED.name:
+                contender = contender.with_variables(HBMSHIM_LIMIT=str(self._limit))
+            self._lineup.start(peer.command, contender)
+
+    def add_torch_and_record(self) -> list[Path]:
         """Compiles, imports and records all at once, as none of that is timed. Returns the traces."""
-        runs = {trace: self._start(turn) for trace, turn in recordings(self._folder).items()}
+        runs = {trace: self._run(peer) for trace, peer in peer_list.recordings(self._folder).items()}
         for process in runs.values():
             process.resume()
-        if is_installed("torch"):
+        if peer_list.is_installed("torch"):
+            module = self._folder / "peer_torch.so"
+            self.add(peer_list.torch_peers(module))
             with self._bench.keep_going():
-                self._torches = self._start_torches()
+                self._run(Peer(DRIVER, peer_list.torch_compilation(module))).finish(IMPORT_SECONDS)
         for trace, process in runs.items():
             with self._bench.keep_going():
                 outcome = process.finish(IMPORT_SECONDS + TURN_SECONDS)
@@ -136,35 +80,65 @@ class Tournament:
                 max(files, key=lambda file: file.stat().st_size).rename(trace)
         return [trace for trace in runs if trace.exists()]
 
-    def play(self, work: Workloads) -> None:
-        for turn in native_turns(work):
-            with self._bench.keep_going():
-                self._bench.card.wait_until_idle()
-                self._collect(self._start(turn), turn.contender)
-        shares = ([*work.idle, *work.busy], work.scripts, work.scripts)
-        for process, contender, workloads in zip(self._torches, TORCHES, shares, strict=False):
-            with self._bench.keep_going():
-                self._bench.card.wait_until_idle()
-                process.resume(json.dumps(workloads))
-                self._collect(process, contender)
+    def enter(self, scripts: Mapping[str, str]) -> dict[str, Round]:
+        """Puts all on the card. Returns what memory they take for each script, which is best done now."""
+        weights: dict[str, Round] = {title: {} for title in scripts}
+        if scripts:
+            self._weigh_shims(scripts, weights)
+        shown = self._lineup.enter()
+        if LIMITED.name in shown and shown[LIMITED.name]["card"] != self._limit:
+            self._bench.report.fail("the limit was not in force")
+        shims = [peer.contender.name for peer in self._shims]
+        for name in self._lineup.names:
+            if scripts and name not in (*shims, OWN.name):
+                self._weigh(self._lineup, name, scripts, weights)
+        # One at a time, since a process under a limit has to find itself among NVML's figures.
+        for name in shims:
+            self._lineup.ask([name], f"open full {self.pool_bytes} pair 1")
+            self._lineup.ask([name], "close")
+        with self._bench.keep_going():
+            self._bench.card.wait_until_steady()
+        return weights
 
-    def _start(self, turn: Turn) -> Process:
-        return self._stack.enter_context(Process(turn.command, turn.contender))
+    def play(self, workload: Workload) -> Rounds:
+        played = Rounds()
+        for heat in HEATS if workload.large else (ORDER,):
+            names = [c.name for c in heat if c.name in self._lineup.names and c not in workload.without]
+            if names != [STREAM.name]:
+                played += self._play_heat(names, workload, workload.rounds)
+        played += self._play_heat([DRIVER.name], workload, DRIVER_ROUNDS)
+        return played
 
-    def _start_torches(self) -> list[Process]:
-        module = self._folder / "peer_torch.so"
-        compiler = self._start(Turn(DRIVER, torch_compilation(module)))
-        command = python("torch_peer.py", str(module))
-        torches = [self._start(Turn(contender, command)) for contender in TORCHES]
-        compiler.finish(IMPORT_SECONDS)
-        for process in torches:
-            process.expect("ready", IMPORT_SECONDS)
-        return torches
+    def finish(self) -> None:
+        self._lineup.finish(pooled=[peer.contender.name for peer in self._shims])
 
-    def _collect(self, process: Process, contender: Contender) -> None:
-        outcome = process.wait(PEER_SECONDS)
-        if outcome.status == 0 and contender.preload is not None:
-            outcome.require_pool_use()
-        for result, value in outcome.lines("result"):
-            self.results.setdefault(result, {}).setdefault(contender.name, []).append(float(value))
-        outcome.require_success()
+    def _run(self, peer: Peer) -> Process:
+        return self._stack.enter_context(Process(peer.command, peer.contender))
+
+    def _weigh_shims(self, scripts: Mapping[str, str], weights: Mapping[str, Round]) -> None:
+        """Each is alone on the card, because a pool on grow keeps less in company."""
+        for peer in self._shims:
+            if peer.contender is not LIMITED:
+                with self._bench.keep_going():
+                    self._bench.card.wait_until_idle()
+                    alone = Lineup(self._bench, self._stack)
+                    alone.start(peer.command, peer.contender.with_variables(HBMSHIM_POOL="grow"))
+                    alone.enter()
+                    self._weigh(alone, peer.contender.name, scripts, weights)
+                    alone.finish(pooled=[peer.contender.name])
+
+    def _weigh(
+        self, lineup: Lineup, name: str, scripts: Mapping[str, str], weights: Mapping[str, Round]
+    ) -> None:
+        with self._bench.keep_going():
+            self._bench.card.wait_until_steady()
+            for title, script in scripts.items():
+                weights[title].update(lineup.ask([name], f"weigh {pace_of(name)} {script}"))
+
+    def _play_heat(self, names: Sequence[str], workload: Workload, rounds: int) -> Rounds:
+        self._lineup.ask_each(
+            {name: f"open {pace_of(name)} {self.pool_bytes} {workload.request}" for name in names}
+        )
+        played = self._lineup.take_turns(names, rounds)
+        self._lineup.ask(names, "close")
+        return played

@@ -12,13 +12,15 @@ from harness.outcome import RunError
 from harness.process import Process
 from harness.units import GIB, KIB, MIB, size_text
 
-from sections.bench import Bench, alternate
-from sections.report import percent, times
+from sections.bench import Bench
+from sections.pairs import MOST_UNDER_LIMIT
+from sections.report import percent
+from sections.turns import interleave
 
 # Room for a 16 KiB stack on every thread of the card, so that giving back idle chunks can cure an overshoot.
 LIMIT = 8 * GIB
 SIZES = (4 * KIB, 32 * MIB)
-ROUNDS = 6
+ROUNDS = 60
 WATCH_SECONDS = 1.5
 SAMPLE_SECONDS = 0.0005
 
@@ -37,19 +39,20 @@ def measure(bench: Bench) -> None:
 def measure_costs(bench: Bench, unlimited: Contender, limited: Contender) -> None:
     # Pools of one size, so that the limit is the only difference.
     both = [contender.with_variables(HBMSHIM_POOL="4G") for contender in (unlimited, limited)]
-    runs = bench.compare(program("hot_calls", *SIZES), alternate(both, ROUNDS), timeout=10)
-    if set(runs.samples_of(limited, "card")) != {LIMIT}:
+    rounds = interleave(bench, program("turns", *SIZES), both, ROUNDS)
+    if set(rounds.samples("card").get(limited.name, ())) - {LIMIT}:
         raise RunError("the limit was not in force")
 
-    def ratio(title: str, result: str) -> float:
-        medians = bench.report.row(title, {c.name: runs.samples_of(c, result) for c in both})
-        return medians[limited.name] / medians[unlimited.name]
+    def ratios(title: str, result: str) -> list[float]:
+        bench.report.row(title, rounds.samples(result))
+        return rounds.ratios(result, limited.name, unlimited.name)
 
-    hits = {size_text(size): ratio(f"pool hit, {size_text(size)}", f"malloc.{size}") for size in SIZES}
-    others = {f"async {size_text(s)}": ratio(f"async pair, {size_text(s)}", f"async.{s}") for s in SIZES}
-    others["launch"] = ratio("kernel launch", "launch")
-    bench.report.ratios("limit / no limit", hits | others)
-    bench.report.at_most("pool hit, limit / no limit, at the worst size", max(hits.values()), 1.05, times)
+    hits = {size_text(size): ratios(f"pool hit, {size_text(size)}", f"malloc.{size}") for size in SIZES}
+    streams = {f"async {size_text(s)}": ratios(f"async pair, {size_text(s)}", f"async.{s}") for s in SIZES}
+    launch = {"launch": ratios("kernel launch", "runtime")}
+    bench.report.row("limit / no limit", hits | streams | launch, "{:.4g}x".format)
+    bench.report.ratios_at_most("pool hit, limit / no limit, at the worst size", hits, 1.05)
+    bench.report.ratios_at_most("async pair, limit / no limit, at the worst size", streams, MOST_UNDER_LIMIT)
 
 
 def measure_overshoot(bench: Bench, limited: Contender, cause: str, title: str) -> None:

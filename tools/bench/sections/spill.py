@@ -8,6 +8,7 @@ from harness.units import GIB, KIB, MIB, size_text, time_text
 
 from sections.bench import Bench, alternate
 from sections.report import times
+from sections.turns import interleave, python
 
 SIZES = (4 * KIB, 32 * MIB, GIB)
 UNSET = replace(SYNC, name="no spill")
@@ -44,10 +45,10 @@ def measure_unused(bench: Bench) -> None:
         contender.with_variables(PYTORCH_NO_CUDA_MEMORY_CACHING="1", HBMSHIM_POOL="8G")
         for contender in alternate((UNSET, UNUSED), rounds=2)
     ]
-    runs = bench.interleave_python("resnet_steps.py", contenders, turns=8)
-    step = bench.report.row("ResNet-50 step", runs.samples("step"))
-    ratio = step[UNUSED.name] / step[UNSET.name]
-    bench.report.at_most("ResNet-50 step, spill unused / no spill", ratio, NOISE, times)
+    rounds = interleave(bench, python("resnet_steps.py"), contenders, rounds=8)
+    bench.report.row("ResNet-50 step", rounds.samples("step"))
+    ratios = rounds.ratios("step", UNUSED.name, UNSET.name)
+    bench.report.ratio_at_most("ResNet-50 step, spill unused / no spill", ratios, NOISE)
 
 
 def measure_needed(bench: Bench) -> None:

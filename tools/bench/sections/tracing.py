@@ -9,7 +9,7 @@ from harness.contender import DRIVER, SYNC, Contender
 from harness.outcome import RunError
 
 from sections.bench import Bench, alternate
-from sections.report import times
+from sections.turns import interleave, python
 
 FRAMES = 30
 MOST_ADDED_SECONDS = 1.5e-6
@@ -43,14 +43,10 @@ def measure_resnet(bench: Bench, *shims: Contender) -> None:
     # PyTorch's recorder is part of its cache, and records nothing without it.
     cache = replace(DRIVER, name="cache")
     recorder = replace(DRIVER, name="cache + recorder").with_variables(RECORD_MEMORY_HISTORY="1")
-    runs = bench.interleave_python(
-        "resnet_steps.py", [plain, traced, cache, plain, traced, recorder], turns=10
-    )
-    seconds = bench.report.row(
-        "ResNet-50 step", {c.name: runs.samples_of(c, "step") for c in (plain, traced, cache, recorder)}
-    )
-    ratio = seconds[traced.name] / seconds[plain.name]
-    bench.report.ratios(
-        "with / without", {"trace": ratio, "PyTorch's recorder": seconds[recorder.name] / seconds[cache.name]}
-    )
-    bench.report.at_most("ResNet-50 without the cache, trace / no trace", ratio, 1.03, times)
+    contenders = [plain, traced, cache, plain, traced, recorder]
+    rounds = interleave(bench, python("resnet_steps.py"), contenders, rounds=10)
+    bench.report.row("ResNet-50 step", rounds.samples("step"))
+    ratios = rounds.ratios("step", traced.name, plain.name)
+    recorded = rounds.ratios("step", recorder.name, cache.name)
+    bench.report.row("with / without", {"trace": ratios, "PyTorch's recorder": recorded}, "{:.4g}x".format)
+    bench.report.ratio_at_most("ResNet-50 without the cache, trace / no trace", ratios, 1.03)

@@ -14,12 +14,14 @@ inline void keep_async_pool_warm() {
   CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &never));
 }
 
+inline void async_pair(std::size_t bytes, cudaStream_t stream) {
+  void* block = nullptr;
+  CHECK(cudaMallocAsync(&block, bytes, stream));
+  CHECK(cudaFreeAsync(block, stream));
+}
+
 inline void time_async_pair(std::size_t bytes, cudaStream_t stream) {
-  report_batches("async." + std::to_string(bytes), [&] {
-    void* block = nullptr;
-    CHECK(cudaMallocAsync(&block, bytes, stream));
-    CHECK(cudaFreeAsync(block, stream));
-  });
+  report_batches("async." + std::to_string(bytes), [&] { async_pair(bytes, stream); });
   CHECK(cudaStreamSynchronize(stream));
 }
 

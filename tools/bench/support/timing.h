@@ -20,15 +20,32 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+// The cores that the calling thread may run on when this is made.
+class Cores {
+ public:
+  Cores() { CHECK(sched_getaffinity(0, sizeof all_, &all_) == 0); }
+
+  // Counts from the first core, and starts over after the last.
+  void pin_to(std::size_t index) const {
+    index %= CPU_COUNT(&all_);
+    int core = 0;
+    while (!CPU_ISSET(core, &all_) || index-- > 0) ++core;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(core, &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+  }
+  // The runner keeps to the first.
+  void pin_to_last() const { pin_to(CPU_COUNT(&all_) - 1); }
+  void unpin() const { CHECK(sched_setaffinity(0, sizeof all_, &all_) == 0); }
+
+ private:
+  cpu_set_t all_{};
+};
+
 // Threads inherit the mask, so call this once the driver and the pool have started theirs.
 inline void pin_this_thread() {
-  cpu_set_t cores;
-  CHECK(sched_getaffinity(0, sizeof cores, &cores) == 0);
-  int last = CPU_SETSIZE - 1;
-  while (!CPU_ISSET(last, &cores)) --last;
-  CPU_ZERO(&cores);
-  CPU_SET(last, &cores);
-  CHECK(sched_setaffinity(0, sizeof cores, &cores) == 0);
+  Cores().pin_to_last();
   // Whatever is timed first on a core that has been idle reads up to twice as slow.
   for (const Stopwatch watch; watch.seconds() < 0.15;) {
   }

@@ -1,4 +1,4 @@
-"""A workload's side of `Bench.compare_python`."""
+"""A workload's side of `Bench.compare_python`, and of sections/turns.py."""
 
 import os
 import sys
@@ -33,9 +33,9 @@ def time_steps(
         sample()
 
     if os.environ.get("TAKE_TURNS"):
-        print("turn 0", flush=True)
-        for turn, _ in enumerate(sys.stdin, start=1):
-            print(f"result step {sample()}\nturn {turn}", flush=True)
+        print("done", flush=True)
+        for _ in sys.stdin:
+            print(f"result step {sample()}\ndone", flush=True)
         return
 
     samples: list[float] = []

@@ -1,11 +1,6 @@
-"""Puts PyTorch's cache through the workloads of peers/.
-
-Its argument is the compiled peers/torch.cpp, and the line that starts its turn is their list, in JSON.
-"""
+"""Puts PyTorch's cache through the workloads of peers/. Its argument is the compiled peers/torch.cpp."""
 
 import ctypes
-import json
-import os
 import sys
 
 import torch
@@ -13,10 +8,10 @@ from step_timer import wait_for_turn
 
 
 def main() -> None:
-    workloads = json.loads(wait_for_turn())
+    # The runner sends no request before the module has answered, so Python's buffer cannot swallow one.
+    wait_for_turn()
     torch.cuda.init()
-    words = (ctypes.c_char_p * len(workloads))(*map(os.fsencode, workloads))
-    ctypes.CDLL(sys.argv[1]).run_torch_peer(len(words), words)
+    ctypes.CDLL(sys.argv[1]).run_torch_peer()
 
 
 if __name__ == "__main__":
