@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measures the shim against the driver and other contenders on this machine's card, which must be idle.
 
-Figures are medians, with the interquartile range in brackets. The exit status is 1 if a program failed;
+Figures are medians, with the interquartile range in brackets. A target that is judged from turns has its
+95% confidence interval, and is undecided if that spans the goal. The exit status is 1 if a program failed;
 a missed target does not change it. BUILD_DIR names the build folder.
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from harness.card import Card, NoCardError
 from sections import (
+    async_backend,
     bandwidth,
     capacity,
     cupy_loop,
@@ -39,6 +41,7 @@ from sections.report import Report
 SECTIONS = {
     "pairs": pairs,
     "peers": peers,
+    "async": async_backend,
     "live": live_blocks,
     "bandwidth": bandwidth,
     "launch": launch,
@@ -56,6 +59,7 @@ SECTIONS = {
     "managed": managed,
 }
 PACKAGES = {
+    "async": ("torch", "torchvision", "transformers"),
     "gate": ("torch", "torchvision"),
     "spill": ("torch",),
     "resnet": ("torch", "torchvision"),

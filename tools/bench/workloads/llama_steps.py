@@ -1,0 +1,47 @@
+"""Times training steps of a randomly initialised Llama of 672M parameters, on one fixed, synthetic batch."""
+
+import torch
+import transformers
+from step_timer import time_steps, wait_for_turn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+VOCABULARY = 32_000
+BATCH = 4
+TOKENS = 512
+
+
+def main() -> None:
+    torch.set_num_threads(1)  # several of these start at once
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=VOCABULARY,
+        hidden_size=2048,
+        intermediate_size=5632,
+        num_hidden_layers=12,
+        num_attention_heads=16,
+        num_key_value_heads=4,
+        use_cache=False,
+    )
+    llama = transformers.LlamaForCausalLM  # imports much of transformers
+    torch.optim.AdamW([torch.zeros(1)])  # imports much of PyTorch
+    wait_for_turn()
+
+    with torch.device("cuda"):
+        model = llama(config)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+    tokens = torch.randint(VOCABULARY, (BATCH, TOKENS), device="cuda")
+    # Without cuDNN's, which spends seconds on compiling its plans.
+    attention = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", dtype=torch.bfloat16), sdpa_kernel(attention):
+            loss = model(input_ids=tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+
+    time_steps(step, torch.cuda.synchronize, batch=2, seconds=0.8)
+
+
+if __name__ == "__main__":
+    main()
