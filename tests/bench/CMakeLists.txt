@@ -1,4 +1,6 @@
 if(NOT HBMSHIM_SANITIZE) # it runs nothing that is compiled
-  add_test(NAME bench.harness COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/harness_test.py)
-  set_tests_properties(bench.harness PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/bench)
+  foreach(name harness turns)
+    add_test(NAME bench.${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+    set_tests_properties(bench.${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tools/bench)
+  endforeach()
 endif()
