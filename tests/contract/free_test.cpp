@@ -58,6 +58,35 @@ TEST_F(Free, ProtectsAgainstEveryKindOfStream) {
   }
 }
 
+// With nothing submitted in between, the second of two frees has nothing to wait for.
+TEST_F(Free, ProtectsAgainAfterOneThatFoundNoWork) {
+  for (const bool from_other_thread : {false, true}) {
+    const CUdeviceptr block = allocate(kSmall);
+    for (int i = 0; i < 2; ++i) EXPECT_CU(cuMemFree(allocate(kLarge)));
+    CUevent work = nullptr;
+    const auto submit = [&] { work = write_late(block, stream_); };
+    from_other_thread ? on_other_thread(submit) : submit();
+    EXPECT_CU(cuMemFree(block));
+    expect_protected(kSmall, work);
+  }
+}
+
+// Programs read cuEventElapsedTime after a free, with no other wait.
+TEST_F(Free, AnEventThatWasRecordedBeforeItHasPassed) {
+  if (!free_makes_host_wait()) GTEST_SKIP() << "the free does not wait";
+  CUevent event = nullptr;
+  ASSERT_CU(cuEventCreate(&event, CU_EVENT_DEFAULT));
+  for (int round = 0; round < 20; ++round) {
+    const CUdeviceptr block = allocate(kLarge);
+    EXPECT_CU(cuMemFree(allocate(kLarge)));
+    EXPECT_CU(round % 2 == 0 ? cuEventRecord(event, stream_)
+                             : cuEventRecordWithFlags(event, stream_, CU_EVENT_RECORD_DEFAULT));
+    EXPECT_CU(cuMemFree(block));
+    EXPECT_CU(cuEventQuery(event));
+  }
+  EXPECT_CU(cuEventDestroy(event));
+}
+
 TEST_F(Free, ProtectsAgainstAStreamThatWasDestroyed) {
   CUstream stream = new_stream();
   const CUdeviceptr block = allocate(kSmall);
@@ -201,30 +230,6 @@ TEST_F(Free, AsyncTakesAnyStreamAndNeedsNoCurrentContext) {
   EXPECT_CU(cuMemFreeAsync(second, foreign));
   EXPECT_CU(cuStreamSynchronize(foreign));
   EXPECT_CU(cuStreamDestroy(foreign));
-}
-
-TEST_F(Free, APoolGrowsIfItsSpareBytesAreInPieces) {
-  constexpr size_t kStep = 32 * kMiB;
-  CUmemoryPool pool = nullptr;
-  ASSERT_CU(cuDeviceGetDefaultMemPool(&pool, 0));
-  const auto figure = [&](CUmemPool_attribute attribute) {
-    cuuint64_t bytes = 0;
-    EXPECT_CU(cuMemPoolGetAttribute(pool, attribute, &bytes));
-    return bytes;
-  };
-  std::vector<CUdeviceptr> blocks(2 * kStep / kMiB);
-  for (CUdeviceptr& block : blocks) ASSERT_CU(cuMemAllocAsync(&block, kMiB, stream_));
-  for (size_t i = 0; i < blocks.size(); i += 2) EXPECT_CU(cuMemFreeAsync(blocks[i], stream_));
-  EXPECT_CU(cuStreamSynchronize(stream_));
-  const size_t reserved = figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
-  EXPECT_GE(reserved - figure(CU_MEMPOOL_ATTR_USED_MEM_CURRENT), kStep);
-
-  CUdeviceptr large = 0;
-  ASSERT_CU(cuMemAllocAsync(&large, kStep, stream_));
-  EXPECT_GT(figure(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT), reserved);
-  EXPECT_CU(cuMemFreeAsync(large, stream_));
-  for (size_t i = 1; i < blocks.size(); i += 2) EXPECT_CU(cuMemFreeAsync(blocks[i], stream_));
-  EXPECT_CU(cuStreamSynchronize(stream_));
 }
 
 TEST_F(Free, OtherKindsOfMemoryAreFreedToo) {

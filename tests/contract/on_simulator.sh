@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Runs the programs of this folder on the simulated driver, which LD_LIBRARY_PATH must lead to.
 #
-#   on_simulator.sh contract <libhbmshim.so> <contract_tests> driver|sync|ordered
+#   on_simulator.sh contract <libhbmshim.so> <contract_tests> driver|sync|ordered|driver_pools
 #   on_simulator.sh differential <libhbmshim.so> <differential_player> <seed> <steps>
+#
+# driver_pools is sync with stream-ordered allocations left to the driver.
 set -euo pipefail
 
 check=$1 shim=$2 program=$3 cards=16G
@@ -23,9 +25,10 @@ run() {
   shift 2
   local variables=("CUDASIM_STATE=$folder/$way.cards" "CUDASIM_DEVICES=$cards")
   if [[ $way != driver ]]; then
-    variables+=("LD_PRELOAD=$shim" "HBMSHIM_FREE=$way" "HBMSHIM_RUNTIME_DIR=$folder" HBMSHIM_LOG=info
+    variables+=("LD_PRELOAD=$shim" "HBMSHIM_FREE=${way/driver_pools/sync}" "HBMSHIM_RUNTIME_DIR=$folder" HBMSHIM_LOG=info
       "TSAN_OPTIONS=${TSAN_OPTIONS:+$TSAN_OPTIONS:}atexit_sleep_ms=0")
   fi
+  if [[ $way == driver_pools ]]; then variables+=(HBMSHIM_ASYNC=driver); fi
   env "${variables[@]}" "$program" "$@" 2>"$log" || status=$?
   if ((status != 0)); then
     cat "$log" >&2
@@ -41,7 +44,7 @@ case $check in
   contract)
     # The suite, five children that allocate, and the three processes of the IPC tests.
     run "$1" 9
-    cards=16G,16G run "$1" 1 --gtest_filter='Ipc.ReachesACard*'
+    cards=16G,16G run "$1" 1 --gtest_filter='Ipc.ReachesACard*:Pool.APeerReaches*'
     ;;
   differential)
     for way in driver sync ordered; do

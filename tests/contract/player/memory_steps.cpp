@@ -9,8 +9,10 @@ namespace {
 
 constexpr CUmemLocation kDevice{CU_MEM_LOCATION_TYPE_DEVICE, 0};
 
-std::string without_addresses(int attribute, uint64_t value, CUdeviceptr address, CUdeviceptr base,
-                              CUcontext context) {
+}  // namespace
+
+std::string Player::without_addresses(int attribute, uint64_t value, CUdeviceptr address, CUdeviceptr base,
+                                      CUcontext context) {
   if (value == kUntouched) return "untouched";
   if (value == 0) return "0";
   switch (attribute) {
@@ -35,8 +37,6 @@ std::string without_addresses(int attribute, uint64_t value, CUdeviceptr address
       return std::to_string(value);
   }
 }
-
-}  // namespace
 
 // The caller of a step makes the context current again.
 void Player::maybe_leave_context() {

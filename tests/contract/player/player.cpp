@@ -39,6 +39,12 @@ std::span<const Player::Kind> Player::kinds() {
       {"borrow", 6, &Player::borrow},
       {"give_back", 5, &Player::give_back},
       {"open_stale", 3, &Player::open_stale},
+      {"allocate_ordered", 60, &Player::allocate_ordered},
+      {"free_ordered", 55, &Player::free_ordered},
+      {"read_ordered", 35, &Player::read_ordered},
+      {"query_ordered", 25, &Player::query_ordered},
+      {"use_pool", 15, &Player::use_pool},
+      {"replace_stream_or_pool", 5, &Player::replace_stream_or_pool},
   };
   return kKinds;
 }
@@ -51,6 +57,7 @@ Player::Player(uint64_t seed) : random_(seed), pattern_(size_t{4} << kLongestRan
     need(cuStreamCreate(stream, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
   }
   for (uint8_t& byte : pattern_) byte = below(256);
+  open_stream_ordered();
 }
 
 Player::Step Player::step() {
@@ -71,6 +78,7 @@ void Player::finish() {
   need(cuCtxSynchronize(), "cuCtxSynchronize");
   while (!imports_.empty()) close_import(0);
   for (const Block& block : blocks_) need(cuMemFree(block.address), "cuMemFree");
+  for (const OrderedBlock& block : ordered_) need(cuMemFree(block.address), "cuMemFree");
   if (!partner_.finish()) throw std::runtime_error("the partner process failed");
 }
 
@@ -157,24 +165,27 @@ CUdeviceptr Player::invalid_address() {
   } else if (!stale_.empty() && !one_in(8)) {
     address = stale_[below(stale_.size())];
   }
-  for (const auto* blocks : {&blocks_, &imports_, &pending_}) {
-    for (const Block& block : *blocks) {
-      if (address - block.address < block.bytes) return kWildAddress;
-    }
-  }
-  return address;
+  const auto is_around = [&](const Block& block) { return address - block.address < block.bytes; };
+  return overlaps_live_block(address, 1) || std::ranges::any_of(pending_, is_around) ? kWildAddress : address;
+}
+
+bool Player::overlaps_live_block(CUdeviceptr address, size_t bytes) const {
+  const auto overlaps = [&](const auto& block) {
+    return address < block.address + block.bytes && block.address < address + bytes;
+  };
+  return std::ranges::any_of(blocks_, overlaps) || std::ranges::any_of(imports_, overlaps) ||
+         std::ranges::any_of(ordered_, overlaps) ||
+         std::ranges::any_of(pools_, [&](const Pool& pool) { return pool.anchor - address < bytes; });
+}
+
+void Player::note_new_block(CUdeviceptr address, size_t bytes) {
+  note("new", ++blocks_made_);
+  note("misalignment", address % 512);
+  if (overlaps_live_block(address, bytes)) throw std::runtime_error("two live blocks overlap");
 }
 
 void Player::add_block(CUdeviceptr address, size_t bytes, CUdeviceptr origin) {
-  note("new", ++blocks_made_);
-  note("misalignment", address % 512);
-  for (const auto* blocks : {&blocks_, &imports_}) {
-    for (const Block& block : *blocks) {
-      if (address < block.address + block.bytes && block.address < address + bytes) {
-        throw std::runtime_error("two live blocks overlap");
-      }
-    }
-  }
+  note_new_block(address, bytes);
   (origin != 0 ? imports_ : blocks_)
       .push_back({blocks_made_, address, bytes, below(streams_.size()), {}, origin, capturing_});
 }

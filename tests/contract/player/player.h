@@ -54,6 +54,20 @@ class Player {
     CUdeviceptr origin = 0;
     bool made_in_capture = false;
   };
+  // Both of its ends are always written.
+  struct OrderedBlock {
+    unsigned number;
+    CUdeviceptr address;
+    size_t bytes;
+    size_t stream;      // in ordered_streams_
+    CUmemoryPool pool;  // may have been destroyed
+    size_t pool_index;
+  };
+  struct Pool {
+    CUmemoryPool handle;
+    // A live byte, so that the driver's pool keeps its addresses.
+    CUdeviceptr anchor;
+  };
   // An address, and where the block around it starts (0 if there is none).
   struct Target {
     CUdeviceptr address;
@@ -70,6 +84,8 @@ class Player {
   size_t any_own_index();
   Target any_target();
   CUdeviceptr invalid_address();
+  void note_new_block(CUdeviceptr address, size_t bytes);
+  [[nodiscard]] bool overlaps_live_block(CUdeviceptr address, size_t bytes) const;
   void add_block(CUdeviceptr address, size_t bytes, CUdeviceptr origin = 0);
   void forget_block(size_t index, bool pending);
   void keep_within_bounds();
@@ -81,6 +97,8 @@ class Player {
   bool report(const char* call, CUresult result);
 
   // memory_steps.cpp
+  static std::string without_addresses(int attribute, uint64_t value, CUdeviceptr address, CUdeviceptr base,
+                                       CUcontext context);
   void maybe_leave_context();
   void allocate();
   void allocate_pitched();
@@ -104,6 +122,19 @@ class Player {
   void act_in_capture();
   void run_graph(CUgraph graph, Block& block, Range range);
 
+  // stream_ordered_steps.cpp
+  void open_stream_ordered();
+  void open_ordered_stream(size_t index);
+  void open_pool(size_t index);
+  size_t any_ordered_index();
+  void paint_ends(const OrderedBlock& block);
+  void allocate_ordered();
+  void free_ordered();
+  void read_ordered();
+  void query_ordered();
+  void use_pool();
+  void replace_stream_or_pool();
+
   std::mt19937_64 random_;
   Partner partner_;
   CUcontext context_ = nullptr;
@@ -120,6 +151,12 @@ class Player {
   std::vector<Block> pending_;
   std::deque<CUdeviceptr> stale_;
   unsigned blocks_made_ = 0;
+
+  std::array<CUstream, 5> ordered_streams_{nullptr, nullptr, nullptr, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
+  // The first is the default pool.
+  std::array<Pool, 3> pools_{};
+  std::vector<OrderedBlock> ordered_;
+  CUevent handover_ = nullptr;
 
   std::string text_;
   bool refused_ = false;
