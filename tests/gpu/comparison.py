@@ -4,6 +4,11 @@ import pytest
 from harness.contender import ORDERED, SYNC
 from harness.outcome import Outcome
 
+# Streams that share a hardware queue run in order, which would hide a race.
+OWN_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
+# For the tests that are about the driver's own stream-ordered pools.
+DRIVERS_POOLS = {"HBMSHIM_ASYNC": "driver"}
+
 both_free_modes = pytest.mark.parametrize("contender", [SYNC, ORDERED], ids=lambda contender: contender.name)
 
 

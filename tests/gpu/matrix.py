@@ -4,8 +4,9 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from comparison import DRIVERS_POOLS
 from harness.build import program
 from harness.contender import Contender
 from harness.outcome import Outcome
@@ -26,6 +27,8 @@ COMMON = {
 COMPILE_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUPY_CACHE_DIR")
 
 NO_CACHE = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+ASYNC_BACKEND = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
 # As variables, which other MPIs ignore.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -83,15 +86,20 @@ MATRIX = (
     Workload("multiprocessing", script("torch_sharing.py"), ["torch"], processes=2),
     training("no_cache", NO_CACHE),
     training("cache", {}),
-    training("expandable", {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}),
-    training("async", {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}),
+    training("expandable", EXPANDABLE),
+    training("async", ASYNC_BACKEND),
+    replace(training("async", ASYNC_BACKEND | DRIVERS_POOLS), name="train_drivers_pools"),
     Workload("nccl", script("torch_ranks.py", "nccl"), ["torch"]),
     Workload("cublas_cufft_cudnn", script("torch_libraries.py"), ["torch"], NO_CACHE),
     Workload("torch_graphs", script("torch_graphs.py"), ["torch"]),
     Workload("triton", script("triton_softmax.py"), ["torch", "triton"], NO_CACHE),
     Workload("jax", script("jax_arrays.py"), ["jax"]),
+    Workload(
+        "jax_async", script("jax_arrays.py", "async"), ["jax"], {"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"}
+    ),
     Workload("mpirun", ["-n", "2", *script("mpi_ranks.py")], ["cupy", "mpi4py"], OPEN_MPI, 2, "mpirun"),
     Workload("cupy", script("cupy_arrays.py"), ["cupy"]),
+    Workload("cupy_async", script("cupy_arrays.py", "async"), ["cupy"]),
     BUSY_STREAMS,
     Workload("cuda_python", script("cuda_python.py"), ["cuda.bindings", "numpy"], is_brief=True),
     Workload("cudart_static", program("runtime_static"), is_brief=True),

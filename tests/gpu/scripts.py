@@ -1,10 +1,14 @@
 """The Python programs in workloads/, and what they need."""
 
+import contextlib
 import importlib.util
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pytest
+from harness.contender import Contender
+from harness.process import Process
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 
@@ -14,6 +18,13 @@ PYTHON_SECONDS = 120
 
 def script(name: str, *arguments: str) -> list[str]:
     return [sys.executable, str(WORKLOADS / name), *arguments]
+
+
+@contextlib.contextmanager
+def importing(launches: Mapping[str, tuple[list[str], Contender]]) -> Iterator[dict[str, Process]]:
+    """Starts scripts that pause before they initialise CUDA, so that they import while other tests run."""
+    with contextlib.ExitStack() as stack:
+        yield {name: stack.enter_context(Process(*launch)) for name, launch in launches.items()}
 
 
 def is_installed(package: str) -> bool:

@@ -27,6 +27,8 @@ def runs(request: pytest.FixtureRequest, card: Card) -> Runs:
         for item in request.session.items
         if isinstance(item, pytest.Function) and "runs" in item.fixturenames
     ]
+    # The slowest first, under every contender.
+    selected.sort(key=lambda parameters: MATRIX.index(parameters["workload"]))
     card.wait_until_idle()
     futures: Runs = {}
     with ThreadPoolExecutor(max(1, min(AT_ONCE, card.total // BYTES_EACH))) as executor:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import pytest
-from comparison import both_free_modes
+from comparison import OWN_QUEUES, both_free_modes
 from harness.build import program
 from harness.card import Card
 from harness.contender import DRIVER, ORDERED, SYNC, UNPROTECTED, Contender
@@ -12,8 +12,6 @@ from harness.process import run
 
 OLD_WORK = ("kernel", "default_stream", "per_thread_stream", "non_blocking_stream", "copy", "memset", "graph")
 NEW_WORK = ("kernel", "later_stream", "copy", "memset")
-# Streams that share a hardware queue run in order, which would hide a race.
-OWN_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
 
 Races = Callable[[Contender], Outcome]
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 import pytest
+from comparison import DRIVERS_POOLS
 from harness.build import program
 from harness.card import Card
 from harness.contender import DRIVER, Contender
@@ -21,7 +22,7 @@ from limits import (
     under_limit,
 )
 
-# Those that do not use the pool come first: each then starts with the limit mapped and idle.
+# Those that can do without the pool come first: each then starts with the limit mapped and idle.
 ROUTES = {
     "auto": (
         *("default_pool", "default_pool_odd", "explicit_pool", "per_thread_stream"),
@@ -30,6 +31,11 @@ ROUTES = {
     ),
     "grow": ("malloc_odd", "malloc_small", "default_pool", "all_at_once"),
     "off": ("malloc_odd", "malloc_small", "pitched", "captured_graph", "all_at_once"),
+    "auto_drivers_pools": (
+        *("default_pool", "default_pool_odd", "explicit_pool", "per_thread_stream"),
+        *("beside_kept_pool", "all_at_once"),
+    ),
+    "grow_drivers_pools": ("default_pool", "all_at_once"),
 }
 # The program cannot tell how much the driver takes for these, so they are judged by the card alone.
 UNKNOWN_FOOTPRINT = ("default_pool_odd", "array_odd", "beside_kept_pool")
@@ -48,7 +54,9 @@ def fills(card: Card, tmp_path_factory: pytest.TempPathFactory) -> Fills:
 
     @functools.cache
     def outcomes_under(pool: str) -> dict[str, Outcome]:
-        contender = under_limit(tmp_path_factory.mktemp("ledgers")).with_variables(HBMSHIM_POOL=pool)
+        mode, _, drivers_pools = pool.partition("_")
+        variables = {"HBMSHIM_POOL": mode, **(DRIVERS_POOLS if drivers_pools else {})}
+        contender = under_limit(tmp_path_factory.mktemp("ledgers")).with_variables(**variables)
         deadline = time.monotonic() + SECONDS_PER_POOL_MODE
         outcomes: dict[str, Outcome] = {}
         left = list(ROUTES[pool])

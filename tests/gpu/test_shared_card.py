@@ -4,19 +4,31 @@ import json
 import os
 import signal
 import time
+from collections.abc import Iterator
 
 import pytest
 from harness.card import Card
 from harness.contender import DRIVER, SYNC, Contender
 from harness.meter import Meter
-from harness.process import Process, run
+from harness.outcome import Outcome
+from harness.process import Process
 from harness.units import GIB, MIB
-from limits import hbmshim, needs_nvidia_smi, nvidia_smi_bytes, output_of, outside
+from limits import hbmshim, needs_nvidia_smi, nvidia_smi_bytes, output_of, outside, under_limit
 from members import StartMember
 
-from scripts import PYTHON_SECONDS, needs_package, script
+from scripts import PYTHON_SECONDS, importing, needs_package, script
 
 SETTLING_SECONDS = 11
+
+Jobs = dict[str, Process]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def readers(card: Card, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Jobs]:
+    contenders = {"plain": DRIVER, "pooled": SYNC, "bound": under_limit(tmp_path_factory.mktemp("ledgers"))}
+    command = script("torch_memory_used.py")
+    with importing({name: (command, contender) for name, contender in contenders.items()}) as started:
+        yield started
 
 
 def processes_in_status(contender: Contender) -> dict[int, dict[str, object]]:
@@ -63,10 +75,16 @@ def test_a_settled_job_keeps_its_peak_and_still_makes_way(
 
 @needs_package("torch")
 @needs_package("pynvml")
-@pytest.mark.usefixtures("idle_card")
-def test_nvml_follows_tensors_as_without_the_shim(limited: Contender) -> None:
-    command = script("torch_memory_used.py")
-    plain, pooled, bound = (run(command, contender, PYTHON_SECONDS) for contender in (DRIVER, SYNC, limited))
+def test_nvml_follows_tensors_as_without_the_shim(readers: Jobs, card: Card) -> None:
+    def take_turn(job: Process) -> Outcome:
+        with job:
+            job.expect("ready", PYTHON_SECONDS)
+            # The figures are compared to a few MiB, so nothing of the previous job may be left.
+            card.wait_until_idle()
+            card.wait_until_steady()
+            return job.finish(PYTHON_SECONDS)
+
+    plain, pooled, bound = (take_turn(readers[name]) for name in ("plain", "pooled", "bound"))
     for result in ("device", "own"):
         wanted = plain.samples(result)
         print(

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from comparison import DRIVERS_POOLS
 from harness.build import REPOSITORY, program
 from harness.card import Card
 from harness.contender import DRIVER, Contender
@@ -97,11 +98,13 @@ def test_cublas_works_on_mixed_and_spilled_blocks(jobs: Jobs, card: Card) -> Non
 
 
 @pytest.mark.usefixtures("idle_card")
-@pytest.mark.parametrize("full", ["limit", "card"])
-def test_copies_memsets_and_queries_work_and_host_memory_goes_back(limited: Contender, full: str) -> None:
-    contender = limited.with_variables(
-        HBMSHIM_SPILL="8G", **({"HBMSHIM_LIMIT": "none"} if full == "card" else {})
-    )
+@pytest.mark.parametrize(
+    "variables", [{}, {"HBMSHIM_LIMIT": "none"}, DRIVERS_POOLS], ids=["limit", "card", "drivers_pools"]
+)
+def test_copies_memsets_and_queries_work_and_host_memory_goes_back(
+    limited: Contender, variables: dict[str, str]
+) -> None:
+    contender = limited.with_variables(HBMSHIM_SPILL="8G", **variables)
     with Process(program("spilled"), contender) as job:
         spilled = job.expect("holding", RUN_SECONDS).value("spilled")
         holding = host_bytes()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import pytest
+from comparison import DRIVERS_POOLS
 from harness.build import program
 from harness.card import Card
 from harness.contender import NO_POOL, SYNC, Contender
@@ -16,7 +17,7 @@ from harness.outcome import Outcome, RunError
 from harness.process import Process, run
 from harness.units import GIB, MIB
 from limits import hbmshim, mib, output_of, outside
-from matrix import COMMON
+from matrix import ASYNC_BACKEND, COMMON, EXPANDABLE
 
 from scripts import PYTHON_SECONDS, needs_package, script
 
@@ -25,6 +26,7 @@ BOTH = (NO_POOL, POOL)
 LEAST_SHARE = 0.995
 SECONDS = 60
 LIMIT_GIB = 8
+LLAMA_GIB = 15
 
 TENSOR_MIB = (2, 12, 30)
 ROUTES = ("mem_create", "malloc_async", "graph", "array")
@@ -114,11 +116,16 @@ def torch_runs(card: Card, limit: Limit) -> Outcomes:
 
         alone = {("card", c.name): start(one_in_four, c) for c in BOTH}
         together = {("limit", c.name): start(one_in_four, limit(c, LIMIT_GIB)) for c in BOTH}
-        together |= {("llama", c.name): start(script("torch_rising_length.py"), limit(c, 15)) for c in BOTH}
+        llama = script("torch_rising_length.py")
+        together |= {("llama", c.name): start(llama, limit(c, LLAMA_GIB)) for c in BOTH}
+        backends = {
+            ("backends", c.name): start(llama, limit(c, LLAMA_GIB).with_variables(**backend))
+            for c, backend in ((NO_POOL, EXPANDABLE), (POOL, ASYNC_BACKEND))
+        }
         outcomes: Outcomes = {}
         for key, job in alone.items():
             outcomes |= side_by_side(card, {key: job})
-        return outcomes | side_by_side(card, together)
+        return outcomes | side_by_side(card, together) | side_by_side(card, backends)
 
 
 @needs_package("torch")
@@ -143,6 +150,22 @@ def test_pytorch_reaches_the_same_length(torch_runs: Outcomes) -> None:
     # Not exactly: attention adds up its gradients in any order.
     assert outcome.samples("loss")[: len(expected)] == pytest.approx(expected, rel=0.01)
     print(f"\n{splits(outcome)}")
+
+
+@needs_package("transformers")
+def test_the_async_backend_reaches_the_length_of_expandable_segments(torch_runs: Outcomes) -> None:
+    expandable, outcome = (torch_runs["backends", contender.name] for contender in BOTH)
+    for name, each in (("expandable segments, pool off", expandable), ("cudaMallocAsync, pool", outcome)):
+        refused = dict(each.lines("result")).get("refused_length")
+        print(f"\n{name}: refused at length {refused}", end="")
+    expandable.require_success()
+    outcome.require_success()
+    expandable.value("refused_length")  # or the limit was never reached
+    expected, losses = expandable.samples("loss"), outcome.samples("loss")
+    # A step allocates hundreds of tensors.
+    assert sum(outcome.served()) > 100 * len(losses), outcome.error("left its tensors to the driver")
+    assert len(losses) >= len(expected), outcome.error("was refused sooner")
+    assert losses[: len(expected)] == pytest.approx(expected, rel=0.01)
 
 
 @pytest.mark.parametrize("pattern", ["checkerboard", "churn"])
@@ -170,18 +193,22 @@ def require_served_from_holes(truth: Outcome, outcome: Outcome, route: str) -> N
     assert outcome.value(f"{route}.holes_left") <= outcome.value(f"{route}.holes") - 128 * MIB
 
 
+def play_routes(card: Card, limit: Limit, room: str, contender: Contender, *routes: str) -> Outcome:
+    contender = contender.with_variables(CUDA_MODULE_LOADING="LAZY")
+    # The driver takes seconds to fill a card with small blocks.
+    size, contender = (32 * MIB, contender) if room == "card" else (8 * MIB, limit(contender, LIMIT_GIB))
+    card.wait_until_idle()
+    with Process(program("holes_routes", size, *routes), contender) as process:
+        return process.wait(SECONDS)
+
+
 @pytest.fixture(scope="module")
 def route_runs(card: Card, limit: Limit) -> Callable[[str, str], list[Outcome]]:
     """One process plays all routes. If it fails at one, another takes up those after it."""
 
     @functools.cache
     def play(room: str, pool: bool, routes: tuple[str, ...]) -> Outcome:
-        contender = BOTH[pool].with_variables(CUDA_MODULE_LOADING="LAZY")
-        # The driver takes seconds to fill a card with small blocks.
-        size, contender = (32 * MIB, contender) if room == "card" else (8 * MIB, limit(contender, LIMIT_GIB))
-        card.wait_until_idle()
-        with Process(program("holes_routes", size, *routes), contender) as process:
-            return process.wait(SECONDS)
+        return play_routes(card, limit, room, BOTH[pool], *routes)
 
     def outcome_of(room: str, pool: bool, route: str) -> Outcome:
         routes: tuple[str, ...] = CARD_ROUTES if room == "card" else ROUTES
@@ -205,6 +232,16 @@ def test_other_route_gets_the_holes(
 ) -> None:
     truth, outcome = route_runs(room, route)
     require_served_from_holes(truth, outcome, route)
+
+
+@pytest.mark.parametrize("room", ["card", "limit"])
+def test_a_pool_of_the_drivers_gets_the_holes(
+    route_runs: Callable[[str, str], list[Outcome]], card: Card, limit: Limit, room: str
+) -> None:
+    truth, _ = route_runs(room, "malloc_async")
+    outcome = play_routes(card, limit, room, POOL.with_variables(**DRIVERS_POOLS), "malloc_async")
+    outcome.require_success()
+    require_served_from_holes(truth, outcome, "malloc_async")
 
 
 @contextlib.contextmanager

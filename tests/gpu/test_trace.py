@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from comparison import DRIVERS_POOLS
 from harness.build import COMMAND, REPOSITORY, program
 from harness.contender import SYNC
 from harness.process import Process, run
@@ -42,9 +44,11 @@ def smi_bytes():
 
 
 @pytest.mark.usefixtures("idle_card")
-@pytest.mark.parametrize("pool", ["auto", "off"])
-def test_cuda_program_with_a_planted_leak(tmp_path, pool):
-    traced = SYNC.with_variables(HBMSHIM_TRACE=str(tmp_path), HBMSHIM_POOL=pool)
+@pytest.mark.parametrize(
+    "variables", [{}, {"HBMSHIM_POOL": "off"}, DRIVERS_POOLS], ids=["auto", "off", "drivers_pools"]
+)
+def test_cuda_program_with_a_planted_leak(tmp_path, variables):
+    traced = SYNC.with_variables(HBMSHIM_TRACE=str(tmp_path), **variables)
     with Process(program("planted_leak"), traced) as process:
         process.expect("peak", 20)
         shown = smi_bytes()
@@ -59,19 +63,33 @@ def test_cuda_program_with_a_planted_leak(tmp_path, pool):
     assert totals["processes"][0]["cards_at_peak"][0]["total_bytes"] == pytest.approx(shown, abs=2 * MIB)
 
 
-@needs_package("torch")
-@pytest.mark.usefixtures("idle_card")
-@pytest.mark.parametrize("variables", [{}, NO_CACHE], ids=["cache", "no_cache"])
-def test_pytorch_script_with_a_planted_leak(tmp_path, variables):
-    traced = SYNC.with_variables(HBMSHIM_TRACE=str(tmp_path), **variables)
-    run(script(LEAKING_SCRIPT.name), traced, PYTHON_SECONDS)
-    assert planted_line(LEAKING_SCRIPT) in top_line(tmp_path)
+@pytest.fixture(scope="module")
+def torch_traces(card, tmp_path_factory):
+    """The folder of each trace, as a future. The jobs run side by side, and end before any test goes on."""
+    jobs = {
+        "cache": (script(LEAKING_SCRIPT.name), {}),
+        "no_cache": (script(LEAKING_SCRIPT.name), NO_CACHE),
+        "torchrun": ([*TORCHRUN, str(WORKLOADS / "torch_ranks.py"), "gloo"], COMMON),
+    }
+
+    def trace(folder, command, variables):
+        run(command, SYNC.with_variables(HBMSHIM_TRACE=str(folder), **variables), PYTHON_SECONDS)
+        return folder
+
+    card.wait_until_idle()
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        return {
+            name: threads.submit(trace, tmp_path_factory.mktemp(name), *job) for name, job in jobs.items()
+        }
 
 
 @needs_package("torch")
-@pytest.mark.usefixtures("idle_card")
-def test_torchrun_is_one_report_with_a_view_for_each_rank(tmp_path):
-    traced = SYNC.with_variables(HBMSHIM_TRACE=str(tmp_path), **COMMON)
-    run([*TORCHRUN, str(WORKLOADS / "torch_ranks.py"), "gloo"], traced, PYTHON_SECONDS)
-    processes = json.loads(report(tmp_path, "--json"))["processes"]
+@pytest.mark.parametrize("allocator", ["cache", "no_cache"])
+def test_pytorch_script_with_a_planted_leak(torch_traces, allocator):
+    assert planted_line(LEAKING_SCRIPT) in top_line(torch_traces[allocator].result())
+
+
+@needs_package("torch")
+def test_torchrun_is_one_report_with_a_view_for_each_rank(torch_traces):
+    processes = json.loads(report(torch_traces["torchrun"].result(), "--json"))["processes"]
     assert [process["rank"] for process in processes if process["allocations"] > 0] == [0, 1]

@@ -39,6 +39,8 @@ class Spinner {
     for (const Stopwatch watch; signals_->state == kQueued;) CHECK(watch.seconds() < 5);
   }
 
+  cudaStream_t stream() const { return stream_; }
+
   void require_spinning(const std::string& after) const {
     if (signals_->state != kSpinning) fail(after + " did not complete while the kernel spun");
   }

@@ -1,7 +1,9 @@
 // Frees a block while a kernel spins until the host ends it. Should the host get stuck, the kernel gives up
 // by itself, and the program fails.
-//   spinning run_on        the free, later allocations and kernels on other streams all complete meanwhile
-//   spinning other_thread  the free waits, and another thread allocates, queries and ends the kernel
+//   spinning run_on          the free, later allocations and kernels on other streams all complete meanwhile
+//   spinning other_thread    the free waits, and another thread allocates, queries and ends the kernel
+//   spinning stream_ordered  the kernel's stream frees over half of the memory, first behind the kernel and
+//                            then ahead of it, and another stream allocates as much
 #include <atomic>
 #include <thread>
 
@@ -62,6 +64,31 @@ void other_thread(Spinner& spinner) {
   waiter.join();
 }
 
+void stream_ordered(Spinner& spinner, cudaStream_t other, void* scratch) {
+  constexpr unsigned char kMark = 0x22;
+  const std::size_t bytes = free_bytes() / 5 * 3 / (2 * kMiB) * (2 * kMiB);
+  for (const bool free_is_behind : {true, false}) {
+    void* block = nullptr;
+    CHECK(cudaMallocAsync(&block, bytes, spinner.stream()));
+    if (free_is_behind) spinner.start(block);
+    CHECK(cudaFreeAsync(block, spinner.stream()));
+    if (!free_is_behind) spinner.start(scratch);
+    spinner.require_spinning("a free");
+    CHECK(cudaMallocAsync(&block, bytes, other));
+    spinner.require_spinning("an allocation");
+    fill_by_kernel(block, bytes, kMark, other);
+    // Time for the new work to run, if nothing holds it back.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (!free_is_behind) report("ran_meanwhile", cudaStreamQuery(other) == cudaSuccess);
+    cudaGetLastError();
+    spinner.end();
+    CHECK(cudaStreamSynchronize(other));
+    CHECK(both_ends_hold(block, bytes, kMark));
+    CHECK(cudaFreeAsync(block, other));
+    CHECK(cudaStreamSynchronize(other));
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -81,6 +108,8 @@ int main(int argc, char** argv) {
     run_on(spinner, other);
   } else if (mode == "other_thread") {
     other_thread(spinner);
+  } else if (mode == "stream_ordered") {
+    stream_ordered(spinner, other, scratch);
   } else {
     fail("unknown mode " + mode);
   }

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import sys
 from typing import Any
 
@@ -42,3 +43,17 @@ def open_pool() -> None:
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
     assert driver.cuCtxSetCurrent(context) == 0
     assert driver.cuMemAlloc_v2(ctypes.byref(block), ctypes.c_size_t(1 << 20)) == 0
+
+
+def require_stream_ordered(address: int, size: int) -> None:
+    """The live block must be of a stream-ordered pool, and lie in the shim's unless that is turned off."""
+    mempool_handle, live_bytes = 17, 4  # the attribute's number, and the member's place in hbmshim_stats
+    pool = ctypes.c_void_p()
+    driver = ctypes.CDLL("libcuda.so.1")
+    assert driver.cuPointerGetAttribute(ctypes.byref(pool), mempool_handle, ctypes.c_uint64(address)) == 0
+    assert pool.value, "the block is not stream-ordered"
+    if "libhbmshim" in os.environ.get("LD_PRELOAD", ""):
+        stats = (ctypes.c_uint64 * (live_bytes + 1))()
+        assert ctypes.CDLL(None).hbmshim_get_stats(0, stats, ctypes.c_size_t(ctypes.sizeof(stats))) == 0
+        in_pool = stats[live_bytes] >= size
+        assert in_pool == (os.environ.get("HBMSHIM_ASYNC") != "driver"), f"{stats[live_bytes]} bytes are live"

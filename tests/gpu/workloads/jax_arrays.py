@@ -1,9 +1,11 @@
-"""Runs a jitted gradient, a sort and an FFT in JAX."""
+"""Runs a jitted gradient, a sort and an FFT in JAX. With `async`, its allocator must be cuda_async."""
+
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy
-from common import digest, open_pool, version
+from common import digest, open_pool, require_stream_ordered, version
 
 
 def score(weights: jax.Array, x: jax.Array) -> jax.Array:
@@ -23,6 +25,9 @@ def main() -> None:
     noise = jax.random.uniform(jax.random.key(0), (1 << 22,))
     digest("sorted", numpy.asarray(jnp.sort(noise)))
     digest("spectrum", numpy.asarray(jnp.fft.rfft(noise)))
+    if "async" in sys.argv:
+        probe = jnp.ones(1 << 25, jnp.float32).block_until_ready()
+        require_stream_ordered(probe.unsafe_buffer_pointer(), probe.nbytes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Opens the pool, pauses, then lets JAX preallocate as it does by default, and fills half of the card."""
+"""Opens the pool between two pauses, lets JAX preallocate as by default, and fills half of the card."""
 
 import ctypes
 
@@ -16,6 +16,7 @@ def card_bytes() -> int:
 
 
 def main() -> None:
+    pause("imported")
     open_pool()
     pause()
 

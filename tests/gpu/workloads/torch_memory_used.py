@@ -4,7 +4,7 @@ import os
 
 import pynvml
 import torch
-from common import say
+from common import pause, say
 
 MIB = 1 << 20
 
@@ -18,6 +18,7 @@ def report() -> None:
 
 
 def main() -> None:
+    pause()
     tensors = [torch.ones(1, device="cuda")]
     report()
     for size in (20 * MIB, 1024 * MIB, 50 * MIB):

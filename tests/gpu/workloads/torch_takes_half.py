@@ -9,6 +9,7 @@ from common import open_pool, pause, say
 
 def main() -> None:
     if "open-pool" in sys.argv:
+        pause("imported")
         open_pool()
     pause()
 

@@ -4,7 +4,7 @@ import sys
 
 import torch
 import torchvision
-from common import open_pool, version
+from common import open_pool, require_stream_ordered, version
 from torch_common import digest_tensors, start
 
 
@@ -40,6 +40,9 @@ def main() -> None:
     digest_tensors("losses", *losses)
     digest_tensors("weights", torch.cat([weights.flatten() for weights in model.parameters()]))
     assert allocator_in_use() == allocator, f"PyTorch's allocator is set up as {allocator_in_use()}"
+    if allocator == "async":
+        probe = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
+        require_stream_ordered(probe.data_ptr(), probe.numel())
 
 
 if __name__ == "__main__":
