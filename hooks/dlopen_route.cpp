@@ -7,6 +7,7 @@
 #include <link.h>
 
 #include "shim/driver/deep_binding.h"
+#include "shim/driver/submissions.h"
 
 // Defined in trampolines.S. exports.map hides what begins with an underscore.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -17,6 +18,7 @@ namespace {
 
 HBMSHIM_BEFORE_SANITIZERS void note_flags(int flags) {
   driver::end_deep_binding();
+  if ((flags & RTLD_NOLOAD) == 0) driver::Submissions::note_load();
   if ((flags & RTLD_DEEPBIND) != 0 && (flags & RTLD_NOLOAD) == 0) driver::expect_deep_binding();
 }
 
@@ -60,6 +62,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] HBMSHIM_BEFORE_SANITIZERS vo
 // the library and before its constructors run.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] HBMSHIM_BEFORE_SANITIZERS void __gmon_start__() {
+  driver::Submissions::note_load();
   driver::bind_to_hooks();
 }
 

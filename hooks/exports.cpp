@@ -8,6 +8,7 @@
 #include "hooks/handlers/page_locked.h"
 #include "hooks/handlers/pool.h"
 #include "hooks/handlers/quota.h"
+#include "hooks/handlers/streams.h"
 #include "hooks/handlers/transfers.h"
 #include "shim/base/inside_hook.h"
 
@@ -24,15 +25,36 @@ constexpr Result either(CUresult cuda, nvmlReturn_t nvml) {
   return std::get<Result>(std::tuple(cuda, nvml));
 }
 
-// These see to cancellation themselves: see InsideHook::defer_cancellation.
-constexpr bool has_fast_path(std::string_view handler) {
-  return handler == "allocate" || handler == "free" || handler == "launch_kernel";
+// What holds for the thread during a handler.
+struct OutsideHook {};
+enum class Guard : std::uint8_t { kUncancellable, kInsideHook, kNone };
+
+constexpr Guard guard_of(std::string_view handler) {
+  if (handler.starts_with("wait_for_") || handler == "record_event") return Guard::kNone;
+  // These see to cancellation themselves: see InsideHook::defer_cancellation.
+  for (const std::string_view fast :
+       {"allocate", "free", "allocate_async", "allocate_from_pool", "free_async", "launch_kernel"}) {
+    if (handler == fast) return Guard::kInsideHook;
+  }
+  return Guard::kUncancellable;
+}
+
+// Whether the call puts work in a stream.
+template <typename... Args>
+constexpr bool submits(std::string_view symbol, CUresult (* /*function*/)(Args...)) {
+  if (driver::class_of(symbol) != driver::Class::kGated || symbol.starts_with("cuMemAlloc") ||
+      symbol.starts_with("cuMemFree"))
+    return false;
+  return (std::is_same_v<Args, CUstream> || ...) || symbol.starts_with("cuMemcpy") ||
+         symbol.starts_with("cuMemset") || symbol.starts_with("cuLaunch");
 }
 
 // The library throws only when the host has no memory left, and no exception may reach the program.
-template <bool kHasFastPath, typename Body>
+template <Guard kGuard, typename Body>
 auto guarded(const Body& body) -> decltype(body()) {
-  const std::conditional_t<kHasFastPath, InsideHook, Uncancellable> inside;
+  [[maybe_unused]] const std::tuple_element_t<static_cast<std::size_t>(kGuard),
+                                              std::tuple<Uncancellable, InsideHook, OutsideHook>>
+      inside;
   try {
     return body();
   } catch (const std::exception&) {
@@ -43,7 +65,7 @@ auto guarded(const Body& body) -> decltype(body()) {
 // For a call that may be the first. Without a driver, it answers as NVIDIA's stub libraries do.
 template <typename Function, typename Body>
 auto attached(const Real<Function>& real, const Body& body) -> decltype(body()) {
-  if (attach(real.kLibrary, driver::Load::kLoad)) return guarded<false>(body);
+  if (attach(real.kLibrary, driver::Load::kLoad)) return guarded<Guard::kUncancellable>(body);
   return either<decltype(body())>(CUDA_ERROR_STUB_LIBRARY, NVML_ERROR_DRIVER_NOT_LOADED);
 }
 
@@ -52,10 +74,26 @@ template <typename Function, typename... Args>
   return attached(real, [&] { return real(args...); });
 }
 
+template <Guard kGuard, bool kSubmits, typename Function, typename... Args>
+[[gnu::always_inline]] inline CUresult dispatch(const Real<Function>& real, const auto& handler,
+                                                Args... args) {
+  runtime::Runtime* runtime = runtime::Runtime::active();
+  if (runtime == nullptr) return forward(real, args...);
+  return guarded<kGuard>([&] {
+    const auto handle = [&] { return handler(*runtime, real, args...); };
+    if constexpr (kSubmits) {
+      return handlers::submit(*runtime, real.resolve_stream(handlers::stream_among(args...)), handle);
+    } else {
+      return handle();
+    }
+  });
+}
+
 }  // namespace
 }  // namespace hbmshim::hooks
 
 // LIST_n(F, x) is F(x, 0), ..., F(x, n - 1).
+#define LIST_0(F, x)
 #define LIST_1(F, x) F(x, 0)
 #define LIST_2(F, x) LIST_1(F, x), F(x, 1)
 #define LIST_3(F, x) LIST_2(F, x), F(x, 2)
@@ -85,13 +123,14 @@ template <typename Function, typename... Args>
                     [&] { return handlers::handler(real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
   }
 
-#define HOOK(symbol, arity, handler)                                                                \
-  EXPORT(symbol, arity) {                                                                           \
-    using namespace hbmshim::hooks;                                                                 \
-    auto* runtime = hbmshim::runtime::Runtime::active();                                            \
-    if (runtime == nullptr) return forward(real::symbol, LIST_##arity(ARGUMENT, symbol));           \
-    return guarded<has_fast_path(#handler)>(                                                        \
-        [&] { return handlers::handler(*runtime, real::symbol, LIST_##arity(ARGUMENT, symbol)); }); \
+#define AFTER_COMMA(...) __VA_OPT__(, __VA_ARGS__)
+#define HOOK(symbol, arity, handler)                                              \
+  EXPORT(symbol, arity) {                                                         \
+    using namespace hbmshim::hooks;                                               \
+    return dispatch<guard_of(#handler), submits(#symbol, decltype(&(symbol)){})>( \
+        real::symbol, [](auto& runtime, const auto& real, auto... args) {         \
+          return handlers::handler(runtime, real, args...);                       \
+        } AFTER_COMMA(LIST_##arity(ARGUMENT, symbol)));                           \
   }
 
 #include "hooks/table.def"

@@ -65,11 +65,6 @@ CUresult free(Runtime& runtime, const auto& real, CUdeviceptr address) {
   return api::free(runtime, address, real);
 }
 
-CUresult free_async(Runtime& runtime, const auto& real, CUdeviceptr address, CUstream stream) {
-  return api::free_async(runtime, address, real.resolve_stream(stream),
-                         [&](CUdeviceptr at) { return real(at, stream); });
-}
-
 CUresult address_range(Runtime& runtime, const auto& real, CUdeviceptr* base, size_t* bytes,
                        CUdeviceptr address) {
   return api::address_range(runtime, address, base, bytes,
@@ -159,10 +154,6 @@ CUresult begin_graphics_capture(Runtime& runtime, const auto& real, CUstream str
 
 CUresult end_capture(Runtime& runtime, const auto& real, CUstream stream, auto... rest) {
   return api::end_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
-}
-
-CUresult destroy_stream(Runtime& runtime, const auto& real, CUstream stream) {
-  return runtime.captures().destroy_stream(stream, [&] { return real(stream); });
 }
 
 }  // namespace hbmshim::hooks::handlers

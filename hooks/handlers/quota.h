@@ -7,7 +7,6 @@
 #include "shim/api/graphs.h"
 #include "shim/api/overhead.h"
 #include "shim/api/physical.h"
-#include "shim/api/stream_ordered.h"
 
 namespace hbmshim::hooks::handlers {
 
@@ -99,33 +98,6 @@ CUresult map_physical(Runtime& runtime, const auto& real, CUdeviceptr address, s
 
 CUresult unmap_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes) {
   return api::unmap_physical(runtime, address, bytes, [&](CUdeviceptr at) { return real(at, bytes); });
-}
-
-CUresult allocate_async(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes,
-                        CUstream stream) {
-  return api::allocate_async(runtime, address, bytes, nullptr, real.resolve_stream(stream),
-                             [&] { return real(address, bytes, stream); });
-}
-
-CUresult allocate_from_pool(Runtime& runtime, const auto& real, CUdeviceptr* address, size_t bytes,
-                            CUmemoryPool pool, CUstream stream) {
-  const auto call = [&] { return real(address, bytes, pool, stream); };
-  return pool != nullptr
-             ? api::allocate_async(runtime, address, bytes, pool, real.resolve_stream(stream), call)
-             : call();
-}
-
-CUresult create_memory_pool(Runtime& runtime, const auto& real, CUmemoryPool* pool,
-                            const CUmemPoolProps* properties) {
-  return api::create_memory_pool(runtime, pool, properties, [&] { return real(pool, properties); });
-}
-
-CUresult destroy_memory_pool(Runtime& runtime, const auto& real, CUmemoryPool pool) {
-  return api::destroy_memory_pool(runtime, pool, [&] { return real(pool); });
-}
-
-CUresult trim_driver_pools(Runtime& runtime, const auto& real, auto... args) {
-  return api::trim_driver_pools(runtime, [&] { return real(args...); });
 }
 
 CUresult create_array(Runtime& runtime, const auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* flat) {

@@ -10,16 +10,26 @@ struct AddressInfo {
   // owner's witness in a live block, kNowhere in the rest of our chunks, else the address itself.
   CUdeviceptr query_address = 0;
 
-  // The rest describes a live block, pooled or imported. `owner` is null anywhere else.
-  Context* owner = nullptr;
+  // The rest describes a live block, pooled or imported. `base` is 0 anywhere else.
+  Context* owner = nullptr;  // for a stream-ordered block, which has none, any context of its device, or null
   CUdeviceptr base = 0;
   std::uint64_t bytes = 0;
   std::uint64_t buffer_id = 0;  // differs from the driver's, and from that of every other block
   bool sync_memops = false;
   memory::Import::Ref import;
   pool::Abilities abilities;
+  CUmemoryPool mem_pool = nullptr;  // of a stream-ordered block
 };
 
 AddressInfo locate(Runtime& runtime, CUdeviceptr address);
+
+// A live block of a stream's cache.
+struct StreamBlock : streams::StreamMemory::Found {
+  DeviceMemory* device;
+};
+std::optional<StreamBlock> find_stream_block(Runtime& runtime, CUdeviceptr address);
+
+// For the live block of a pool, or of a stream's cache, around the address.
+void set_pin(Runtime& runtime, CUdeviceptr address, heap::Pin pin, bool on);
 
 }  // namespace hbmshim::api

@@ -20,6 +20,8 @@ CUresult begin_capture(Runtime& runtime, CUstream stream, DriverCall call) {
   }
   Context* context = nullptr;
   runtime.find_context_of(stream, context);
+  // No fence can be recorded until the capture has ended.
+  for (const auto& device : runtime.devices()) device->streams().recall_all();
   return runtime.captures().begin(stream, context, call);
 }
 

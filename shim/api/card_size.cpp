@@ -9,6 +9,7 @@ CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, Dr
   if (device == nullptr) return call();
   // The page that registering takes must not come out of the answer later.
   if (runtime.has_group()) runtime.current_context();
+  device->streams().recall_surplus(streams::StreamMemory::Which::kAll);
   device->reap();  // a small block's page is free only once all its blocks have been released
   device->quota().refresh();
 
@@ -20,7 +21,10 @@ CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, Dr
   pool::MemorySnapshot now;
   HBMSHIM_TRY(device->snapshot_with_neighbours(now, read_free));
   if (total != nullptr) *total = std::min<std::uint64_t>(*total, now.allowance.limit);
-  if (free != nullptr) *free = now.obtainable({.idle = true, .holes = true, .neighbours = true});
+  if (free == nullptr) return CUDA_SUCCESS;
+  // Programs add what their stream-ordered pools have reserved and do not use, so none of that is free.
+  *free = saturating_sub(now.obtainable({.idle = true, .holes = true, .neighbours = true}),
+                         device->streams().reserved_in_pool());
   return CUDA_SUCCESS;
 }
 

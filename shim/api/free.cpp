@@ -1,6 +1,7 @@
 #include "shim/api/free.h"
 
 #include "shim/api/managed.h"
+#include "shim/api/stream_free.h"
 #include "shim/api/traced.h"
 #include "shim/base/inside_hook.h"
 #include "shim/base/scope_exit.h"
@@ -14,17 +15,21 @@ constexpr memory::Region::Kinds kFreedByDriver = memory::Region::kDriverBlock | 
 
 [[gnu::noinline]] CUresult free_in_driver(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
   InsideHook::defer_cancellation();
-  return runtime.addresses().release(address, 1, kFreedByDriver, [&] { return call(address); });
+  const CUresult result =
+      runtime.addresses().release(address, 1, kFreedByDriver, [&] { return call(address); });
+  for (const auto& device : runtime.devices()) device->streams().mem_pools().driver_freed();
+  return result;
 }
 
-// Retires the block at `address`, and has `dispose` see to it that it is released in time.
-template <typename Dispose>
+// Retires the block at `address`, and has `dispose` see to it that it is released in time. Where a pool's
+// heap has none, a stream's cache may, which is for `free_in_cache`.
 [[gnu::always_inline]] inline CUresult free_with(Runtime& runtime, CUdeviceptr address, DriverCallAt call,
-                                                 Change change, const Dispose& dispose) {
+                                                 Change change, const auto& dispose,
+                                                 const auto& free_in_cache) {
   pool::Pool* pool = runtime.addresses().pool_containing(address);
   if (pool == nullptr) return free_in_driver(runtime, address, call);
   const auto block = pool->retire(address);
-  if (!block) return call(kNowhere);
+  if (!block) return free_in_cache();
 
   ScopeExit revive([&] { pool->revive(*block); });
   HBMSHIM_TRY(dispose(*pool, *block, work::owner_of(*block)));
@@ -33,7 +38,7 @@ template <typename Dispose>
   return CUDA_SUCCESS;
 }
 
-[[gnu::always_inline]] inline CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
+CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
   if (const auto no_capture = runtime.captures().exclude(PassKind::kWaitsForGpu)) {
     const CUresult result = owner.synchronize();
     if (result == CUDA_SUCCESS) return result;
@@ -46,20 +51,18 @@ template <typename Dispose>
   return owner.free_dummy(call);
 }
 
-[[gnu::always_inline]] inline CUresult wait_for_all_users(Runtime& runtime, Context& owner,
-                                                          DriverCallAt call) {
-  HBMSHIM_TRY(wait_for_owner(runtime, owner, call));
-  return owner.wait_for_peer_users(runtime.captures());
+[[gnu::noinline]] bool hold_back(Runtime& runtime, pool::Pool& pool, const heap::Block& block) {
+  const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
+  return no_capture && work::owner_of(block).release_after_all_work(pool, block) == CUDA_SUCCESS;
 }
 
 CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
   const bool is_ordered = runtime.settings().free == config::FreeMode::kOrdered;
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
-    if (is_ordered) {
-      const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
-      if (no_capture && owner.release_after_all_work(pool, block) == CUDA_SUCCESS) return CUDA_SUCCESS;
+    if (!owner.is_idle() || runtime.captures().any()) {
+      if (is_ordered && hold_back(runtime, pool, block)) return CUDA_SUCCESS;
+      HBMSHIM_TRY(wait_as_free_does(runtime, owner, call));
     }
-    HBMSHIM_TRY(wait_for_all_users(runtime, owner, call));
     pool.release(block);
     // Small ones are left to the keeper, or a loop would create a host chunk for each.
     if (pool.is_spill() && block.bytes > heap::kSmallLimit) [[unlikely]] {
@@ -68,7 +71,8 @@ CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call)
     }
     return CUDA_SUCCESS;
   };
-  return free_with(runtime, address, call, is_ordered ? Change::kOrderedFree : Change::kFree, dispose);
+  return free_with(runtime, address, call, is_ordered ? Change::kOrderedFree : Change::kFree, dispose,
+                   [&] { return free_stream_ordered(runtime, address, call); });
 }
 
 [[gnu::noinline]] CUresult free_traced(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
@@ -76,18 +80,9 @@ CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call)
   return traced_free(runtime, key_of(address), [&] { return ending_region(runtime, address, free_it); });
 }
 
-}  // namespace
-
-CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) {
-  return wait_for_all_users(runtime, owner, call);
-}
-
-CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
-  const bool is_traced = runtime.recorder() != nullptr || runtime.uvm() != nullptr;
-  return is_traced ? free_traced(runtime, address, call) : free_untraced(runtime, address, call);
-}
-
-CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {
+[[gnu::noinline]] CUresult free_async_slowly(Runtime& runtime, CUdeviceptr address, CUstream stream,
+                                             DriverCallAt call) {
+  InsideHook::defer_cancellation();
   // A block of the driver's leaves the account now, but stays on the card for a while, as overhead.
   if (const auto region = runtime.addresses().around(address, kFreedByDriver); region && region->charge())
     region->charge()->account()->mark_stale();
@@ -96,10 +91,31 @@ CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, Driv
     if (runtime.captures().any()) HBMSHIM_TRY(owner.free_dummy(call));
     return owner.release_after_stream(pool, block, stream);
   };
-  const auto free_it = [&] { return free_with(runtime, address, call, Change::kStreamOrderedFree, dispose); };
+  const auto free_it = [&] {
+    return free_with(runtime, address, call, Change::kStreamOrderedFree, dispose,
+                     [&] { return free_in_stream_order(runtime, address, stream, call); });
+  };
   // A captured free becomes a node of a graph, and happens when that is launched.
   const bool is_node = runtime.recorder() != nullptr && runtime.captures().includes(stream);
   return is_node ? free_it() : traced_free(runtime, key_of(address), free_it);
+}
+
+}  // namespace
+
+CUresult wait_as_free_does(Runtime& runtime, Context& owner, DriverCallAt call) {
+  HBMSHIM_TRY(wait_for_owner(runtime, owner, call));
+  return owner.wait_for_peer_users(runtime.captures());
+}
+
+CUresult free(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+  const bool is_traced = runtime.recorder() != nullptr || runtime.uvm() != nullptr;
+  return is_traced ? free_traced(runtime, address, call) : free_untraced(runtime, address, call);
+}
+
+CUresult free_async(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {
+  if (runtime.recorder() == nullptr && free_in_own_cache(runtime, address, stream)) [[likely]]
+    return CUDA_SUCCESS;
+  return free_async_slowly(runtime, address, stream, call);
 }
 
 }  // namespace hbmshim::api

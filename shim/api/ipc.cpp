@@ -65,7 +65,7 @@ sharing::Batch share_chunks(Runtime& runtime, const sharing::Request& request) {
 
 CUresult export_block(Runtime& runtime, CUipcMemHandle* handle, CUdeviceptr address, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
-  HBMSHIM_TRY(call(info.import != nullptr ? kNowhere : info.query_address));
+  HBMSHIM_TRY(call(info.import != nullptr || info.mem_pool != nullptr ? kNowhere : info.query_address));
   if (info.owner == nullptr) return CUDA_SUCCESS;
 
   *handle = {};  // it was the witness's

@@ -22,12 +22,14 @@ void set_sync_memops(Runtime& runtime, const AddressInfo& info, bool on) {
   if (info.import != nullptr) {
     info.import->sync_memops = on;
   } else {
-    runtime.addresses().pool_containing(info.base)->set_pin(info.base, heap::kSyncMemops, on);
+    set_pin(runtime, info.base, heap::kSyncMemops, on);
   }
 }
 
 void describe_block(Runtime& runtime, const AddressInfo& info, CUdeviceptr address,
                     CUpointer_attribute attribute, void* value) {
+  const std::uint64_t mapping_step = info.mem_pool != nullptr ? streams::MemPool::kStep : heap::kPage;
+  const CUdeviceptr mapping_base = info.base / mapping_step * mapping_step;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
@@ -41,11 +43,17 @@ void describe_block(Runtime& runtime, const AddressInfo& info, CUdeviceptr addre
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return store<std::size_t>(value, info.bytes);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-      return store<CUdeviceptr>(value, info.base / heap::kPage * heap::kPage);
+      return store<CUdeviceptr>(value, mapping_base);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-      return store<std::size_t>(value, round_up(info.bytes, heap::kPage));
+      return store<std::size_t>(value, round_up(info.base + info.bytes - mapping_base, mapping_step));
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      if (info.mem_pool != nullptr) store<CUcontext>(value, nullptr);
+      return;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+      if (info.mem_pool != nullptr) store(value, info.mem_pool);
+      return;
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      if (info.import != nullptr) store(value, 0);
+      if (info.import != nullptr || info.mem_pool != nullptr) store(value, 0);
       return;
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
       if (!info.abilities.rdma) store(value, 0);
@@ -68,8 +76,8 @@ CUresult address_range(Runtime& runtime, CUdeviceptr address, CUdeviceptr* base,
                        DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
   HBMSHIM_TRY(call(info.query_address));
-  if (info.owner != nullptr && base != nullptr) *base = info.base;
-  if (info.owner != nullptr && bytes != nullptr) *bytes = info.bytes;
+  if (info.base != 0 && base != nullptr) *base = info.base;
+  if (info.base != 0 && bytes != nullptr) *bytes = info.bytes;
   return CUDA_SUCCESS;
 }
 
@@ -77,13 +85,13 @@ CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned coun
                             const CUpointer_attribute* attributes, void* const* values, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
   HBMSHIM_TRY(call(info.query_address));
-  if (info.query_address == address) return CUDA_SUCCESS;
+  if (info.query_address == address && info.base == 0) return CUDA_SUCCESS;
   for (unsigned i = 0; i < count; ++i) {
     if (values[i] == nullptr) continue;
     if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER ||
         attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER) {
       replace_address(values[i], info.query_address, address);
-    } else if (info.owner != nullptr) {
+    } else if (info.base != 0) {
       describe_block(runtime, info, address, attributes[i], values[i]);
     }
   }
@@ -92,9 +100,8 @@ CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned coun
 
 CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
-  if (info.owner == nullptr) return call(info.query_address);
-  if (info.import == nullptr)
-    runtime.addresses().pool_containing(address)->set_pin(address, heap::kDmaBuf, true);
+  if (info.base == 0) return call(info.query_address);
+  if (info.import == nullptr) set_pin(runtime, address, heap::kDmaBuf, true);
   return call(address);
 }
 
@@ -102,7 +109,7 @@ CUresult set_pointer_attribute(Runtime& runtime, const void* value, CUpointer_at
                                CUdeviceptr address, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
   HBMSHIM_TRY(call(info.query_address));
-  if (info.owner == nullptr || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_SUCCESS;
+  if (info.base == 0 || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_SUCCESS;
   unsigned on = 0;
   std::memcpy(&on, value, sizeof on);
   set_sync_memops(runtime, info, on != 0);

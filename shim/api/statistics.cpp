@@ -32,6 +32,7 @@ hbmshim_stats statistics(Runtime& runtime, DeviceMemory& device) {
 }
 
 std::uint64_t trim(DeviceMemory& device, std::uint64_t keep_bytes) {
+  device.streams().give_up_reserves();
   device.reap();
   return device.pool() != nullptr ? device.pool()->trim(keep_bytes) : 0;
 }

@@ -1,162 +1,140 @@
 #include "shim/api/stream_ordered.h"
 
-#include <array>
-
-#include "shim/api/allocate.h"
 #include "shim/api/retry.h"
-#include "shim/api/traced.h"
+#include "shim/api/stream_caches.h"
+#include "shim/base/inside_hook.h"
+#include "shim/driver/scopes.h"
 
 namespace hbmshim::api {
 namespace {
 
-// Leaves `found` null if the pool takes no memory of a device, or if the driver is going to refuse the call.
-CUresult find_device(Runtime& runtime, CUmemoryPool& pool, CUstream stream, DeviceMemory*& found) {
-  if (pool == nullptr) {
-    Context* context = nullptr;
-    if (retry_on_oom(runtime, {}, [&] { return runtime.find_context_of(stream, context); }) != CUDA_SUCCESS)
-      return CUDA_SUCCESS;
-    HBMSHIM_TRY(driver::cuDeviceGetMemPool(&pool, context->device()));
-  }
-  for (const auto& device : runtime.devices()) {
-    if (device->quota().watches(pool)) found = device.get();
-  }
-  for (const auto& device : runtime.devices()) {
-    if (found != nullptr) break;
-    CUmemoryPool standard = nullptr;
-    const CUresult result = driver::cuDeviceGetDefaultMemPool(&standard, device->ordinal());
-    if (result != CUDA_ERROR_NOT_SUPPORTED) HBMSHIM_TRY(result);
-    if (standard != pool) continue;
-    device->quota().watch(pool);
-    found = device.get();
-  }
+using memory::Grant;
+using streams::MemPool;
+
+struct Source {
+  StreamCache* cache = nullptr;  // null: the driver
+  DeviceMemory* device = nullptr;
+  MemPool* mem_pool = nullptr;
+};
+
+// Unlike cuMemAlloc's, this memory is never for a network card. But an unmovable process would strand it.
+[[gnu::always_inline]] inline bool has_served_size(Runtime& runtime, DeviceMemory& device,
+                                                   std::size_t bytes) {
+  const std::uint64_t largest = device.mover().is_unmovable() ? heap::kSmallLimit : device.card().bytes;
+  return bytes != 0 && bytes <= std::min(largest, runtime.settings().native_above.value_or(largest));
+}
+
+[[gnu::always_inline]] inline Source known_source(Runtime& runtime, const AsyncRequest& request) {
+  StreamCache* cache = request.address != nullptr ? ready_cache(runtime, request.stream) : nullptr;
+  if (cache == nullptr) return {};
+  DeviceMemory& device = runtime.device_of(cache->context());
+  MemPool* mem_pool = device.streams().mem_pools().served(request.pool);
+  if (mem_pool == nullptr || !has_served_size(runtime, device, request.bytes)) return {};
+  return {cache, &device, mem_pool};
+}
+
+Source find_source(Runtime& runtime, const AsyncRequest& request) {
+  StreamCache::Binding binding;
+  if (runtime.settings().async == config::AsyncMode::kDriver || request.address == nullptr ||
+      runtime.captures().any() || describe_stream(runtime, request.stream, binding) != CUDA_SUCCESS)
+    return {};
+  DeviceMemory& device = runtime.device_of(*binding.context);
+  if (!binding.context->can_use_pool() || device.runs_without_pool()) return {};
+  MemPool* mem_pool = device.streams().mem_pools().look_up(
+      request.pool, [&](CUdevice peer) { return device.allow_peer(peer); });
+  if (mem_pool == nullptr || !has_served_size(runtime, device, request.bytes)) return {};
+  const driver::ScopedContext scope(binding.context->handle());
+  const pool::Pool* pool = scope.status() == CUDA_SUCCESS ? device.open_pool() : nullptr;
+  if (pool == nullptr || pool->geometry().address_bytes() > heap::kArenaAddresses ||
+      !has_served_size(runtime, device, request.bytes))
+    return {};
+  return {open_cache(runtime, device, binding), &device, mem_pool};
+}
+
+CUresult note_drivers_block(Runtime& runtime, CUresult result) {
+  HBMSHIM_TRY(result);
+  for (const auto& device : runtime.devices()) device->streams().mem_pools().driver_allocated();
   return CUDA_SUCCESS;
 }
 
-// A pool of managed memory reserves nothing on a device. Its blocks take nothing until they are touched, so
-// they can be charged after the call.
-Status charged_if_managed(Runtime& runtime, const CUdeviceptr* address, std::size_t bytes, CUstream stream,
-                          DriverCall call) {
-  HBMSHIM_TRY(call());
-  unsigned managed = 0;
-  if (runtime.has_group()) driver::cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, *address);
-  if (managed == 0) return CUDA_SUCCESS;
-  const Status status =
-      allocate_in_driver(runtime, memory::Region::kManaged, address, bytes, [] { return CUDA_SUCCESS; });
-  if (!status.is_short()) return CUDA_SUCCESS;
-  driver::cuMemFreeAsync(*address, stream);
-  return status;
-}
-
-// The context that would own the block if it spilled. Null for a pool that the program made: it may export
-// that, or count on its size.
-Context* spilling_owner(Runtime& runtime, const DeviceMemory& device, CUmemoryPool pool, CUstream stream) {
-  CUmemoryPool standard = nullptr;
-  Context* owner = nullptr;
-  if (driver::cuDeviceGetDefaultMemPool(&standard, device.ordinal()) != CUDA_SUCCESS || pool != standard ||
-      runtime.find_context_of(stream, owner) != CUDA_SUCCESS)
-    return nullptr;
-  return owner->device() == device.ordinal() && owner == runtime.current_context() ? owner : nullptr;
-}
-
-memory::Grant serve_async(Runtime& runtime, DeviceMemory& device, const CUdeviceptr* address,
-                          std::size_t bytes, CUmemoryPool pool, CUstream stream, DriverCall call) {
-  using memory::Margin;
-  const auto attempt = [&](Margin margin) {
-    const auto may_grow_by = [&](std::uint64_t growth) {
-      return margin == Margin::kKeep ? device.check_spill_margin(growth) : Status();
-    };
-    return device.quota().allocate_async({address, bytes, pool, stream, may_grow_by}, call, device);
+// After the device's pool has missed too. Its context is current.
+Grant find_room(Runtime& runtime, const Source& source, AsyncRequest request, DriverCall call) {
+  streams::StreamMemory& streams = source.device->streams();
+  request.pool = source.mem_pool->handle();
+  CUdeviceptr reused = 0;
+  const auto attempt = [&](memory::Margin margin) -> Status {
+    reused = streams.refill_in_order(*source.cache, request.bytes, *source.mem_pool);
+    if (reused != 0) return CUDA_SUCCESS;
+    source.device->quota().watch(request.pool);
+    const Status status = attempt_async_in_driver(*source.device, request, margin, call);
+    note_drivers_block(runtime, status.code);
+    return status;
   };
-  Context* owner = nullptr;
-  if (runtime.settings().spill > 0 && bytes > 0) {
-    // First, so that a request which fits pays for none of the rest.
-    if (const Status status = attempt(Margin::kKeep); !status.is_short()) return {status};
-    owner = spilling_owner(runtime, device, pool, stream);
-  }
-  if (owner == nullptr) {
-    // Under a limit, the shortage says how much the pool's spare bytes do not cover.
-    const Target target{&device, bytes > device.card().bytes ? bytes : 0};
-    return {retry_on_oom(runtime, target, [&] { return attempt(Margin::kUse); })};
-  }
-
-  const memory::Grant grant = device.allocate({memory::Request::Order::kDriverOnly, bytes, owner}, attempt);
-  note_refusal(runtime, grant.status, bytes);
-  // Which peers cuMemPoolSetAccess has let into the driver's pool is not known, so it is all of them.
-  std::vector<CUdevice> peers;
-  if (grant.address != 0) device.card().reached_by(peers);
-  for (const CUdevice peer : peers) device.spill_pool()->allow_peer(peer);
+  // The program may count on the size of a pool that it has made.
+  Grant grant = source.device->allocate({.order = memory::Request::Order::kPoolFirst,
+                                         .bytes = request.bytes,
+                                         .owner = &source.cache->context(),
+                                         .borrower = source.cache,
+                                         .may_spill = streams.mem_pools().is_default(*source.mem_pool)},
+                                        attempt);
+  note_refusal(runtime, grant.status, request.bytes);
+  if (reused != 0) return {CUDA_SUCCESS, Grant::Source::kPool, reused};
+  if (grant.source == Grant::Source::kPool)
+    grant.address = streams.refill_from(grant.address, *source.cache, request.bytes, *source.mem_pool);
   return grant;
 }
 
-Outcome async_outcome(Runtime& runtime, const DeviceMemory* device, CUdeviceptr address, std::size_t bytes) {
-  if (device == nullptr) device = runtime.current_device();
-  trace::Allocation allocation{.route = trace::Route::kStreamOrdered,
-                               .device = device != nullptr ? device->ordinal() : 0,
-                               .address = address,
-                               .requested = bytes,
-                               .taken = round_up(bytes, heap::kGrain)};
-  if (address == 0) return {allocation};
-  unsigned managed = 0;
-  unsigned type = CU_MEMORYTYPE_DEVICE;
-  std::array attributes = {CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                           CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  std::array<void*, attributes.size()> values = {&managed, &type, &allocation.device};
-  driver::cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(), address);
-  if (managed != 0) {
-    allocation.route = trace::Route::kManaged;
-  } else if (type == CU_MEMORYTYPE_HOST) {
-    allocation.device = trace::kHost;
+// Counts a new block of the cache, and clears it if that is asked for. After a failure it is free again.
+CUresult hand_out(Runtime& runtime, const Source& source, const AsyncRequest& request, CUdeviceptr block) {
+  CUresult result = source.mem_pool->add(request.bytes) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  if (result == CUDA_SUCCESS && runtime.settings().zero) {
+    result = driver::cuMemsetD8Async(block, 0, request.bytes, request.stream);
+    streams::DefaultStreams::note_work(request.stream);
+    if (result != CUDA_SUCCESS) source.mem_pool->remove(request.bytes);
   }
-  return {allocation};
+  if (result != CUDA_SUCCESS) source.cache->drop(block);
+  return result;
+}
+
+// `hit` is 0 after a miss, and else a block that is not counted yet.
+[[gnu::noinline]] CUresult serve_slowly(Runtime& runtime, Source source, CUdeviceptr hit,
+                                        const AsyncRequest& request, DriverCall call) {
+  InsideHook::defer_cancellation();
+  if (source.cache == nullptr) {
+    source = find_source(runtime, request);
+    if (source.cache == nullptr)
+      return note_drivers_block(runtime, allocate_async_in_driver(runtime, request, call));
+    hit = source.cache->allocate(request.bytes, *source.mem_pool);
+  }
+  if (hit == 0 && !source.mem_pool->has_room(request.bytes))
+    return finish_async(runtime, source.device, request, {CUDA_ERROR_OUT_OF_MEMORY});
+
+  if (hit == 0) hit = source.device->streams().refill(*source.cache, request.bytes, *source.mem_pool);
+  Grant grant{CUDA_SUCCESS, Grant::Source::kPool, hit};
+  std::optional<driver::ScopedContext> scope;
+  if (hit == 0) {
+    HBMSHIM_TRY(scope.emplace(source.cache->context().handle()).status());
+    grant = find_room(runtime, source, request, call);
+  }
+  if (grant.source == Grant::Source::kPool) {
+    if (const CUresult result = hand_out(runtime, source, request, grant.address); result != CUDA_SUCCESS)
+      grant = {result};
+    source.device->presence().note_stream_order();
+  }
+  return finish_async(runtime, source.device, request, grant);
 }
 
 }  // namespace
 
-CUresult allocate_async(Runtime& runtime, CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
-                        CUstream stream, DriverCall call) {
-  if (!runtime.has_group_or_trace() || address == nullptr)
-    return retry_on_oom(runtime, {.bytes = bytes}, call).code;
-  // A captured allocation becomes part of a graph, and takes memory when that is launched.
-  if (runtime.captures().includes(stream)) {
-    HBMSHIM_TRY(retry_on_oom(runtime, {}, call).code);
-    if (trace::Recorder* recorder = runtime.recorder())
-      runtime.graph_steps().note_captured(*address, recorder->origin());
-    return CUDA_SUCCESS;
-  }
-
-  DeviceMemory* device = nullptr;
-  if (runtime.has_group()) HBMSHIM_TRY(find_device(runtime, pool, stream, device));
-  const auto elsewhere = [&] { return charged_if_managed(runtime, address, bytes, stream, call); };
-  const memory::Grant grant = device != nullptr
-                                  ? serve_async(runtime, *device, address, bytes, pool, stream, call)
-                                  : memory::Grant{retry_on_oom(runtime, {.bytes = bytes}, elsewhere)};
-  if (grant.address != 0) *address = grant.address;
-  if (bytes == 0) return grant.status.code;  // it succeeds, with a null pointer
-  return traced(runtime, grant.status, [&](bool succeeded) {
-    if (grant.source == memory::Grant::Source::kSpill) return spill_outcome(runtime, grant.address, bytes);
-    return async_outcome(runtime, device, succeeded ? *address : 0, bytes);
-  });
-}
-
-CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CUmemPoolProps* properties,
-                            DriverCall call) {
-  HBMSHIM_TRY(call());
-  DeviceMemory* device = runtime.device(driver::device_at(properties->location));
-  if (device != nullptr && properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED)
-    device->quota().watch(*pool);
-  return CUDA_SUCCESS;
-}
-
-CUresult destroy_memory_pool(Runtime& runtime, CUmemoryPool pool, DriverCall call) {
-  for (const auto& device : runtime.devices()) {
-    if (device->quota().watches(pool)) return device->quota().destroy_pool(pool, call).code;
-  }
-  return call();
-}
-
-CUresult trim_driver_pools(Runtime& runtime, DriverCall call) {
-  HBMSHIM_TRY(call());
-  for (const auto& device : runtime.devices()) device->quota().refresh();
+CUresult allocate_async(Runtime& runtime, const AsyncRequest& request, DriverCall call) {
+  const Source source = known_source(runtime, request);
+  const CUdeviceptr hit =
+      source.cache != nullptr ? source.cache->allocate(request.bytes, *source.mem_pool) : 0;
+  if (hit == 0 || runtime.settings().zero || runtime.recorder() != nullptr ||
+      !source.mem_pool->add(request.bytes)) [[unlikely]]
+    return serve_slowly(runtime, source, hit, request, call);
+  *request.address = hit;
+  source.device->presence().note_stream_order();
   return CUDA_SUCCESS;
 }
 

@@ -1,19 +1,11 @@
-// Stream-ordered allocations and their pools. What counts is what a pool has reserved.
+// cuMemAllocAsync and cuMemAllocFromPoolAsync.
 #pragma once
 
-#include "shim/api/call.h"
+#include "shim/api/driver_pools.h"
 
 namespace hbmshim::api {
 
-// `pool` is null for the current pool of the stream's device. `stream` is never 0.
-CUresult allocate_async(Runtime& runtime, CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
-                        CUstream stream, DriverCall call);
-
-CUresult create_memory_pool(Runtime& runtime, const CUmemoryPool* pool, const CUmemPoolProps* properties,
-                            DriverCall call);
-CUresult destroy_memory_pool(Runtime& runtime, CUmemoryPool pool, DriverCall call);
-
-// For a call that may shrink pools or graph memory.
-CUresult trim_driver_pools(Runtime& runtime, DriverCall call);
+// Whatever a stream's cache cannot serve exactly as the driver would, bad arguments included, goes to `call`.
+CUresult allocate_async(Runtime& runtime, const AsyncRequest& request, DriverCall call);
 
 }  // namespace hbmshim::api

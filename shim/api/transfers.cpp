@@ -162,6 +162,7 @@ CUresult transfer(Runtime& runtime, const Transfer& transfer) {
     }
     if (info.owner == user) continue;
     if (!transfer.is_peer_form && !is_open_to(runtime, info, user->device())) closed = info.owner;
+    if (info.mem_pool != nullptr) continue;  // the program orders its free itself
     if (std::find(owners.begin(), owners.end(), info.owner) == owners.end()) owners.push_back(info.owner);
   }
 

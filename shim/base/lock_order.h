@@ -17,11 +17,14 @@ enum class Rank : std::uint8_t {
   kContextGrowth,  // GroupQuota, around cuDevicePrimaryCtxRetain; Context, to raise its limits
   kOpening,        // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
   kRegion,         // one growable buffer, window or import
-  kCompany,        // CompanyWatch
-  kMapping,        // Pool, around whatever maps or unmaps
-  kGate,           // the thread that closes the Gate
-  kExtents,        // Backing's table
-  kQuotaRefresh,   // GroupQuota
+  kStreams,        // streams::Directory
+  kMemPools,
+  kStreamCache,   // one of them
+  kCompany,       // CompanyWatch
+  kMapping,       // Pool, around whatever maps or unmaps
+  kGate,          // the thread that closes the Gate
+  kExtents,       // Backing's table
+  kQuotaRefresh,  // GroupQuota
   kDriverPools,
   kProbe,  // OverheadProbe
   kImports,
@@ -31,6 +34,8 @@ enum class Rank : std::uint8_t {
   kCleanUpQueue,
   // Spin locks. None is held across a driver call.
   kDeferredFrees,
+  kArena,  // of one StreamCache, or the Commons
+  kMemPool,
   kPins,
   kHeap,
   kThreadCache,

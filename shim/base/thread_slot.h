@@ -10,13 +10,14 @@ inline constexpr std::size_t kThreadSlots = 32;
 // Two cache lines, as processors fetch them in pairs.
 inline constexpr std::size_t kApart = 128;
 
+inline constinit std::atomic<std::size_t> numbered_threads = 0;
+
 // From 0 up, in the order in which threads first ask. None is given twice.
 inline std::size_t thread_number() {
   constexpr std::size_t kNone = ~std::size_t{0};
-  static constinit std::atomic<std::size_t> threads = 0;
   [[gnu::tls_model("initial-exec")]] static constinit thread_local std::size_t number = kNone;
   if (number == kNone) [[unlikely]]
-    number = threads.fetch_add(1, std::memory_order_relaxed);
+    number = numbered_threads++;
   return number;
 }
 

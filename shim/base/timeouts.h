@@ -66,6 +66,8 @@ inline constexpr Wait kBacklog{20ms, 20us};
 inline constexpr Wait kGpuBeforeSpill{200ms, 20us, 1ms};
 inline constexpr Wait kGpuBeforeGraph{2s, 20us, 1ms};
 inline constexpr Wait kGpuBeforeRefusal{Wait::kForever, 20us, 1ms};
+// For a StreamCache's fence that came after later work, which may be waiting for the request itself.
+inline constexpr Clock::duration kLateFence = 30s;
 // For the stream of an allocation that is being undone. The keeper trims later what cannot be trimmed then.
 inline constexpr Wait kUndoneStream{500ms, 100us};
 // For other threads' charges to end. The driver call inside one may be waiting for the GPU.
@@ -76,6 +78,9 @@ inline constexpr Clock::duration kRestFromOpenCharges = 1s;
 static_assert(kBacklog.timeout < kGpuBeforeSpill.timeout && 10 * kOpenCharges.timeout < kRestFromOpenCharges);
 
 // For the Gate.
+
+// From the start of a dlopen until the loader is surely at work on it.
+inline constexpr Clock::duration kAfterLoading = 5ms;
 
 // A thread that is held back looks this often whether the gate is open, and whether its deadline has passed.
 inline constexpr Wait kAtGate{10ms, 20us, 200us};

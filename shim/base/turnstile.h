@@ -83,6 +83,12 @@ class Turnstile {
     });
   }
 
+  // Whether any brief pass is out.
+  bool has_passes() const {
+    return std::any_of(slots_.begin(), slots_.begin() + std::min(numbered_threads.load(), Slots),
+                       [](const Slot& slot) { return slot.passes[0] > 0; });
+  }
+
   // For its owner, who may want something done at the next pass. It lies beside what every pass reads anyway.
   using Listener = void (*)() noexcept;
   std::atomic<Listener>& listener() { return listener_; }

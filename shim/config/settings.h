@@ -26,11 +26,14 @@ struct PoolSetting {
 
 enum class FreeMode { kSync, kOrdered };
 
+enum class AsyncMode { kPool, kDriver };
+
 enum class LogLevel { kTrace, kDebug, kInfo, kWarn, kError, kCritical, kOff };
 
 struct Settings {
   PoolSetting pool;
   FreeMode free = FreeMode::kSync;
+  AsyncMode async = AsyncMode::kPool;
   std::optional<std::uint64_t> native_above;
   bool zero = false;
   bool move = true;

@@ -40,6 +40,10 @@ bool parse_free(std::string_view text, Settings& settings) {
   return choose(text, {{"sync", FreeMode::kSync}, {"ordered", FreeMode::kOrdered}}, settings.free);
 }
 
+bool parse_async(std::string_view text, Settings& settings) {
+  return choose(text, {{"pool", AsyncMode::kPool}, {"driver", AsyncMode::kDriver}}, settings.async);
+}
+
 bool parse_native_above(std::string_view text, Settings& settings) {
   const auto bytes = parse_size(text);
   if (!bytes && !equals_any_case(text, "none")) return false;
@@ -149,6 +153,14 @@ constexpr std::array kSettings = {
         .help = "sync waits for GPU work in a free, as the driver does. ordered returns at once, and still "
                 "never lets two uses of a block overlap.",
         .parse = parse_free,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_ASYNC",
+        .placeholder = "SOURCE",
+        .forms = "pool or driver",
+        .default_text = "pool",
+        .help = "Who serves cudaMallocAsync and cudaMallocFromPoolAsync.",
+        .parse = parse_async,
     },
     SettingSpec{
         .variable = "HBMSHIM_NATIVE_ABOVE",

@@ -56,6 +56,7 @@
   X(cuMemGetInfo_v2, true)                \
   X(cuMemImportFromShareableHandle, true) \
   X(cuMemMap, true)                       \
+  X(cuMemPoolGetAccess, false)            \
   X(cuMemPoolGetAttribute, false)         \
   X(cuMemPoolTrimTo, false)               \
   X(cuMemRelease, true)                   \
@@ -74,6 +75,7 @@
   X(cuStreamCreate, true)                 \
   X(cuStreamDestroy_v2, true)             \
   X(cuStreamGetCtx, true)                 \
+  X(cuStreamGetFlags, true)               \
   X(cuStreamIsCapturing, true)            \
   X(cuStreamQuery, true)                  \
   X(cuStreamSynchronize, true)            \

@@ -54,6 +54,7 @@ void Gate::wait_for_late_drain() {
 void Gate::note_bypass(const char* how) noexcept {
   if (bypass_ != nullptr) return;
   const Ticket ticket;
+  Submissions::note_unseen();
   const char* none = nullptr;
   bypass_.compare_exchange_strong(none, how);
 }

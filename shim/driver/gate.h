@@ -5,6 +5,7 @@
 
 #include "shim/base/lock_order.h"
 #include "shim/base/turnstile.h"
+#include "shim/driver/submissions.h"
 
 namespace hbmshim::driver {
 
@@ -26,7 +27,10 @@ class Gate {
     }
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
-    ~Ticket() { --depth_; }
+    ~Ticket() {
+      Submissions::note();
+      --depth_;
+    }
 
    private:
     Turnstile<>::Pass pass_;
@@ -52,6 +56,13 @@ class Gate {
     bool calls_have_ended_ = false;
     bool is_closed_ = false;
   };
+
+  // To be taken before a wait for the GPU, which then covers all submissions up to this stamp. It is 0 while
+  // a call is in flight, as the wait may miss that one.
+  static Submissions::Stamp stamp_for_wait() {
+    const Submissions::Stamp stamp = Submissions::stamp();
+    return turnstile_.has_passes() ? 0 : stamp;
+  }
 
   // For the holder of a Ticket who is going to end a context. A thread that was too late to keep the gate
   // closed may still be inside its `drain`, and use that context.

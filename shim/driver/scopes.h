@@ -41,6 +41,8 @@ class RelaxedCapture {
     if (swapped_) logged(cuThreadExchangeStreamCaptureMode, &mode_);
   }
 
+  explicit operator bool() const { return swapped_; }
+
  private:
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool swapped_;

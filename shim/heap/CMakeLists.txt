@@ -1,1 +1,3 @@
-hbmshim_layer(hbmshim_heap SOURCES growth.cpp heap.cpp range_allocator.cpp shared_heap.cpp slabs.cpp span_table.cpp USES hbmshim_base)
+hbmshim_layer(hbmshim_heap
+  SOURCES arena.cpp growth.cpp heap.cpp range_allocator.cpp shared_heap.cpp slabs.cpp span_table.cpp thread_cache.cpp
+  USES hbmshim_base)

@@ -40,7 +40,12 @@ std::optional<std::uint64_t> Heap::allocate(std::uint64_t bytes, void* owner, bo
   const SpanId id = small ? slabs_.allocate(bytes, exhaustive) : allocate_pages(bytes, exhaustive);
   if (id == kNoSpan) return std::nullopt;
   Span& span = small ? slabs_.grains()[id] : pages_[id];
-  hand_out(span, bytes, owner);
+  if (owner == &loan_owner) [[unlikely]] {
+    span.use = Use::kLent;
+    peak_busy_ = std::max(peak_busy_, busy_bytes());
+  } else {
+    hand_out(span, bytes, owner);
+  }
   return small ? slabs_.offset_of(span) : span.start * kPage;
 }
 
@@ -73,11 +78,15 @@ SpanId Heap::allocate_pages(std::uint64_t bytes, bool exhaustive) {
   return pages_.take(from, {start, size}, Use::kLive);
 }
 
+SpanId Heap::span_around(std::uint64_t offset, bool& small) const {
+  const SpanId id = pages_.spans().containing(static_cast<std::uint32_t>(offset / kPage));
+  small = pages_[id].use == Use::kSlab;
+  return small ? slabs_.grains().spans().containing(Slabs::grain_at(pages_[id], offset)) : id;
+}
+
 std::optional<Block> Heap::find(std::uint64_t offset) const {
-  SpanId id = pages_.spans().containing(static_cast<std::uint32_t>(offset / kPage));
-  if (id == kNoSpan) return std::nullopt;
-  const bool small = pages_[id].use == Use::kSlab;
-  if (small) id = slabs_.grains().spans().containing(Slabs::grain_at(pages_[id], offset));
+  bool small = false;
+  const SpanId id = span_around(offset, small);
   const Span& span = small ? slabs_.grains()[id] : pages_[id];
   if (span.use != Use::kLive) return std::nullopt;
   const Block block = describe(span, id, small);
@@ -109,17 +118,27 @@ void Heap::release(const Block& block) {
   }
 }
 
-bool Heap::cache_block(const Block& block) {
+std::uint64_t Heap::cache_block(const Block& block, std::uint32_t tag) {
   Span* span = span_of(block);
-  if (span == nullptr) return false;
-  if (span->use == Use::kLive) usage_.live -= rounded_size(block.bytes);
+  if (span == nullptr) return 0;
+  const std::uint64_t size = rounded_size(span->bytes);
+  if (span->use == Use::kLive) usage_.live -= size;
   span->id = 0;
   span->use = Use::kCached;
-  return true;
+  span->bytes = tag;
+  return size;
+}
+
+std::optional<std::uint32_t> Heap::tag_around(std::uint64_t offset) const {
+  bool small = false;
+  const SpanId id = span_around(offset, small);
+  const Span& span = small ? slabs_.grains()[id] : pages_[id];
+  return span.use == Use::kCached ? std::optional(static_cast<std::uint32_t>(span.bytes)) : std::nullopt;
 }
 
 void Heap::take_back(const Block& block, Use use) {
   Span& span = span_at(block);
+  if (is_small(block.bytes) && use != Use::kFree) slabs_.shorten(block.span, block.bytes);
   span.use = Use::kRetired;
   span.pins = 0;
   span.bytes = block.bytes;

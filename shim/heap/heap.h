@@ -28,11 +28,15 @@ struct Usage {
   std::uint64_t idle = 0;    // in chunks without any block
   std::uint64_t holes = 0;   // the other free pages
   std::uint64_t scraps = 0;  // free, but in pages that have small blocks
+  std::uint64_t cached = 0;  // free, but in pages that are lent; the heap alone does not know it
   std::uint64_t peak_live = 0;
   std::uint64_t peak_mapped = 0;
   std::uint64_t allocations = 0;
   std::uint64_t last_id = 0;
 };
+
+// The owner of whole pages that are lent to Arenas, and so are no block.
+inline char loan_owner;
 
 // Offsets are bytes from the start of the reservation. Calls on one block take constant time. Not
 // thread-safe.
@@ -45,6 +49,9 @@ class Heap {
   // The offset of a new block of 1 to card_bytes bytes, if a mapped range fits. `exhaustive` trades constant
   // time for missing no range.
   std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner, bool exhaustive = false);
+
+  // Pages that were allocated for &loan_owner, in any parts.
+  void take_back_loan(Range pages) { pages_.release_range(pages); }
 
   // A new block that is exactly one idle chunk, if there is one.
   std::optional<Block> allocate_chunk(void* owner);
@@ -62,10 +69,12 @@ class Heap {
   std::optional<Block> set_pin(std::uint64_t offset, Pin pin, bool on);
   void release_all_of(const void* owner);
 
-  // For SharedHeap. cache_block() stands for release(), and is false where that would do nothing. The bytes
-  // are then no block's and not free, until take_back() says what has become of them.
+  // For SharedHeap. cache_block() stands for release(), and returns the size of the block's span, or 0 where
+  // that would do nothing. The bytes are then no block's and not free, until take_back() says what has become
+  // of them; the block may have become smaller.
   bool knows(const Block& block) { return span_of(block) != nullptr; }
-  bool cache_block(const Block& block);
+  std::uint64_t cache_block(const Block& block, std::uint32_t tag);
+  std::optional<std::uint32_t> tag_around(std::uint64_t offset) const;
   void take_back(const Block& block, Use use);
   // The first of `count` ids that the heap will not use.
   std::uint64_t take_ids(std::uint64_t count) { return (usage_.last_id += count) - count + 1; }
@@ -102,6 +111,8 @@ class Heap {
   void remove_pages(Range pages);
   void hand_out(Span& span, std::uint64_t bytes, void* owner);
   SpanId allocate_pages(std::uint64_t bytes, bool exhaustive);
+  // Of any use; kNoSpan, which counts as free, if there is none.
+  SpanId span_around(std::uint64_t offset, bool& small) const;
   Span& span_at(const Block& block);
   Span* span_of(const Block& block);
   Block describe(const Span& span, SpanId id, bool small) const;

@@ -73,6 +73,28 @@ SpanId RangeAllocator::release(SpanId id) {
   return id;
 }
 
+void RangeAllocator::release_range(Range range) {
+  spans_.reserve(2, 0);
+  for (std::uint32_t at = range.start; at < range.end();) {
+    SpanId id = spans_.containing(at);
+    const Use use = spans_[id].use;
+    if (at > spans_[id].start) id = split(id, at);
+    if (spans_[id].end() > range.end()) spans_[split(id, range.end())].use = use;
+    at = spans_[id].end();
+    release(id);
+  }
+}
+
+std::vector<Range> RangeAllocator::remove_all_free() {
+  std::vector<Range> ranges;
+  visit_free(1, [&](SpanId id) {
+    ranges.push_back({spans_[id].start, spans_[id].size});
+    return true;
+  });
+  for (const Range range : ranges) remove(range);
+  return ranges;
+}
+
 void RangeAllocator::visit_free(std::uint32_t size, FunctionRef<bool(SpanId)> visit) const {
   for (auto list = first_class_from(class_of(size)); list < kClasses; list = first_class_from(list + 1)) {
     for (SpanId id = heads_[list]; id != kNoSpan; id = spans_[id].list_next) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "shim/base/function_ref.h"
 #include "shim/heap/span_table.h"
@@ -28,6 +29,7 @@ class RangeAllocator {
 
   void add(Range range);
   void remove(Range range);  // which must be free; never throws for a whole span
+  std::vector<Range> remove_all_free();
 
   // A free span of at least `size` units, or kNoSpan. It can overlook one that is less than 1/32 larger
   // than `size`; find_any does not, and takes linear time for that.
@@ -39,6 +41,8 @@ class RangeAllocator {
 
   // Returns the free span that `id` became part of. Never throws.
   SpanId release(SpanId id);
+  // The same for a range, which may be part of a span or cover several. None of them is free.
+  void release_range(Range range);
 
   // Visits the free spans of about `size` units or more, small ones first, while `visit` returns true.
   void visit_free(std::uint32_t size, FunctionRef<bool(SpanId)> visit) const;

@@ -1,5 +1,4 @@
-// A heap for any number of threads, which allocate and free side by side when they keep asking for the same
-// sizes.
+// A heap for any number of threads, which allocate and free side by side.
 #pragma once
 
 #include <array>
@@ -7,24 +6,22 @@
 #include <mutex>
 #include <utility>
 
-#include "shim/base/lock_order.h"
-#include "shim/base/spin_lock.h"
-#include "shim/base/thread_slot.h"
-#include "shim/heap/heap.h"
+#include "shim/heap/thread_cache.h"
 
 namespace hbmshim::heap {
 
 // The heap may pass a released block to its thread's cache, which hands it out again under a lock of its own.
 // Whatever needs the heap's view of a cached block flushes it first. The heap's lock comes before a cache's.
 //
-// While several threads are allocating, every released block is cached, and Usage::peak_live misses what
-// thread caches did between two flushes. Otherwise only a block that is released twice running is, until the
-// heap is next asked for anything, so that placement and figures are exactly the heap's.
+// While several threads are allocating, every block is cached, small ones padded to their class until the
+// next flush, and Usage::peak_live misses what thread caches did between two flushes. Otherwise only a block
+// that is released twice running is, until the heap is next asked for anything, so that placement and figures
+// are exactly the heap's.
 class SharedHeap {
  public:
   explicit SharedHeap(const Geometry& geometry) : heap_(geometry) {}
 
-  // For everything but the four calls below. lock() flushes all thread caches.
+  // For everything but the five calls below. lock() flushes all thread caches.
   void lock();
   void unlock() { lock_.unlock(); }
   Heap& while_locked() { return heap_; }
@@ -33,9 +30,15 @@ class SharedHeap {
   [[gnu::always_inline]] std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner) {
     const std::size_t slot = thread_slot();
     std::uint64_t offset = 0;
-    const bool is_found = (has_blocks(slot) && allocate_in(caches_[slot], bytes, owner, offset)) ||
-                          allocate_in_heap(slot, bytes, owner, offset);
+    const bool is_found =
+        (has_blocks(slot) && owner != &loan_owner && caches_[slot].allocate(bytes, owner, offset)) ||
+        allocate_in_heap(slot, bytes, owner, offset);
     return is_found ? std::optional(offset) : std::nullopt;
+  }
+
+  void take_back_loan(Range pages) {
+    const std::lock_guard lock(lock_);
+    heap_.take_back_loan(pages);
   }
 
   std::optional<Block> find(std::uint64_t offset) {
@@ -46,34 +49,19 @@ class SharedHeap {
 
   [[gnu::always_inline]] std::optional<Block> retire(std::uint64_t offset) {
     std::optional<Block> block;
-    if (const std::size_t slot = thread_slot(); has_blocks(slot)) retire_in(caches_[slot], offset, block);
+    if (const std::size_t slot = thread_slot(); has_blocks(slot)) caches_[slot].retire(offset, block);
     if (!block) retire_in_heap(offset, block);
     return block;
   }
 
   [[gnu::always_inline]] void release(const Block& block) {
     const std::size_t slot = thread_slot();
-    if (!has_blocks(slot) || !release_in(caches_[slot], block)) release_in_heap(slot, block);
+    if (!has_blocks(slot) || !caches_[slot].release(block)) release_in_heap(slot, block);
   }
 
  private:
   // This many changes of the allocating thread between two full flushes. PyTorch makes two in a step.
   static constexpr unsigned kCrowdedTurns = 16;
-  static constexpr std::uint64_t kIdsAtOnce = 1 << 16;
-
-  struct Entry {
-    Block block;
-    std::uint64_t rounded = 0;  // 0: the entry is empty
-    Use use = Use::kFree;
-  };
-  struct alignas(kApart) ThreadCache {
-    Ranked<Rank::kThreadCache, SpinLock> lock;
-    std::uint64_t next_id = 0;
-    std::uint64_t end_id = 0;
-    std::uint64_t allocations = 0;
-    std::size_t next_evicted = 0;
-    std::array<Entry, 8> entries;
-  };
 
   [[nodiscard]] bool is_crowded() const { return turns_ >= kCrowdedTurns; }
   // Only a hint without the heap's lock, which every miss goes on to take.
@@ -81,13 +69,9 @@ class SharedHeap {
     return (in_use_.load(std::memory_order_relaxed) >> slot & 1) != 0;
   }
 
-  // Results come through references, as copying a std::optional that was just written stalls the processor.
-  static bool allocate_in(ThreadCache& cache, std::uint64_t bytes, void* owner, std::uint64_t& offset);
   bool allocate_in_heap(std::size_t slot, std::uint64_t bytes, void* owner, std::uint64_t& offset);
-  static void retire_in(ThreadCache& cache, std::uint64_t offset, std::optional<Block>& block);
   void retire_in_heap(std::uint64_t offset, std::optional<Block>& block);
   void release_in_heap(std::size_t slot, const Block& block);
-  static bool release_in(ThreadCache& cache, const Block& block);
 
   // The heap's lock is held for the rest.
   void flush_unless_crowded() {
@@ -95,9 +79,8 @@ class SharedHeap {
   }
   // Returns how many allocations the thread caches have served.
   std::uint64_t flush_all();
-  bool cache_block(std::size_t slot, const Block& block);
+  bool cache_block(std::size_t slot, const Block& block, Use use);
   bool flush_around(std::uint64_t offset);
-  void flush(Entry& entry);
 
   alignas(kApart) std::atomic<std::uint32_t> in_use_ = 0;  // a bit for each cache that may have blocks
   static_assert(kThreadSlots <= 32);

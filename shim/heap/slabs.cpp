@@ -17,6 +17,15 @@ void Slabs::release(SpanId id) {
   if (page_of_[number] < home_.start || page_of_[number] >= home_.end()) drop_slab(number);
 }
 
+void Slabs::shorten(SpanId id, std::uint64_t bytes) noexcept {
+  const Span& span = grains_[id];
+  const auto size = static_cast<std::uint32_t>(divide_up(bytes, kGrain));
+  try {
+    if (size < span.size) grains_.release_range({span.start + size, span.size - size});
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it stays as long until it is released
+  }
+}
+
 void Slabs::trim() {
   for (SpanId id = grains_.find(kSlabGrains); id != kNoSpan; id = grains_.find(kSlabGrains)) {
     drop_slab(grains_[id].start / kStride);

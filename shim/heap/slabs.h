@@ -20,6 +20,8 @@ class Slabs {
   // kNoSpan if there is no room and no page.
   SpanId allocate(std::uint64_t bytes, bool exhaustive);
   void release(SpanId id);
+  // Frees what a span has beyond `bytes`.
+  void shorten(SpanId id, std::uint64_t bytes) noexcept;
 
   // Returns every empty slab to the pages.
   void trim();

@@ -46,7 +46,7 @@ std::vector<SpanId> SpanTable::all() const {
 }
 
 void SpanTable::grow(std::uint32_t count, std::uint32_t limit) {
-  starts_.cover(limit);
+  starts_.reserve(count, limit);
   limit_ = std::max(limit_, limit);
   while (size_ + count > capacity_) {
     const auto first = static_cast<SpanId>(pages_.size() * kPageSpans);

@@ -19,6 +19,7 @@ enum class Use : std::uint8_t {
   kRetired,  // freed by the program; the GPU may still be using it
   kCached,   // a thread cache of a SharedHeap knows what it is
   kSlab,     // a page that small blocks are cut from
+  kLent,     // pages that Arenas have
 };
 
 // The ways in which somebody other than the process's own GPU work can reach a block's memory.
@@ -56,7 +57,7 @@ class SpanTable {
 
   // After this, `count` spans that end at or below `limit` can be inserted without an exception.
   void reserve(std::uint32_t count, std::uint32_t limit) {
-    if (size_ + count > capacity_ || limit > limit_) grow(count, limit);
+    if (size_ + count > capacity_ || limit > limit_ || !starts_.has_room(count)) grow(count, limit);
   }
 
   SpanId insert(std::uint32_t start, std::uint32_t size);

@@ -16,8 +16,9 @@ namespace hbmshim::meeting {
 struct Unused {
   std::uint64_t idle = 0;
   std::uint64_t holes = 0;
-  std::uint64_t movable_holes = 0;    // those that a split is sure to give back
-  std::uint64_t in_driver_pools = 0;  // as last read, and only in a group
+  std::uint64_t movable_holes = 0;  // those that a split is sure to give back
+  std::uint64_t in_driver_pools =
+      0;  // in the streams' caches and, in a group, the driver's pools; as last read
 
   bool operator==(const Unused&) const = default;
 };

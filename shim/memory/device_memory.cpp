@@ -50,20 +50,22 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
       context_bytes_(quota::OverheadProbe::context_estimate(card.ordinal)),
       may_be_registered_(may_be_registered(shared.settings, card.ordinal)),
       trace_(shared.recorder, card.ordinal),
+      streams_(card.ordinal, card.device_count, shared.captures),
       mover_({card_, shared.settings.move, shared.contexts, shared.captures, *quota_, trace_}),
       allowed_peers_(card.device_count) {
   quota_->on_change([this] { presence_.stir(); });
 }
 
 Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
-  const bool can_spill =
-      request.owner != nullptr && open_spill_pool() != nullptr && request.owner->can_use_pool();
+  const bool can_spill = request.owner != nullptr && request.may_spill && open_spill_pool() != nullptr &&
+                         request.owner->can_use_pool();
   Need need{request.bytes, can_spill ? shared_.settings.spill : 0, shared_.settings.wait};
   DeviceSupply supply(*this, request, driver);
   if (request.order != Request::Order::kPoolFirst) {
     need.failure = supply.attempt(can_spill ? Margin::kKeep : Margin::kUse);
     if (!need.failure->is_short()) return supply.grant(*need.failure);
   }
+  streams_.recall(request.borrower);
   const auto mapped = [&] { return pool() != nullptr ? pool()->backing().bytes(pool::Place::kCard) : 0; };
   const std::uint64_t mapped_before = mapped();
   const Grant grant = supply.grant(reclaimer_.run(supply, need));
@@ -150,6 +152,7 @@ void DeviceMemory::give_back_surplus() {
 void DeviceMemory::reap() {
   if (pool() == nullptr && spill_pool() == nullptr) return;
   shared_.contexts.reap(ordinal());
+  streams_.reap();
   if (spill_pool() != nullptr) spill_pool()->give_back_unless_busy();
 }
 
@@ -185,7 +188,8 @@ pool::Pool* DeviceMemory::open_pool_once() {
   budget_ = pool::Budget::of(setting, backing->geometry(), now.free, now.allowance.room);
   presence_.neighbours();  // a warning about the runtime folder comes with the first allocation
   pool_ = make_pool(std::move(backing),
-                    {card_.bytes, keeps_spill_margin, nullptr, [this] { presence_.stir_and_publish(); }});
+                    {card_.bytes, keeps_spill_margin, nullptr, [this] { presence_.stir_and_publish(); },
+                     [this](heap::Usage& usage) { streams_.count(usage); }});
   pool_is_settled_ = true;
   lock.unlock();  // starting a thread takes a lock of the loader's
 

@@ -1,4 +1,5 @@
-// The one owner of a device's memory: its pool, its spill pool, its quota, its mover and its keeper.
+// The one owner of a device's memory: its pool, its spill pool, its streams' caches, its quota, its mover and
+// its keeper.
 #pragma once
 
 #include "shim/config/settings.h"
@@ -10,6 +11,7 @@
 #include "shim/memory/mover.h"
 #include "shim/memory/presence.h"
 #include "shim/memory/request.h"
+#include "shim/streams/stream_memory.h"
 #include "shim/work/contexts.h"
 
 namespace hbmshim::memory {
@@ -31,6 +33,7 @@ class DeviceMemory final : public quota::IdleChunks {
   CUdevice ordinal() const { return card_.ordinal; }
   quota::DeviceQuota& quota() const { return *quota_; }
   Presence& presence() { return presence_; }
+  streams::StreamMemory& streams() { return streams_; }
   Mover& mover() { return mover_; }
   GraphNeeds& graph_needs() { return graph_needs_; }
 
@@ -85,6 +88,10 @@ class DeviceMemory final : public quota::IdleChunks {
   void give_back_surplus();
   // Releases the deferred frees that the GPU is done with, and gives back what spill no longer needs.
   void reap();
+  // The deferred frees and streams' fences that came before then, and can still be expected to pass.
+  std::size_t waiting(work::Moment before) const {
+    return shared_.contexts.waiting_blocks(ordinal(), before) + streams_.waiting(before);
+  }
 
   // Lets another device reach the pools and the growable buffers, whether they are there yet or not.
   CUresult allow_peer(CUdevice peer);
@@ -121,6 +128,7 @@ class DeviceMemory final : public quota::IdleChunks {
   const std::uint64_t context_bytes_;
   const bool may_be_registered_;
   DeviceTrace trace_;
+  streams::StreamMemory streams_;
   Reclaimer reclaimer_;
   Mover mover_;
   GraphNeeds graph_needs_;

@@ -12,13 +12,21 @@ constinit thread_local Clock::time_point no_waiting_until;
 
 Grant DeviceSupply::grant(const Status& status) const {
   if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
+  static constinit log::Sparingly message;
+  if (status.is_short() && counted_at_ != work::Moment{} && device_.streams().has_fences() &&
+      message.is_due()) {
+    log::warn(
+        "device %d: memory that cudaFreeAsync has freed cannot be used yet, as its stream has not ended "
+        "the work that came after the free",
+        device_.ordinal());
+  }
   return {status, source_, address_};
 }
 
 Status DeviceSupply::attempt(Margin margin) {
   const auto grows = [&](Request::Order order) {
     return request_.order == order &&
-           took(Grant::Source::kPool, device_.pool()->map_and_allocate(request_.bytes, request_.owner));
+           took(Grant::Source::kPool, device_.pool()->map_and_allocate(bytes_in_pool(), owner_in_pool()));
   };
   if (grows(Request::Order::kPoolFirst)) return CUDA_SUCCESS;
   const Status status = driver_(margin);
@@ -26,7 +34,7 @@ Status DeviceSupply::attempt(Margin margin) {
 }
 
 bool DeviceSupply::take_mapped() {
-  return took(Grant::Source::kPool, device_.pool()->allocate(request_.bytes, request_.owner));
+  return took(Grant::Source::kPool, device_.pool()->allocate(bytes_in_pool(), owner_in_pool()));
 }
 
 bool DeviceSupply::take_mapped_spill() {
@@ -75,6 +83,14 @@ std::string DeviceSupply::spill_shortage() {
   const std::uint64_t on_host =
       saturating_sub(std::min(request_.bytes, pool::Pool::kEverything / 2), now.obtainable(reach));
   return device_.host_->shortage(round_up(on_host, spill_pool.geometry().chunk_bytes));
+}
+
+std::uint64_t DeviceSupply::bytes_in_pool() const {
+  return request_.borrower != nullptr ? streams::StreamMemory::loan_size(request_.bytes) : request_.bytes;
+}
+
+void* DeviceSupply::owner_in_pool() const {
+  return request_.borrower != nullptr ? static_cast<void*>(&heap::loan_owner) : request_.owner;
 }
 
 bool DeviceSupply::took(Grant::Source source, CUdeviceptr address) {
@@ -127,6 +143,7 @@ Supply::Room DeviceSupply::room() {
   if (std::optional<pool::MemorySnapshot> now = snapshot()) {
     device_.shared_.contexts.in_any(
         device_.ordinal(), [&] { now->idle += device_.quota().unused_in_driver_pools().value_or(0); });
+    if (device_.pool() != nullptr) now->idle += device_.pool()->usage().cached;
     return {now->on_card(kReach), now->under_limit(kReach)};
   }
   // It is the context that the process waits for, and an attempt to make one is dear.
@@ -176,13 +193,12 @@ void DeviceSupply::end_wait() {
 }
 
 std::size_t DeviceSupply::count_deferred_frees() {
+  device_.streams().give_up_reserves();
   counted_at_ = work::DeferredFrees::now();
   return deferred_frees_left();
 }
 
-std::size_t DeviceSupply::deferred_frees_left() {
-  return device_.shared_.contexts.waiting_blocks(device_.ordinal(), counted_at_);
-}
+std::size_t DeviceSupply::deferred_frees_left() { return device_.waiting(counted_at_); }
 
 // What stays queued must keep the GPU busy while this thread wakes up and launches more.
 bool DeviceSupply::has_backlog() {

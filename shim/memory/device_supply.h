@@ -44,6 +44,8 @@ class DeviceSupply final : public Supply {
   void note_stall() override { request_.owner->deferred_frees().note_stall(); }
 
  private:
+  std::uint64_t bytes_in_pool() const;
+  void* owner_in_pool() const;
   bool took(Grant::Source source, CUdeviceptr address);
   std::string spill_shortage();
 

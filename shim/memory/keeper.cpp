@@ -9,6 +9,7 @@
 #include "shim/base/timeouts.h"
 #include "shim/driver/clean_up.h"
 #include "shim/memory/lookout.h"
+#include "shim/work/unseen_work.h"
 
 namespace hbmshim::memory {
 namespace {
@@ -72,7 +73,9 @@ class Keeper {
     const bool is_idle =
         Clock::now() - last_activity_ > timeouts::kLookout && driver::Gate::bypass() == nullptr;
 
+    if (!work::check_loaded_libraries()) come_back_in(timeouts::kKeeperRound);
     driver::retry_clean_ups();
+    look_after_streams(asked);
     device_.reap();
     limit_ = quota_.limit();
     if (quota_.has_group()) contexts_.in_any(device_.ordinal(), [&] { quota_.keep_up(asked, is_idle); });
@@ -88,9 +91,17 @@ class Keeper {
     presence_.settle(activity, has_context);
     if (has_context && minds_free_memory(pool)) free_at_rest_ = free_memory();
 
-    const bool has_work =
-        driver::has_retries() || contexts_.waiting_blocks(device_.ordinal(), work::DeferredFrees::now()) > 0;
+    const bool has_work = driver::has_retries() || device_.waiting(work::DeferredFrees::now()) > 0;
     if (has_work || !requests.ids.empty()) last_activity_ = Clock::now();
+  }
+
+  // What a stream-ordered pool has reserved stays its own, as with the driver, until somebody is short.
+  void look_after_streams(bool asked) {
+    streams::StreamMemory& streams = device_.streams();
+    if (!streams.is_in_use()) return;
+    for (streams::MemPool& mem_pool : streams.mem_pools().all()) mem_pool.review_crowding();
+    if (asked || quota_.allowance().overdraft > 0) return streams.give_up_reserves();
+    streams.recall_surplus(streams::StreamMemory::Which::kResting);
   }
 
   // On the lookout's thread.
@@ -198,8 +209,7 @@ class Keeper {
     for (const meeting::Id request : requests) {
       const auto seen = known.contains(request) ? known.at(request) : work::DeferredFrees::now();
       first_seen_[request] = seen;
-      if (contexts_.waiting_blocks(device_.ordinal(), seen) == 0 &&
-          (pool == nullptr || pool->usage().idle == 0))
+      if (device_.waiting(seen) == 0 && (pool == nullptr || pool->usage().idle == 0))
         neighbours_.answer(Offer::kIdleChunks, request);
     }
   }

@@ -63,7 +63,7 @@ void Presence::leave_nothing_to_strangers(Change change, std::uint64_t bytes, bo
     const work::Moment now = work::DeferredFrees::now();
     const auto is_released = [&] {
       device_.reap();
-      return !is_large || device_.shared_.contexts.waiting_blocks(device_.ordinal(), now) == 0;
+      return !is_large || device_.waiting(now) == 0;
     };
     poll_until(timeouts::kBacklog, is_released);
   }
@@ -136,14 +136,14 @@ void Presence::settle(const Activity& activity, bool has_context) {
   std::optional<std::uint64_t> in_driver_pools;
   device_.shared_.contexts.in_any(device_.ordinal(),
                                   [&] { in_driver_pools = device_.quota().unused_in_driver_pools(); });
+  const pool::Pool* pool = device_.pool();
+  const heap::Usage usage = pool != nullptr ? pool->usage() : heap::Usage{};
+  if (usage.cached > 0) in_driver_pools = in_driver_pools.value_or(0) + usage.cached;
   neighbours_->publish([&](meeting::SeatRecord& record) {
     record.limit = limit != ledger::kNoLimit ? limit : 0;
     record.unused.in_driver_pools = in_driver_pools.value_or(0);
   });
-  const bool has_deferred_frees =
-      device_.shared_.contexts.waiting_blocks(device_.ordinal(), work::DeferredFrees::now()) > 0;
-  const pool::Pool* pool = device_.pool();
-  const heap::Usage usage = pool != nullptr ? pool->usage() : heap::Usage{};
+  const bool has_deferred_frees = device_.waiting(work::DeferredFrees::now()) > 0;
   publish();
 
   const std::lock_guard lock(mutex_);
@@ -157,7 +157,8 @@ void Presence::settle(const Activity& activity, bool has_context) {
     if (has_some || is_quiet || !has_context) neighbours_->offer(what, has_some && has_context);
   };
   offer(Offer::kIdleChunks, usage.idle > 0 || has_deferred_frees || in_driver_pools);
-  offer(Offer::kHoles, (usage.holes > 0 || has_deferred_frees) && device_.mover().can_move());
+  offer(Offer::kHoles,
+        (usage.holes > 0 || usage.cached >= heap::kPage || has_deferred_frees) && device_.mover().can_move());
 }
 
 void Presence::sleep(Clock::duration longest) {

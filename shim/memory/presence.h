@@ -28,6 +28,11 @@ class Presence {
         [[unlikely]]
       report(change, bytes);
   }
+  // The same for a stream's cache. Neighbours count on none of that, so the keeper's rounds tell them enough.
+  void note_stream_order() {
+    if ((flags_.load(std::memory_order_relaxed) & kArmed) != 0) [[unlikely]]
+      report(Change::kStreamOrderedFree, 0);
+  }
   // For any other change, under any lock before Rank::kPresence.
   void stir();
   void stir_and_publish();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shim/memory/reclaimer.h"
-#include "shim/work/context.h"
+#include "shim/streams/stream_cache.h"
 
 namespace hbmshim::memory {
 
@@ -18,6 +18,9 @@ struct Request {
   Order order = Order::kDriverOnly;
   std::uint64_t bytes = 0;         // 0: unknown
   work::Context* owner = nullptr;  // the current context; null if neither pool may serve the request
+  // For cuMemAllocAsync. The pool then lends whole pages for this cache, in place of serving a block.
+  const streams::StreamCache* borrower = nullptr;
+  bool may_spill = true;
 };
 
 // The program's own call, charged to the quota. It stores its result where the program wants it.

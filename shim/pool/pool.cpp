@@ -304,8 +304,15 @@ CUresult Pool::allow_peer(CUdevice device) {
 }
 
 heap::Usage Pool::usage() const {
+  heap::Usage loans;
+  options_.count_loans(loans);
   const std::lock_guard lock(shared_heap_);
-  return heap_.usage();
+  heap::Usage usage = heap_.usage();
+  usage.live += loans.live;
+  usage.cached = loans.cached;
+  usage.allocations += loans.allocations;
+  usage.peak_live = peak_live_ = std::max({peak_live_, usage.peak_live, usage.live});
+  return usage;
 }
 
 std::uint64_t Pool::take_peak_busy() {
@@ -314,8 +321,9 @@ std::uint64_t Pool::take_peak_busy() {
 }
 
 Totals Pool::totals() const {
+  const heap::Usage now = usage();
   const std::lock_guard lock(shared_heap_);
-  return {heap_.usage(), remapped_, given_back_};
+  return {now, remapped_, given_back_};
 }
 
 }  // namespace hbmshim::pool

@@ -46,6 +46,8 @@ class Pool {
     HostSupply* host = nullptr;
     // Called before idle memory is made or given back, and after it is made. The mapping mutex may be held.
     std::function<void()> on_idle_change = [] {};
+    // Adds what has become of the pages that are lent. It may take only spin locks.
+    std::function<void(heap::Usage&)> count_loans = [](heap::Usage& /*usage*/) {};
   };
   Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Options& options);
 
@@ -66,6 +68,13 @@ class Pool {
 
   // A block for which chunks are moved or created as needed, or 0. A context of the device must be current.
   CUdeviceptr map_and_allocate(std::uint64_t bytes, void* owner);
+
+  // For pages that those two have given to &heap::loan_owner.
+  void take_back_loan(heap::Range pages) { shared_heap_.take_back_loan(pages); }
+  // For a block in such pages. The caller has a driver::Gate::Ticket if it sets any.
+  void set_pins_of_loan(const heap::Block& block, heap::Pins pins, bool on) {
+    backing_->set_pins(block, pins, on);
+  }
 
   // Takes `count` idle or new chunks, or none. They may come out of the spill margin. It needs such a
   // context.
@@ -132,10 +141,11 @@ class Pool {
   const std::unique_ptr<Backing> backing_;
   quota::DeviceQuota& quota_;
 
-  mutable heap::SharedHeap shared_heap_;  // locking it guards the next three
+  mutable heap::SharedHeap shared_heap_;  // locking it guards the next four
   heap::Heap& heap_ = shared_heap_.while_locked();
   std::uint64_t remapped_ = 0;
   std::uint64_t given_back_ = 0;
+  mutable std::uint64_t peak_live_ = 0;  // with the blocks in loans, as far as usage() has seen them
 
   Ranked<Rank::kMapping> mapping_mutex_;  // for the next four, and for changing the backing
   std::uint64_t charged_on_card_ = 0;

@@ -31,7 +31,7 @@ struct MemorySnapshot {
 
   static MemorySnapshot of(const heap::Usage& pool, std::uint64_t free, const quota::Allowance& allowance) {
     return {pool.mapped, pool.idle, free, allowance,
-            saturating_sub(pool.mapped - pool.idle, pool.live + pool.scraps)};
+            saturating_sub(pool.mapped - pool.idle, pool.live + pool.scraps + pool.cached)};
   }
 
   std::uint64_t on_card(const Reach& reach) const;

@@ -63,6 +63,7 @@ std::optional<DriverPools::Figures> DriverPools::total() const {
   const std::lock_guard lock(mutex_);
   if (pools_.empty() && !has_graphs_) return Figures{};
   const driver::RelaxedCapture relaxed;
+  if (!relaxed) return std::nullopt;
   Figures sum;
   const auto add = [&](const std::optional<Figures>& figures) {
     if (figures) sum = {sum.reserved + figures->reserved, sum.spare + figures->spare};
@@ -76,6 +77,7 @@ std::optional<DriverPools::Figures> DriverPools::total() const {
 bool DriverPools::trim() {
   if (reserved() == 0U) return false;
   const driver::RelaxedCapture relaxed;
+  if (!relaxed) return false;
   const std::lock_guard lock(mutex_);
   for (CUmemoryPool pool : pools_) driver::cuMemPoolTrimTo(pool, 0);
   const std::unique_lock unused(graph_memory_, std::try_to_lock);

@@ -51,6 +51,8 @@ void Runtime::context_ended(const work::Context& ended) {
   contexts_.forget(ended);
   small_stacks_.forget_all();
   captures_.context_ended(ended);
+  stream_caches_.context_ended(ended);
+  for (const auto& device : devices_) device->streams().context_ended(ended);
   imports_.context_ended(ended);
   addresses_.context_ended(ended);  // before the pool's blocks go, as a growable buffer has some
   handles_.context_ended(&ended);

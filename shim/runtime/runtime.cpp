@@ -111,6 +111,8 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
     log::warn("HBMSHIM_FREE=ordered needs a driver for CUDA 12.5 or newer; using sync");
     settings.free = config::FreeMode::kSync;
   }
+  if (!has_context_events || settings.pool.kind == config::PoolSetting::Kind::kOff)
+    settings.async = config::AsyncMode::kDriver;
 
   prepare_for_cancellation();
   if (!make_fork_wait_for_walks()) return if_inactive;

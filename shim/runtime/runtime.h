@@ -8,6 +8,7 @@
 #include "shim/quota/charged_handles.h"
 #include "shim/runtime/graph_steps.h"
 #include "shim/sharing/ipc_server.h"
+#include "shim/streams/directory.h"
 #include "shim/uvm/monitor.h"
 
 namespace hbmshim::runtime {
@@ -25,6 +26,7 @@ class Runtime {
   const config::Settings& settings() const { return settings_; }
   work::Contexts& contexts() { return contexts_; }
   work::Captures& captures() { return captures_; }
+  streams::Directory& stream_caches() { return stream_caches_; }
   memory::AddressMap& addresses() { return addresses_; }
   memory::Imports& imports() { return imports_; }
   quota::ChargedHandles& handles() { return handles_; }
@@ -114,6 +116,7 @@ class Runtime {
   std::unique_ptr<uvm::Monitor> uvm_;
   work::Contexts contexts_;
   work::Captures captures_;
+  streams::Directory stream_caches_;
   memory::AddressMap addresses_;
   memory::Imports imports_{addresses_};
   quota::ChargedHandles handles_;

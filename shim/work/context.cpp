@@ -84,10 +84,14 @@ CUresult Context::note_transfer(CUstream stream) {
 }
 
 CUresult Context::synchronize() {
+  if (driver::Submissions::none_since(waited())) return CUDA_SUCCESS;
   return wait_.wait([&] {
     const driver::ScopedContext scope(handle_);
     HBMSHIM_TRY(scope.status());
-    return driver::cuCtxSynchronize();
+    const auto stamp = driver::Gate::stamp_for_wait();
+    HBMSHIM_TRY(driver::cuCtxSynchronize());
+    note_wait(stamp);
+    return CUDA_SUCCESS;
   });
 }
 
@@ -99,8 +103,11 @@ CUresult Context::release_after_all_work(pool::Pool& pool, const heap::Block& bl
   }
   const driver::ScopedContext scope(handle_);
   HBMSHIM_TRY(scope.status());
-  return deferred_frees_.hold_for_context(pool, block,
-                                          [&](CUevent event) { return record(Reach::kAllWork, event); });
+  const auto record_all_work = [&](CUevent event) { return record(Reach::kAllWork, event); };
+  driver::Submissions::Stamp done = 0;
+  HBMSHIM_TRY(deferred_frees_.hold_for_context(pool, block, record_all_work, done));
+  if (done != 0) note_wait(done);
+  return CUDA_SUCCESS;
 }
 
 CUresult Context::release_after_stream(pool::Pool& pool, const heap::Block& block, CUstream stream) {

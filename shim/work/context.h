@@ -71,6 +71,12 @@ class Context {
     return has_peer_users_ ? wait_for_each_peer_user(captures) : CUDA_SUCCESS;
   }
 
+  // A wait for all its work, which began at `stamp`, has succeeded.
+  void note_wait(driver::Submissions::Stamp stamp) { waited_.store(stamp, std::memory_order_release); }
+  driver::Submissions::Stamp waited() const { return waited_.load(std::memory_order_acquire); }
+  // Whether no work can be using its memory, as nothing has been submitted since such a wait.
+  bool is_idle() const { return driver::Submissions::none_since(waited()) && !has_peer_users_; }
+
   // These two destroy any stream capture in the contexts concerned: see Captures::exclude.
   // Waits for the work of this context alone.
   CUresult synchronize();
@@ -106,6 +112,7 @@ class Context {
   std::atomic<bool> ended_ = false;
   std::atomic<bool> faulted_ = false;
   std::atomic<bool> has_peer_users_ = false;
+  std::atomic<driver::Submissions::Stamp> waited_ = 0;
 
   mutable Ranked<Rank::kTable> mutex_;  // for the next five
   std::vector<PeerUser> peer_users_;

@@ -15,8 +15,25 @@ constinit std::atomic<std::uint64_t> moments = 0;
 
 }  // namespace
 
-CUresult DeferredFrees::hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record) {
-  HBMSHIM_TRY(shared_record_.wait([&] { return context_fences_.add(record); }));
+CUresult DeferredFrees::hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record,
+                                         driver::Submissions::Stamp& done) {
+  if (const auto recorded = recorded_.load(); driver::Submissions::none_since(recorded)) {
+    const std::uint64_t fence = context_fences_.last();
+    reap();
+    if (context_fences_.passed() >= fence) {
+      pool.release(block);
+      done = recorded;
+      return CUDA_SUCCESS;
+    }
+  } else {
+    const auto add_fence = [&] {
+      const auto stamp = driver::Gate::stamp_for_wait();
+      HBMSHIM_TRY(context_fences_.add(record));
+      recorded_.store(stamp, std::memory_order_release);
+      return CUDA_SUCCESS;
+    };
+    HBMSHIM_TRY(shared_record_.wait(add_fence));
+  }
   const Waiter waiter{{&pool, block, Moment{moments.load()}}, context_fences_.last()};
   const std::uint64_t passed = context_fences_.passed();
   Queue& queue = by_thread_[thread_slot()];

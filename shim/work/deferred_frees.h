@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "shim/driver/submissions.h"
 #include "shim/work/fence_timeline.h"
 #include "shim/work/shared_wait.h"
 
@@ -12,9 +13,11 @@ namespace hbmshim::work {
 class DeferredFrees {
  public:
   // Each holds a retired block until an event from `record` has passed. The context must be current.
-  // With cuCtxRecordEvent, whose event frees that overlap share. The caller has a pass from
+  // With cuCtxRecordEvent. Frees share an event if they overlap, or if no submission lies between them. If
+  // that has passed, `done` is set to the stamp up to which it covers. The caller has a pass from
   // Captures::exclude.
-  CUresult hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record);
+  CUresult hold_for_context(pool::Pool& pool, const heap::Block& block, RecordEvent record,
+                            driver::Submissions::Stamp& done);
   // With cuEventRecord on one stream. Those events pass in any order.
   CUresult hold_for_stream(pool::Pool& pool, const heap::Block& block, RecordEvent record);
 
@@ -52,6 +55,7 @@ class DeferredFrees {
   };
 
   SharedWait shared_record_;
+  std::atomic<driver::Submissions::Stamp> recorded_ = 0;  // before the last of the context's fences
   FenceTimeline context_fences_{FenceTimeline::Order::kInOrder};
   std::array<Queue, kThreadSlots> by_thread_;
   std::atomic<std::uint64_t> stalled_before_ = 0;

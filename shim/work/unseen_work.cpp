@@ -5,10 +5,12 @@
 
 #include <array>
 
+#include <link.h>
 #include <memory>
 #include <string_view>
 
 #include "shim/base/loaded_objects.h"
+#include "shim/base/timeouts.h"
 #include "shim/driver/deep_binding.h"
 #include "shim/driver/gate.h"
 #include "shim/driver/unhooked_imports.h"
@@ -52,15 +54,36 @@ std::string find_library() {
   return found;
 }
 
-}  // namespace
-
-std::string find_unseen_calls() {
+std::string find_way_past_hooks() {
   if (const char* how = driver::Gate::bypass()) return std::string("the program ") + how;
   if (driver::may_have_deep_bound_library())
     return "the program has opened a library with RTLD_DEEPBIND whose calls are not seen";
   if (const std::string name = driver::find_unhooked_import(); !name.empty())
     return "the program is linked with " + name + ", which this hbmshim does not know";
   return find_library();
+}
+
+// The loader sets this for debuggers, while it maps a library and those that it needs.
+[[gnu::no_sanitize("thread")]] bool is_loading() { return _r_debug.r_state != r_debug::RT_CONSISTENT; }
+
+}  // namespace
+
+std::string find_unseen_calls() {
+  std::string found = find_way_past_hooks();
+  if (!found.empty()) driver::Submissions::note_unseen();
+  return found;
+}
+
+bool check_loaded_libraries() {
+  using driver::Submissions;
+  static constinit std::atomic<std::uint64_t> loads_before = 0;
+  static constinit std::atomic<Clock::time_point> changed_at{};
+  if (Submissions::are_all_seen() || Submissions::has_unseen()) return true;
+  const std::uint64_t loads = Submissions::loads();
+  if (loads_before.exchange(loads) != loads) changed_at = Clock::now();
+  if (Clock::now() - changed_at.load() < timeouts::kAfterLoading || is_loading()) return false;
+  if (find_unseen_calls().empty()) Submissions::note_checked(loads);
+  return true;
 }
 
 std::optional<std::string> find_unseen_work() {

@@ -13,4 +13,8 @@ std::optional<std::string> find_unseen_work();
 // The same, but for network cards and other devices.
 std::string find_unseen_calls();
 
+// Tells driver::Submissions what that finds, once no library has come for a while: dlopen is noted before it
+// has loaded anything. Returns whether the question is settled.
+bool check_loaded_libraries();
+
 }  // namespace hbmshim::work

@@ -77,7 +77,7 @@ TEST_F(Interception, GetProcAddressGivesTheHookOfTheDriversAnswer) {
 
 TEST_F(Interception, OtherFunctionsAreTheDriversOwn) {
   start();
-  for (const char* name : {"cuDeviceGet", "cuEventQuery", "cuStreamSynchronize"}) {
+  for (const char* name : {"cuDeviceGet", "cuEventQuery", "cuStreamQuery"}) {
     void* real = driver_symbol(name);
     ASSERT_NE(real, nullptr);
     EXPECT_EQ(dlsym(driver_handle(), name), real) << name;

@@ -217,8 +217,21 @@ TEST_F(Spill, WaitsForSpilledBlocksThatWereFreedWithoutWaiting) {
   EXPECT_CU(cuCtxSynchronize());  // a kernel would fault on a chunk that went too early
 }
 
-TEST_F(Spill, BacksStreamOrderedAllocationsOfTheDefaultPool) {
+TEST_F(Spill, BacksStreamOrderedAllocationsThatThePoolServes) {
   start({"CUDASIM_DEVICES=2G", "HBMSHIM_LIMIT=512M"});
+  CUstream stream = new_stream();
+  CUdeviceptr small = 0;
+  CUdeviceptr block = 0;
+  MUST(cuMemAllocAsync(&small, kMiB, stream));
+  MUST(cuMemAllocAsync(&block, kMixed, stream));
+  EXPECT_TRUE(in_pool(small) && !on_host(small) && on_host(block + kMixed - 1));
+  for (const CUdeviceptr each : {small, block}) MUST(cuMemFreeAsync(each, stream));
+  EXPECT_CU(cuStreamSynchronize(stream));
+  EXPECT_TRUE(eventually([] { return mapped_bytes() == 0; }));
+}
+
+TEST_F(Spill, BacksStreamOrderedAllocationsOfTheDriversDefaultPool) {
+  start({"CUDASIM_DEVICES=2G", "HBMSHIM_LIMIT=512M", "HBMSHIM_ASYNC=driver"});
   CUstream stream = new_stream();
   CUdeviceptr small = 0;
   CUdeviceptr block = 0;

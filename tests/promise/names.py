@@ -7,6 +7,7 @@ UUID = "51d00000-0000-4000-8000-000000000000"
 SETTINGS = {
     "pool": ["auto", "grow", "off", "8G", "7.5GiB", "8gb", "4096", "50%"],
     "free": ["sync", "ordered"],
+    "async": ["pool", "driver"],
     "native_above": ["512M", "0", "none"],
     "zero": SWITCH,
     "move": SWITCH,

@@ -38,6 +38,7 @@ class Plan:
             "HBMSHIM_ZERO": dice.choice("0001"),
             "HBMSHIM_WAIT": dice.choice(["0", "0", "20ms"]),
             "HBMSHIM_NATIVE_ABOVE": dice.choice(["none", "none", "4M"]),
+            "HBMSHIM_ASYNC": dice.choice(["pool", "pool", "driver"]),
             "HBMSHIM_MOVE": dice.choice("01111"),
         }
         restless = dice.random() < 0.25

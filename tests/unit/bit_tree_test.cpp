@@ -15,8 +15,8 @@ TEST(BitTree, FindsTheSameFloorAsASortedSet) {
   // The limits lie around the points where another level comes into use, and the tree grows with members in
   // it.
   for (const std::uint32_t limit : {1U, 64U, 65U, 4096U, 4097U, 300'000U, 20'000'000U}) {
-    tree.cover(limit);
     for (int step = 0; step < 2000; ++step) {
+      tree.reserve(1, limit);
       const std::uint32_t value = random() % limit;
       const auto above = model.upper_bound(value);
       const auto expected = above == model.begin() ? std::nullopt : std::optional(*std::prev(above));

@@ -81,6 +81,19 @@ TEST_F(SharedHeapTest, ABlockThatACacheKeepsIsNeitherLiveNorLost) {
   EXPECT_EQ(heap_.while_locked().usage().idle, kGiB);
 }
 
+TEST_F(SharedHeapTest, InACrowdABlockServesItsWholeClassAndIsThenCutToSize) {
+  crowd();
+  const std::uint64_t offset = heap_.allocate(66'000, nullptr).value();
+  free(offset);
+  for (const std::uint64_t bytes : {81'920, 70'000}) {
+    ASSERT_EQ(heap_.allocate(bytes, nullptr), offset);
+    if (bytes > 70'000) free(offset);
+  }
+  EXPECT_FALSE(heap_.find(offset + 70'000));
+  EXPECT_EQ(usage().live, rounded_size(70'000));
+  EXPECT_EQ(usage().scraps, kPage - rounded_size(70'000));
+}
+
 TEST_F(SharedHeapTest, AReleaseAfterTheOwnersEndChangesNothing) {
   char owner = 0;
   const Block retired = heap_.retire(from_cache(50'000, &owner)).value();

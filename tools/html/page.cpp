@@ -22,7 +22,7 @@ void Page::allocated(analysis::Replay& replay, const analysis::Block& block) {
 
 void Page::freed(analysis::Replay& replay, const analysis::Block& block, const trace::Free& /*free*/) {
   const analysis::Usage& usage = replay.usage_of(block);
-  view(replay, usage.device).freed(usage, block, levels_.freed(replay, block));
+  view(replay, usage.device).freed(block, levels_.freed(replay, block));
 }
 
 void Page::refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId stack) {

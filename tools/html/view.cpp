@@ -8,14 +8,10 @@
 namespace hbmshim::html {
 namespace {
 
-// A large block of the pool starts a page of its own, and small ones share pages.
+// The map shows a block at the page in which it starts.
 constexpr std::uint64_t kPageBytes = 2 * kMiB;
 constexpr std::size_t kMostTimelineLevels = 40'000;
 constexpr std::size_t kMostRows = 20'000;
-
-bool is_in_pool(trace::Route route) {
-  return route == trace::Route::kPool || route == trace::Route::kGrowable;
-}
 
 }  // namespace
 
@@ -27,16 +23,16 @@ void View::allocated(const analysis::Usage& usage, const analysis::Block& block,
   const CellId row = cell(Kind::kRow, block.usage);
   cells_[row].most = std::max(cells_[row].most, usage.live.bytes);
   history_.add(Change{row, 0, block.requested, 1});
-  if (is_in_pool(usage.route)) {
+  if (block.is_pooled) {
     history_.add(Change{cell(Kind::kPage, block.address / kPageBytes), row, block.taken, 1});
   }
   advance(level);
 }
 
-void View::freed(const analysis::Usage& usage, const analysis::Block& block, const exports::Level& level) {
+void View::freed(const analysis::Block& block, const exports::Level& level) {
   const CellId row = cell(Kind::kRow, block.usage);
   history_.add(Change{row, 0, block.requested, 1}.undone());
-  if (is_in_pool(usage.route)) {
+  if (block.is_pooled) {
     history_.add(Change{cell(Kind::kPage, block.address / kPageBytes), row, block.taken, 1}.undone());
   }
   advance(level);

@@ -22,7 +22,7 @@ class View {
 
   // Each takes the level that the event led to.
   void allocated(const analysis::Usage& usage, const analysis::Block& block, const exports::Level& level);
-  void freed(const analysis::Usage& usage, const analysis::Block& block, const exports::Level& level);
+  void freed(const analysis::Block& block, const exports::Level& level);
   void refused(const trace::Refusal& refusal, analysis::StackId stack, exports::Level level);
   void remapped(const trace::PoolOpened& pool, const trace::Chunk& chunk, const exports::Level& level);
   void remapped(const trace::PoolOpened& pool, const trace::PagesGone& pages, const exports::Level& level);

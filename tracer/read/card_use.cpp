@@ -30,13 +30,10 @@ CardUse card_use(std::int32_t device, const DeviceState& state, const Stacks& st
     if (used > 0) libraries[stacks.stacks[usage.stack].library] += used;
     card.rounding += on_card - used;
     card.spilled += amount.spilled;
-    if (usage.route == trace::Route::kPool || usage.route == trace::Route::kGrowable) {
-      in_pool += on_card;
-    } else if (usage.route == trace::Route::kStreamOrdered || usage.route == trace::Route::kGraph) {
-      in_reserves += on_card;
-    } else {
-      in_fixed += on_card;
-    }
+    in_pool += amount.pooled;
+    const bool is_reserved =
+        usage.route == trace::Route::kStreamOrdered || usage.route == trace::Route::kGraph;
+    (is_reserved ? in_reserves : in_fixed) += on_card - amount.pooled;
   }
 
   // A sample can be older than the blocks, and then they are the better figure.

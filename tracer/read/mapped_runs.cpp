@@ -28,6 +28,11 @@ std::vector<MappedRuns::Change> MappedRuns::follow(const trace::PagesGone& pages
   return unmap(pages.offset, pages.offset + pages.bytes);
 }
 
+bool MappedRuns::has(std::uint64_t offset) const {
+  const auto next = ends_.upper_bound(offset);
+  return next != ends_.begin() && std::prev(next)->second > offset;
+}
+
 std::vector<MappedRuns::Change> MappedRuns::unmap(std::uint64_t start, std::uint64_t end) {
   std::vector<Change> changes;
   auto next = ends_.upper_bound(start);

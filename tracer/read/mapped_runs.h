@@ -23,6 +23,7 @@ class MappedRuns {
   std::vector<Change> follow(const trace::PagesGone& pages);
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  [[nodiscard]] bool has(std::uint64_t offset) const;
 
  private:
   std::vector<Change> unmap(std::uint64_t start, std::uint64_t end);

@@ -119,12 +119,20 @@ Usage& ProcessReplay::changing_usage(std::uint32_t index) {
   return usage;
 }
 
+// Only its address tells whether the pool or the driver has served a stream-ordered block.
+bool ProcessReplay::is_pooled(const trace::Allocation& allocation) {
+  if (allocation.route != trace::Route::kStreamOrdered)
+    return allocation.route == trace::Route::kPool || allocation.route == trace::Route::kGrowable;
+  const auto runs = pools_.find(allocation.device);
+  return runs != pools_.end() && runs->second.has(allocation.address - device(allocation.device).pool.base);
+}
+
 void ProcessReplay::allocate(const trace::Allocation& allocation) {
   if (allocation.spilled > allocation.taken) throw TraceError("more of a block is spilled than it takes");
   if (allocation.device != trace::kHost) device(allocation.device).live_bytes += allocation.requested;
-  const Block& block =
-      blocks_.add({++allocations_, time_ns(), allocation.address, allocation.requested, allocation.taken,
-                   allocation.spilled, usage_index(allocation), allocation.origin.thread});
+  const Block& block = blocks_.add({++allocations_, time_ns(), allocation.address, allocation.requested,
+                                    allocation.taken, allocation.spilled, usage_index(allocation),
+                                    allocation.origin.thread, is_pooled(allocation)});
   Usage& usage = changing_usage(block.usage);
   usage.allocated += block.amount();
   usage.live += block.amount();

@@ -45,6 +45,7 @@ class ProcessReplay final : public Replay {
     Snapshot at_peak;
   };
 
+  bool is_pooled(const trace::Allocation& allocation);
   void allocate(const trace::Allocation& allocation);
   void free(const trace::Free& free);
   void refuse(const trace::Refusal& refusal);

@@ -22,8 +22,11 @@ struct Block {
   std::uint64_t spilled = 0;
   std::uint32_t usage = 0;  // index into ProcessSummary::usages, which has its stack, route and device
   trace::Id thread = 0;
+  bool is_pooled = false;
 
-  [[nodiscard]] Amount amount() const { return {1, requested, taken, spilled}; }
+  [[nodiscard]] Amount amount() const {
+    return {1, requested, taken, spilled, is_pooled ? taken - spilled : 0};
+  }
 };
 
 struct DeviceState {

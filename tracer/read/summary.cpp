@@ -9,6 +9,7 @@ Amount& Amount::operator+=(const Amount& other) {
   bytes += other.bytes;
   taken += other.taken;
   spilled += other.spilled;
+  pooled += other.pooled;
   return *this;
 }
 
@@ -17,6 +18,7 @@ Amount& Amount::operator-=(const Amount& other) {
   bytes -= other.bytes;
   taken -= other.taken;
   spilled -= other.spilled;
+  pooled -= other.pooled;
   return *this;
 }
 

@@ -19,6 +19,7 @@ struct Amount {
   std::uint64_t bytes = 0;    // as requested
   std::uint64_t taken = 0;    // as rounded
   std::uint64_t spilled = 0;  // the part of `taken` that host memory backs
+  std::uint64_t pooled = 0;   // the part of `taken` that lies in the pool
 
   Amount& operator+=(const Amount& other);
   Amount& operator-=(const Amount& other);

@@ -1,0 +1,62 @@
+#include "shim/api/stream_caches.h"
+
+#include "shim/api/retry.h"
+#include "shim/base/background.h"
+#include "shim/base/inside_hook.h"
+
+namespace hbmshim::api {
+namespace {
+
+// Of the card or the limit: see StreamCache::Binding.
+constexpr std::uint64_t kUnfencedDivisor = 16;
+
+// A thread's own stream is destroyed when the thread ends, and no hook sees that.
+struct OwnStreamEnd {
+  ~OwnStreamEnd() {
+    Runtime* runtime = Runtime::active();
+    // exit() from a signal handler comes here on top of whatever it has interrupted.
+    if (runtime == nullptr || InsideHook::holds()) return;
+    const Uncancellable inside;
+    try {
+      if (const auto pass = enter_driver()) runtime->stream_caches().thread_ends();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the keeper recalls the cache
+    }
+  }
+};
+
+}  // namespace
+
+CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding& binding) {
+  CUcontext handle = nullptr;
+  unsigned flags = 0;
+  HBMSHIM_TRY(driver::cuStreamGetCtx(stream, &handle));
+  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_context(handle, binding.context); }).code);
+  if (!streams::Stream::is_default(stream)) HBMSHIM_TRY(driver::cuStreamGetFlags(stream, &flags));
+  binding.stream = streams::Stream::of(stream);
+  binding.is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
+  binding.is_green = handle != binding.context->handle();
+  DeviceMemory& device = runtime.device_of(*binding.context);
+  binding.most_unfenced = std::min(device.card().bytes, device.quota().limit()) / kUnfencedDivisor;
+  return CUDA_SUCCESS;
+}
+
+StreamCache* open_cache(Runtime& runtime, DeviceMemory& device, const StreamCache::Binding& binding) {
+  if (binding.is_green || binding.context->device() != device.ordinal()) return nullptr;
+  if (binding.stream.handle == CU_STREAM_PER_THREAD) {
+    thread_local const OwnStreamEnd kOwnStreamEnd;
+  }
+  return runtime.stream_caches().open(device.streams(), *device.pool(), binding);
+}
+
+CUresult destroy_stream(Runtime& runtime, CUstream stream, DriverCall call) {
+  runtime.stream_caches().close(stream);
+  return runtime.captures().destroy_stream(stream, call);
+}
+
+[[gnu::noinline]] void fence_due_caches(Runtime& runtime) {
+  InsideHook::defer_cancellation();
+  StreamCache::forget_due();
+  for (const auto& device : runtime.devices()) device->streams().fence_due();
+}
+
+}  // namespace hbmshim::api

@@ -1,0 +1,70 @@
+#include "shim/heap/arena.h"
+
+namespace hbmshim::heap {
+
+inline void Arena::forget_last() {
+  if (last_ != nullptr && last_->use == Use::kCached) grains_.release(last_id_);
+  last_ = nullptr;
+}
+
+[[gnu::noinline, gnu::flatten]] bool Arena::cut(std::uint32_t size) {
+  forget_last();
+  SpanId from = grains_.find(size);
+  if (from == kNoSpan) from = grains_.find_any(size);
+  if (from == kNoSpan) return false;
+  last_id_ = grains_.take(from, {grains_[from].start, size}, Use::kLive);
+  last_ = &grains_[last_id_];
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] bool Arena::look_up(std::uint64_t offset) {
+  if (offset % kGrain != 0 || offset >= kArenaAddresses) return false;
+  const SpanId id = grains_.spans().starting_at(grains_in(offset));
+  if (id == kNoSpan || grains_[id].use != Use::kLive) return false;
+  forget_last();
+  last_id_ = id;
+  last_ = &grains_[id];
+  return true;
+}
+
+Range Arena::remove_freed() {
+  const Range range{last_->start, last_->size};
+  grains_.reserve(1, 0);
+  forget_last();
+  grains_.remove(range);
+  grains_held_ -= range.size;
+  return range;
+}
+
+std::optional<Block> Arena::find(std::uint64_t offset) const {
+  const SpanId id = grains_.spans().containing(static_cast<std::uint32_t>(offset / kGrain));
+  if (id == kNoSpan || grains_[id].use != Use::kLive) return std::nullopt;
+  Block block = describe(grains_[id]);
+  block.span = id;
+  return offset - block.offset < block.bytes ? std::optional(block) : std::nullopt;
+}
+
+std::optional<Block> Arena::set_pin(std::uint64_t offset, Pin pin, bool on) {
+  auto block = find(offset);
+  if (block) block->pins = grains_[block->span].pins = on ? block->pins | pin : block->pins & ~pin;
+  return block;
+}
+
+void Arena::add(Range range) {
+  grains_.add(range);
+  grains_held_ += range.size;
+}
+
+std::vector<Range> Arena::remove_all_free() {
+  forget_last();
+  std::vector<Range> ranges = grains_.remove_all_free();
+  grains_held_ = live_grains_;
+  return ranges;
+}
+
+bool Arena::is_consistent() const {
+  const std::uint64_t unmerged = last_ != nullptr && last_->use == Use::kCached ? last_->size : 0;
+  return grains_.is_consistent() && grains_.free_units() + unmerged + live_grains_ == grains_held_;
+}
+
+}  // namespace hbmshim::heap

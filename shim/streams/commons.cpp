@@ -1,0 +1,45 @@
+#include "shim/streams/commons.h"
+
+namespace hbmshim::streams {
+
+using heap::kPageGrains;
+using heap::Range;
+
+void Commons::add(std::span<const Range> ranges) {
+  const std::lock_guard lock(lock_);
+  for (const Range range : ranges) grains_.add(range);
+  publish();
+}
+
+Range Commons::take(std::uint32_t grains) {
+  if (bytes() < grains * heap::kGrain) return {};
+  const std::lock_guard lock(lock_);
+  const heap::SpanId id = grains_.find_any(grains);
+  if (id == heap::kNoSpan) return {};
+  const Range range{grains_[id].start, std::max(grains, std::min(grains_[id].size, kPageGrains))};
+  grains_.remove(range);
+  publish();
+  return range;
+}
+
+std::uint64_t Commons::repay(pool::Pool& pool, std::uint64_t keep) {
+  if (saturating_sub(bytes(), keep) < heap::kPage) return 0;
+  const std::lock_guard lock(lock_);
+  const std::uint64_t before = bytes();
+  std::uint64_t due = saturating_sub(before, keep) / heap::kPage * kPageGrains;
+  std::vector<Range> ranges;
+  grains_.visit_free(kPageGrains, [&](heap::SpanId id) {
+    const Range pages = grains_.groups_in(grains_[id]);
+    const auto size = static_cast<std::uint32_t>(std::min<std::uint64_t>(pages.size, due));
+    if (size > 0) ranges.push_back({pages.end() - size, size});
+    return (due -= size) > 0;
+  });
+  for (const Range range : ranges) {
+    grains_.remove(range);
+    publish();
+    pool.take_back_loan({range.start / kPageGrains, range.size / kPageGrains});
+  }
+  return before - bytes();
+}
+
+}  // namespace hbmshim::streams

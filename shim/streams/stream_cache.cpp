@@ -1,0 +1,76 @@
+// A StreamCache's blocks. stream_fences.cpp has how its memory leaves.
+#include "shim/streams/stream_cache.h"
+
+namespace hbmshim::streams {
+
+CUdeviceptr StreamCache::allocate_in(heap::Range range, bool is_pending, std::uint64_t bytes,
+                                     MemPool& owner) {
+  const Stamp now = is_pending ? driver::Submissions::stamp() : 0;
+  const std::lock_guard lock(lock_);
+  arena_.add(range);
+  if (is_pending) note_free(now, 0);
+  return allocate_locked(bytes, owner);
+}
+
+StreamCache::Freed StreamCache::free_from(StreamCache& holder, CUdeviceptr address) {
+  std::unique_lock holders_lock(holder.lock_);
+  const heap::Span* span = holder.take(address);
+  if (span == nullptr) return {};
+  const Freed freed{&mem_pool_of(span->owner), span->bytes};
+  const heap::Range range = holder.arena_.remove_freed();
+  holders_lock.unlock();
+
+  const Stamp now = driver::Submissions::stamp();
+  const std::lock_guard lock(lock_);
+  arena_.add(range);
+  note_free(now, range.size * heap::kGrain);
+  if (&holder != this) received_ += range.size * heap::kGrain;
+  return freed;
+}
+
+StreamCache::Freed StreamCache::drop(CUdeviceptr address) {
+  const std::lock_guard lock(lock_);
+  const heap::Span* span = take(address);
+  return span != nullptr ? Freed{&mem_pool_of(span->owner), span->bytes} : Freed{};
+}
+
+std::optional<heap::Block> StreamCache::find(CUdeviceptr address) {
+  const std::lock_guard lock(lock_);
+  return arena_.find(address - base_);
+}
+
+bool StreamCache::set_pin(CUdeviceptr address, heap::Pin pin, bool on) {
+  const driver::Gate::Ticket ticket;  // a split either sees the pin, or is over before it
+  const std::lock_guard lock(lock_);
+  const auto block = arena_.set_pin(address - base_, pin, on);
+  if (block) pool_.set_pins_of_loan(*block, pin, on);
+  return block.has_value();
+}
+
+bool StreamCache::is_closed() {
+  const std::lock_guard lock(lock_);
+  return binding_.stream.handle == nullptr;
+}
+
+bool StreamCache::is_of(const work::Context& context) {
+  const std::lock_guard lock(lock_);
+  return binding_.context == &context;
+}
+
+bool StreamCache::forget_unwaited() {
+  const std::lock_guard lock(lock_);
+  return std::exchange(unwaited_, 0) > 0;
+}
+
+StreamCache::Figures StreamCache::figures() {
+  const std::lock_guard lock(lock_);
+  received_ = std::min(received_, arena_.free_bytes());
+  return {arena_.live(), arena_.free_bytes(), arena_.allocations(), unwaited_, received_};
+}
+
+bool StreamCache::has_rested() {
+  const std::uint64_t allocations = figures().allocations;
+  return allocations_at_rest_.exchange(allocations) == allocations;
+}
+
+}  // namespace hbmshim::streams

@@ -1,0 +1,204 @@
+// The blocks that one stream has allocated, and the free memory that only this stream may use yet.
+#pragma once
+
+#include <deque>
+
+#include "shim/driver/api.h"
+#include "shim/streams/commons.h"
+#include "shim/streams/default_streams.h"
+#include "shim/streams/mem_pool.h"
+#include "shim/work/context.h"
+
+namespace hbmshim::streams {
+
+// A stream as the library must name it, since the handles of the default streams depend on the caller.
+struct Stream {
+  CUstream handle = nullptr;    // never 0 for a stream
+  CUcontext context = nullptr;  // the current one, for a default stream
+  std::size_t thread = 0;       // its thread_number(), for the per-thread stream
+
+  static bool is_default(CUstream handle) {
+    return handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+  }
+  static Stream of(CUstream handle) {
+    Stream stream{handle};
+    if (is_default(handle)) driver::cuCtxGetCurrent(&stream.context);
+    if (handle == CU_STREAM_PER_THREAD) stream.thread = thread_number();
+    return stream;
+  }
+  auto operator<=>(const Stream&) const = default;
+};
+
+// A free puts nothing in the stream. Memory leaves the cache by a *recall*: at once if the stream is known to
+// be done with it, and else behind a fence, an event that is recorded only then.
+//
+// A cache outlives its stream, and is then opened for another. Thread-safe.
+class StreamCache {
+ public:
+  using Stamp = driver::Submissions::Stamp;
+
+  struct Binding {
+    Stream stream;
+    work::Context* context = nullptr;
+    bool is_blocking = false;
+    bool is_green = false;
+    // A fence that comes after later work waits for that too, and a kernel may spin. So once this much has
+    // been freed, the fence comes before the next submission.
+    std::uint64_t most_unfenced = 0;
+  };
+
+  StreamCache(pool::Pool& pool, Commons& commons, work::Captures& captures, std::uint64_t first_id)
+      : base_(pool.backing().base()), arena_(first_id), pool_(pool), commons_(commons), captures_(captures) {}
+
+  // False if it is still in use, or has events of another context. One thread at a time.
+  bool open(const Binding& binding);
+  // The stream is about to go. The blocks stay.
+  void close();
+  void context_ended(const work::Context& ended);
+  bool is_closed();
+  bool is_of(const work::Context& context);
+  // Only while it is open.
+  work::Context& context() const { return *binding_.context; }
+
+  // A block from the cache, or 0.
+  CUdeviceptr allocate(std::uint64_t bytes, MemPool& owner) {
+    const std::lock_guard lock(lock_);
+    return allocate_locked(bytes, owner);
+  }
+  // The same from `range`, which the cache keeps. It `is_pending` if earlier work in the stream may use it.
+  CUdeviceptr allocate_in(heap::Range range, bool is_pending, std::uint64_t bytes, MemPool& owner);
+
+  // Whether a free must first be ordered by put_barrier(): see DefaultStreams.
+  bool needs_barrier() const {
+    if (other_work_ == &DefaultStreams::no_work()) return false;
+    return *other_work_ >= barrier_.load(std::memory_order_relaxed) || !driver::Submissions::are_all_seen();
+  }
+  CUresult put_barrier();
+
+  struct Freed {
+    MemPool* owner = nullptr;  // null: there is no such block here
+    std::uint64_t bytes = 0;
+  };
+  // cuMemFreeAsync on this stream, of a block that it has allocated.
+  Freed free(CUdeviceptr address) {
+    const Stamp now = driver::Submissions::stamp();
+    const std::lock_guard lock(lock_);
+    const heap::Span* span = take(address);
+    if (span == nullptr) return {};
+    note_free(now, span->size * heap::kGrain);
+    return {&mem_pool_of(span->owner), span->bytes};
+  }
+  // The same for a block of another cache.
+  Freed free_from(StreamCache& holder, CUdeviceptr address);
+  // cuMemFree. The program is done with the block, but this stream's work on its last use may be pending.
+  Freed drop(CUdeviceptr address);
+
+  std::optional<heap::Block> find(CUdeviceptr address);
+  bool set_pin(CUdeviceptr address, heap::Pin pin, bool on);
+
+  // Takes memory that waits behind a fence of `holder`, which may be this cache, and makes the stream wait
+  // for that fence. Empty if none fits.
+  heap::Range take_fenced(StreamCache& holder, std::uint32_t grains);
+
+  // `stamp` was taken before a wait for the stream that has succeeded.
+  void note_wait(Stamp stamp);
+  // Whether the stream is done with all that it has freed. It may ask the driver.
+  bool is_done();
+  // The program has waited for the stream. Returns whether that has covered any free.
+  bool forget_unwaited();
+
+  void recall();
+  // The same before a submission, if too much is unfenced.
+  void fence_if_due();
+  static bool is_any_due() { return is_due_.load(std::memory_order_relaxed) || is_due_for_thread_; }
+  static void forget_due() { is_due_ = is_due_for_thread_ = false; }
+  // Moves what is behind fences that have passed to the Commons.
+  void reap();
+  // The fences that came before then, and can still be expected to pass.
+  std::size_t waiting(work::Moment before);
+
+  struct Figures {
+    std::uint64_t live = 0;
+    std::uint64_t free = 0;
+    std::uint64_t allocations = 0;
+    std::uint64_t unwaited = 0;  // of the free bytes: freed since the program last waited for the stream
+    std::uint64_t received = 0;  // of the free bytes: from other streams' blocks
+  };
+  Figures figures();
+  bool has_fences() const { return has_fences_.load(std::memory_order_relaxed); }
+  // Whether it has allocated nothing since the last call.
+  bool has_rested();
+
+ private:
+  struct Fence {
+    CUevent event = nullptr;
+    std::vector<heap::Range> ranges;
+    work::Moment since{};
+    bool is_exact = false;  // it waits for no work that came after the frees
+    Clock::time_point given_up = Clock::time_point::max();
+  };
+  enum class Occasion : std::uint8_t { kWanted, kDue, kClosing };
+
+  // The spin lock is held for these three.
+  CUdeviceptr allocate_locked(std::uint64_t bytes, MemPool& owner) {
+    const heap::Span* span = arena_.allocate(bytes, &owner);
+    if (span == nullptr) return 0;
+    unfenced_ = saturating_sub(unfenced_, span->size * heap::kGrain);
+    unwaited_ = saturating_sub(unwaited_, span->size * heap::kGrain);
+    return base_ + span->start * heap::kGrain;
+  }
+  const heap::Span* take(CUdeviceptr address) {
+    const heap::Span* span = arena_.free(address - base_);
+    if (span != nullptr && span->pins != 0) [[unlikely]]
+      pool_.set_pins_of_loan(heap::Arena::describe(*span), span->pins, false);
+    return span;
+  }
+  void note_free(Stamp now, std::uint64_t bytes) {
+    last_free_ = std::max(last_free_, now);
+    needs_fence_ = true;
+    unwaited_ += bytes;
+    if ((unfenced_ += bytes) < binding_.most_unfenced) return;
+    if (binding_.stream.handle == CU_STREAM_PER_THREAD) {
+      is_due_for_thread_ = true;
+    } else if (!is_due_.load(std::memory_order_relaxed)) {
+      is_due_ = true;
+    }
+  }
+
+  // The mutex is held for the rest.
+  bool has_waited_for(Stamp stamp) const;
+  bool can_name_stream() const;
+  void recall_locked(Occasion occasion);
+  CUresult record_fence(Occasion occasion, bool is_exact);
+  CUresult with_event(FunctionRef<CUresult(CUevent)> record);
+  void release_first_fence();
+
+  alignas(kApart) static inline constinit std::atomic<bool> is_due_ = false;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool is_due_for_thread_ = false;
+
+  // What a hit needs comes first. The binding changes under both locks, while the program has no such stream.
+  alignas(kApart) Ranked<Rank::kArena, SpinLock> lock_;  // for the arena, and the five before it
+  const CUdeviceptr base_;
+  Binding binding_;
+  const DefaultStreams::Clock* other_work_ = &DefaultStreams::no_work();
+  std::atomic<Stamp> barrier_ = 1;
+  Stamp last_free_ = 0;
+  bool needs_fence_ = false;  // a free has come since the last fence
+  std::uint64_t unfenced_ = 0;
+  std::uint64_t unwaited_ = 0;
+  std::uint64_t received_ = 0;
+  heap::Arena arena_;
+
+  pool::Pool& pool_;
+  Commons& commons_;
+  work::Captures& captures_;
+  std::atomic<Stamp> waited_ = 0;
+  std::atomic<bool> has_fences_ = false;
+  std::atomic<std::uint64_t> allocations_at_rest_ = 0;
+
+  Ranked<Rank::kStreamCache> mutex_;  // for the rest. While it is held, the stream is not destroyed.
+  std::deque<Fence> fences_;
+  std::vector<CUevent> spare_events_;
+};
+
+}  // namespace hbmshim::streams

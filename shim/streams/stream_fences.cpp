@@ -1,0 +1,226 @@
+// How a StreamCache finds out that its stream is done with freed memory.
+#include "shim/base/timeouts.h"
+#include "shim/driver/scopes.h"
+#include "shim/streams/stream_cache.h"
+
+namespace hbmshim::streams {
+
+using driver::Submissions;
+
+bool StreamCache::open(const Binding& binding) {
+  const std::lock_guard mutex(mutex_);
+  const std::lock_guard lock(lock_);
+  const bool is_unused = binding_.stream.handle == nullptr && !needs_fence_ && fences_.empty();
+  if (!is_unused || (binding_.context != nullptr && binding_.context != binding.context)) return false;
+  binding_ = binding;
+  other_work_ = binding.stream.handle == CU_STREAM_LEGACY ? &DefaultStreams::blocking_work()
+                : binding.is_blocking                     ? &DefaultStreams::legacy_work()
+                                                          : &DefaultStreams::no_work();
+  barrier_ = 1;
+  last_free_ = 0;
+  // So that a wait for the cache's last stream, which may still be under way, covers no free of this one.
+  Submissions::note();
+  return true;
+}
+
+void StreamCache::close() {
+  const std::lock_guard mutex(mutex_);
+  recall_locked(Occasion::kClosing);
+  const std::lock_guard lock(lock_);
+  binding_.stream = {};
+}
+
+void StreamCache::context_ended(const work::Context& ended) {
+  const std::lock_guard mutex(mutex_);
+  if (binding_.context != &ended) return;
+  {
+    const std::lock_guard lock(lock_);
+    binding_ = {};
+    needs_fence_ = false;
+    unwaited_ = 0;
+  }
+  while (!fences_.empty()) release_first_fence();
+  spare_events_.clear();  // they have gone with the context
+  recall_locked(Occasion::kWanted);
+}
+
+CUresult StreamCache::put_barrier() {
+  const driver::RelaxedCapture relaxed;
+  const std::lock_guard mutex(mutex_);
+  const Stamp now = Submissions::stamp();
+  HBMSHIM_TRY(
+      with_event([&](CUevent event) { return driver::cuEventRecord(event, binding_.stream.handle); }));
+  Submissions::note();  // an earlier wait for the stream has not covered this
+  barrier_ = now;
+  return CUDA_SUCCESS;
+}
+
+// Leaves the event last among the spare ones.
+CUresult StreamCache::with_event(FunctionRef<CUresult(CUevent)> record) {
+  if (spare_events_.empty()) {
+    const driver::ScopedContext scope(binding_.context->handle());
+    HBMSHIM_TRY(scope.status());
+    spare_events_.reserve(fences_.size() + 1);  // release_first_fence must not throw
+    CUevent event = nullptr;
+    HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    spare_events_.push_back(event);
+  }
+  return record(spare_events_.back());
+}
+
+void StreamCache::note_wait(Stamp stamp) {
+  if (stamp != 0) waited_ = stamp;
+}
+
+bool StreamCache::has_waited_for(Stamp stamp) const {
+  return binding_.context == nullptr ||
+         (stamp <= std::max(waited_.load(), binding_.context->waited()) && Submissions::are_all_seen());
+}
+
+// A green context's stream may go with it unseen, and no thread can name another's own stream.
+bool StreamCache::can_name_stream() const {
+  const Stream& stream = binding_.stream;
+  return stream.handle != nullptr && !binding_.is_green &&
+         (stream.handle != CU_STREAM_PER_THREAD || stream.thread == thread_number());
+}
+
+bool StreamCache::is_done() {
+  const std::lock_guard mutex(mutex_);
+  std::unique_lock lock(lock_);
+  const Stamp last_free = last_free_;
+  lock.unlock();
+  if (has_waited_for(last_free)) return true;
+  const auto alive = binding_.context->keep_alive();
+  const auto no_capture = captures_.exclude(PassKind::kBrief);
+  if (!alive || !no_capture || !can_name_stream()) return false;
+  const driver::ScopedContext scope(binding_.context->handle());
+  const Stamp now = driver::Gate::stamp_for_wait();
+  if (scope.status() != CUDA_SUCCESS || driver::cuStreamQuery(binding_.stream.handle) != CUDA_SUCCESS)
+    return false;
+  note_wait(now);
+  return true;
+}
+
+void StreamCache::recall() {
+  const std::lock_guard mutex(mutex_);
+  recall_locked(Occasion::kWanted);
+}
+
+void StreamCache::fence_if_due() {
+  {
+    const std::lock_guard lock(lock_);
+    if (unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
+  }
+  const std::lock_guard mutex(mutex_);
+  recall_locked(Occasion::kDue);
+}
+
+void StreamCache::recall_locked(Occasion occasion) {
+  std::unique_lock lock(lock_);
+  const bool is_done = has_waited_for(last_free_);
+  // Live blocks need the fence at the end too: the program may drop them while older work is pending.
+  const bool needs_fence =
+      needs_fence_ && !is_done &&
+      (arena_.free_bytes() > 0 || occasion == Occasion::kClosing || binding_.stream.handle == nullptr);
+  const bool is_exact = occasion == Occasion::kDue || Submissions::none_since(last_free_) ||
+                        (unfenced_ >= binding_.most_unfenced && is_any_due());
+  std::vector<heap::Range> ranges = arena_.remove_all_free();
+  if (needs_fence || is_done) needs_fence_ = false;
+  unfenced_ = received_ = 0;
+  lock.unlock();
+
+  if (needs_fence && record_fence(occasion, is_exact) != CUDA_SUCCESS) {
+    lock.lock();
+    needs_fence_ = true;
+    for (const heap::Range range : ranges) arena_.add(range);
+    return;
+  }
+  while (is_done && !fences_.empty()) release_first_fence();
+  if (fences_.empty()) return commons_.add(ranges);
+  fences_.back().ranges.insert(fences_.back().ranges.end(), ranges.begin(), ranges.end());
+}
+
+CUresult StreamCache::record_fence(Occasion occasion, bool is_exact) {
+  CUstream stream = binding_.stream.handle;
+  // A late event in the legacy stream would put later work of blocking streams behind that of the others.
+  const bool is_in_stream =
+      can_name_stream() && (stream != CU_STREAM_LEGACY || is_exact || !DefaultStreams::has_blocking());
+  const auto alive = binding_.context->keep_alive();
+  const auto no_capture = captures_.exclude(PassKind::kBrief);
+  if (!alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  if (!no_capture && (occasion != Occasion::kClosing || !is_in_stream || stream == CU_STREAM_LEGACY ||
+                      captures_.includes(stream)))
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+
+  const driver::RelaxedCapture relaxed;
+  const driver::ScopedContext scope(binding_.context->handle());
+  HBMSHIM_TRY(scope.status());
+  HBMSHIM_TRY(with_event([&](CUevent event) {
+    return is_in_stream ? driver::cuEventRecord(event, stream)
+                        : driver::cuCtxRecordEvent(binding_.context->handle(), event);
+  }));
+  Fence& fence = fences_.emplace_back(spare_events_.back());
+  spare_events_.pop_back();
+  fence.since = work::DeferredFrees::now();
+  fence.is_exact = is_exact && is_in_stream;
+  if (!fence.is_exact) fence.given_up = Clock::now() + timeouts::kLateFence;
+  has_fences_ = true;
+  return CUDA_SUCCESS;
+}
+
+void StreamCache::release_first_fence() {
+  commons_.add(fences_.front().ranges);
+  spare_events_.push_back(fences_.front().event);
+  fences_.pop_front();
+  has_fences_ = !fences_.empty();
+}
+
+void StreamCache::reap() {
+  if (!has_fences()) return;
+  const std::unique_lock mutex(mutex_, std::try_to_lock);
+  if (!mutex || fences_.empty()) return;
+  const auto alive = binding_.context->keep_alive();
+  if (!alive) return;
+  const driver::RelaxedCapture relaxed;
+  // From the newest, since an older one may be of the whole context, and wait for another stream.
+  for (std::size_t count = fences_.size(); count > 0; --count) {
+    Fence& fence = fences_[count - 1];
+    const CUresult result = driver::cuEventQuery(fence.event);
+    if (result == CUDA_SUCCESS) {
+      while (count-- > 0) release_first_fence();
+      return;
+    }
+    if (result != CUDA_ERROR_NOT_READY) fence.given_up = Clock::time_point::min();
+  }
+}
+
+std::size_t StreamCache::waiting(work::Moment before) {
+  if (!has_fences()) return 0;
+  const std::lock_guard mutex(mutex_);
+  return std::ranges::count_if(
+      fences_, [&](const Fence& fence) { return fence.since < before && Clock::now() < fence.given_up; });
+}
+
+heap::Range StreamCache::take_fenced(StreamCache& holder, std::uint32_t grains) {
+  if (!holder.has_fences()) return {};
+  const std::lock_guard mutex(holder.mutex_);
+  for (Fence& fence : holder.fences_) {
+    // Later work in the other stream may itself be waiting for this one.
+    if (&holder != this && !fence.is_exact) continue;
+    const auto waste = [&](heap::Range range) { return range.size - grains; };  // wraps if it is too small
+    const auto best = std::ranges::min_element(fence.ranges, {}, waste);
+    if (best == fence.ranges.end() || best->size < grains) continue;
+    if (&holder != this) {
+      const auto alive = holder.context().keep_alive();
+      if (!alive || driver::cuStreamWaitEvent(binding_.stream.handle, fence.event, 0) != CUDA_SUCCESS) break;
+      DefaultStreams::note_work(binding_.stream.handle);
+    }
+    const heap::Range taken{best->start, grains};
+    *best = {taken.end(), best->size - grains};
+    if (best->size == 0) fence.ranges.erase(best);
+    return taken;
+  }
+  return {};
+}
+
+}  // namespace hbmshim::streams

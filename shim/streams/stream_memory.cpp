@@ -1,0 +1,220 @@
+#include "shim/streams/stream_memory.h"
+
+namespace hbmshim::streams {
+namespace {
+
+// A stream that frees other streams' blocks, and allocates none, would otherwise keep them all.
+constexpr std::uint64_t kMostReceived = 32 * kMiB;
+
+// Block ids are CU_POINTER_ATTRIBUTE_BUFFER_IDs as they stand: the top bit, the cache's number, and a count.
+std::uint64_t first_id_of_new_cache() {
+  static constinit std::atomic<std::uint64_t> caches = 0;
+  return std::uint64_t{1} << 63 | caches++ << 48;
+}
+
+}  // namespace
+
+StreamCache& StreamMemory::open(pool::Pool& pool, const StreamCache::Binding& binding) {
+  pool_ = &pool;
+  for (StreamCache& cache : caches_) {
+    if (!cache.is_closed()) continue;
+    cache.reap();
+    if (cache.open(binding)) return cache;
+  }
+  StreamCache& cache = caches_.add(pool, commons_, captures_, first_id_of_new_cache());
+  cache.open(binding);
+  return cache;
+}
+
+void StreamMemory::context_ended(const work::Context& ended) {
+  for (StreamCache& cache : caches_) cache.context_ended(ended);
+  shrink_to_thresholds();
+}
+
+CUdeviceptr StreamMemory::refill(StreamCache& cache, std::uint64_t bytes, MemPool& owner) {
+  const std::uint32_t grains = heap::grains_in(bytes);
+  heap::Range range = commons_.take(grains);
+  if (range.size == 0) range = cache.take_fenced(cache, grains);
+  if (range.size == 0) {
+    if (has_received_.load(std::memory_order_relaxed) && has_received_.exchange(false)) {
+      for (StreamCache& other : caches_) {
+        if (&other != &cache && other.figures().received >= kMostReceived) other.recall();
+      }
+    }
+    reap_fences();
+    range = commons_.take(grains);
+  }
+  if (range.size > 0) return cache.allocate_in(range, false, bytes, owner);
+  const CUdeviceptr loan = pool_.load()->allocate(loan_size(bytes), &heap::loan_owner);
+  return loan != 0 ? refill_from(loan, cache, bytes, owner) : 0;
+}
+
+CUdeviceptr StreamMemory::refill_from(CUdeviceptr address, StreamCache& cache, std::uint64_t bytes,
+                                      MemPool& owner) {
+  const pool::Pool& pool = *pool_;
+  const heap::Range range{heap::grains_in(address - pool.backing().base()),
+                          heap::grains_in(loan_size(bytes))};
+  const CUdeviceptr block = cache.allocate_in(range, false, bytes, owner);
+  pool.usage();  // which notes a new peak
+  return block;
+}
+
+CUdeviceptr StreamMemory::refill_in_order(StreamCache& cache, std::uint64_t bytes, MemPool& owner) {
+  if (const CUdeviceptr block = cache.allocate(bytes, owner)) return block;
+  heap::Range range = commons_.take(heap::grains_in(bytes));
+  if (range.size > 0) return cache.allocate_in(range, false, bytes, owner);
+  for (StreamCache& holder : caches_) {
+    range = cache.take_fenced(holder, heap::grains_in(bytes));
+    if (range.size > 0) return cache.allocate_in(range, true, bytes, owner);
+  }
+  return 0;
+}
+
+std::optional<StreamMemory::Found> StreamMemory::find(CUdeviceptr address) {
+  StreamCache* const likely = last_holder_.load(std::memory_order_acquire);
+  if (const auto block = likely != nullptr ? likely->find(address) : std::nullopt)
+    return Found{likely, *block};
+  for (StreamCache& cache : caches_) {
+    const auto block = &cache != likely ? cache.find(address) : std::nullopt;
+    if (!block) continue;
+    last_holder_ = &cache;
+    return Found{&cache, *block};
+  }
+  return std::nullopt;
+}
+
+bool StreamMemory::free_in(StreamCache& cache, StreamCache& holder, CUdeviceptr address) {
+  const StreamCache::Freed freed = cache.free_from(holder, address);
+  if (freed.owner == nullptr) return false;
+  freed.owner->remove(freed.bytes);
+  if (cache.figures().received >= kMostReceived) has_received_ = true;
+  return true;
+}
+
+std::uint64_t StreamMemory::drop(StreamCache& holder, CUdeviceptr address) {
+  const StreamCache::Freed freed = holder.drop(address);
+  if (freed.owner == nullptr) return 0;
+  freed.owner->remove(freed.bytes);
+  if (holder.is_closed()) holder.recall();
+  return freed.owner->shrink(freed.owner->threshold(), unwaited()) ? release_waited() : 0;
+}
+
+std::uint64_t StreamMemory::stream_waited(StreamCache& cache) {
+  return cache.forget_unwaited() ? shrink_to_thresholds() : 0;
+}
+
+std::uint64_t StreamMemory::context_waited(const work::Context& context) {
+  bool covers_a_free = false;
+  for (StreamCache& cache : caches_) covers_a_free |= cache.is_of(context) && cache.forget_unwaited();
+  return covers_a_free ? shrink_to_thresholds() : 0;
+}
+
+// Nothing tells which streams the event follows, so they are asked, if that can change anything.
+std::uint64_t StreamMemory::event_waited() {
+  bool may_shrink = false;
+  for (MemPool& mem_pool : mem_pools_.all()) may_shrink |= mem_pool.is_above_threshold();
+  if (!may_shrink) return 0;
+  bool covers_a_free = false;
+  for (StreamCache& cache : caches_)
+    covers_a_free |= cache.figures().unwaited > 0 && cache.is_done() && cache.forget_unwaited();
+  return covers_a_free ? shrink_to_thresholds() : 0;
+}
+
+std::uint64_t StreamMemory::trim(MemPool& mem_pool, std::uint64_t keep) {
+  mem_pool.shrink(keep, unwaited());
+  return release_waited();
+}
+
+std::uint64_t StreamMemory::unwaited() const {
+  std::uint64_t bytes = 0;
+  for (StreamCache& cache : caches_) bytes += cache.figures().unwaited;
+  return bytes;
+}
+
+std::uint64_t StreamMemory::shrink_to_thresholds() {
+  bool has_shrunk = false;
+  for (MemPool& mem_pool : mem_pools_.all())
+    has_shrunk |= mem_pool.is_above_threshold() && mem_pool.shrink(mem_pool.threshold(), unwaited());
+  return has_shrunk ? release_waited() : 0;
+}
+
+std::uint64_t StreamMemory::release_waited() {
+  for (StreamCache& cache : caches_) {
+    if (const StreamCache::Figures figures = cache.figures(); figures.free > figures.unwaited) cache.recall();
+  }
+  return reap();
+}
+
+void StreamMemory::recall(const StreamCache* asking) {
+  if (!is_in_use()) return;
+  for (StreamCache& cache : caches_) {
+    if (cache.figures().free > 0 && (cache.is_done() || &cache != asking)) cache.recall();
+  }
+  reap_fences();
+  commons_.repay(*pool_, 0);
+}
+
+void StreamMemory::recall_all() {
+  for (StreamCache& cache : caches_) cache.recall();
+}
+
+void StreamMemory::give_up_reserves() {
+  for (MemPool& mem_pool : mem_pools_.all()) mem_pool.shrink(0, 0);
+  recall();
+}
+
+std::uint64_t StreamMemory::reap() {
+  if (!is_in_use()) return 0;
+  reap_fences();
+  return commons_.bytes() >= heap::kPage ? commons_.repay(*pool_, mem_pools_.spare()) : 0;
+}
+
+void StreamMemory::reap_fences() {
+  for (StreamCache& cache : caches_) cache.reap();
+}
+
+void StreamMemory::recall_surplus(Which which) {
+  if (!is_in_use()) return;
+  heap::Usage usage;
+  count(usage);
+  // The gaps between live blocks are no surplus.
+  const bool has_surplus = usage.cached > mem_pools_.spare() + std::max(kMostReceived, usage.live / 8);
+  for (StreamCache& cache : caches_) {
+    const bool is_chosen = which == Which::kAll || cache.has_rested();
+    if ((has_surplus && is_chosen) || cache.is_closed()) cache.recall();
+  }
+}
+
+void StreamMemory::fence_due() {
+  for (StreamCache& cache : caches_) cache.fence_if_due();
+}
+
+std::size_t StreamMemory::waiting(work::Moment before) const {
+  std::size_t fences = 0;
+  for (StreamCache& cache : caches_) fences += cache.waiting(before);
+  return fences;
+}
+
+bool StreamMemory::has_fences() const {
+  bool any = false;
+  for (const StreamCache& cache : caches_) any |= cache.has_fences();
+  return any;
+}
+
+std::uint64_t StreamMemory::reserved_in_pool() const {
+  heap::Usage usage;
+  count(usage);
+  return saturating_sub(mem_pools_.spare(), usage.cached);
+}
+
+void StreamMemory::count(heap::Usage& usage) const {
+  for (StreamCache& cache : caches_) {
+    const StreamCache::Figures figures = cache.figures();
+    usage.live += figures.live;
+    usage.cached += figures.free;
+    usage.allocations += figures.allocations;
+  }
+  usage.cached += commons_.bytes();
+}
+
+}  // namespace hbmshim::streams
