@@ -73,13 +73,6 @@ CUresult destroy_stream(Runtime& runtime, const auto& real, CUstream stream) {
   return api::destroy_stream(runtime, stream, [&] { return real(stream); });
 }
 
-// A program may count on cuMemFree to wait for the event.
-CUresult record_event(Runtime& /*runtime*/, const auto& real, auto... args) {
-  const CUresult result = real(args...);
-  driver::Submissions::note();
-  return result;
-}
-
 CUresult wait_for_context(Runtime& runtime, const auto& real, auto... context) {
   return api::wait_for_context(runtime, CUcontext{context...}, [&] { return real(context...); });
 }
@@ -105,7 +98,14 @@ CUstream stream_among(Args... args) {
   return found;
 }
 
-// Around the handler of every such call.
+// A program may count on cuMemFree to wait for the event.
+CUresult record_event(Runtime& /*runtime*/, const auto& real, auto... args) {
+  const CUresult result = real(args...);
+  api::note_operation(real.resolve_stream(stream_among(args...)));
+  return result;
+}
+
+// Around the handler of every call that puts work in a stream.
 [[gnu::always_inline]] inline CUresult submit(Runtime& runtime, CUstream stream, const auto& handle) {
   if (streams::StreamCache::is_any_due()) [[unlikely]]
     api::fence_due_caches(runtime);

@@ -1,23 +1,12 @@
 #include "shim/api/capture.h"
 
 #include "shim/api/retry.h"
+#include "shim/api/stream_caches.h"
 
 namespace hbmshim::api {
-namespace {
-
-// A thread's own stream is destroyed when the thread ends, and no hook sees that.
-struct ThreadEnd {
-  ~ThreadEnd() {
-    if (Runtime* runtime = Runtime::active()) runtime->captures().thread_ended();
-  }
-};
-
-}  // namespace
 
 CUresult begin_capture(Runtime& runtime, CUstream stream, DriverCall call) {
-  if (stream == CU_STREAM_PER_THREAD) {
-    thread_local const ThreadEnd kThreadEnd;
-  }
+  if (stream == CU_STREAM_PER_THREAD) watch_own_stream();
   Context* context = nullptr;
   runtime.find_context_of(stream, context);
   // No fence can be recorded until the capture has ended.

@@ -86,10 +86,15 @@ CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call)
   // A block of the driver's leaves the account now, but stays on the card for a while, as overhead.
   if (const auto region = runtime.addresses().around(address, kFreedByDriver); region && region->charge())
     region->charge()->account()->mark_stale();
+  const ScopeExit note([&] {
+    if (runtime.addresses().pool_containing(address) == nullptr) note_operation(stream);
+  });
   const auto dispose = [&](pool::Pool& pool, const heap::Block& block, Context& owner) {
     // During a capture, whether this free is allowed depends on the stream, the thread and the mode.
     if (runtime.captures().any()) HBMSHIM_TRY(owner.free_dummy(call));
-    return owner.release_after_stream(pool, block, stream);
+    HBMSHIM_TRY(owner.release_after_stream(pool, block, stream));
+    note_operation(stream);
+    return CUDA_SUCCESS;
   };
   const auto free_it = [&] {
     return free_with(runtime, address, call, Change::kStreamOrderedFree, dispose,

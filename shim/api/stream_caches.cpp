@@ -10,9 +10,11 @@ namespace {
 // Of the card or the limit: see StreamCache::Binding.
 constexpr std::uint64_t kUnfencedDivisor = 16;
 
-// A thread's own stream is destroyed when the thread ends, and no hook sees that.
+constinit thread_local bool own_stream_has_ended = false;
+
 struct OwnStreamEnd {
   ~OwnStreamEnd() {
+    own_stream_has_ended = true;
     Runtime* runtime = Runtime::active();
     // exit() from a signal handler comes here on top of whatever it has interrupted.
     if (runtime == nullptr || InsideHook::holds()) return;
@@ -21,10 +23,25 @@ struct OwnStreamEnd {
       if (const auto pass = enter_driver()) runtime->stream_caches().thread_ends();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the keeper recalls the cache
     }
+    runtime->captures().thread_ended();
   }
 };
 
 }  // namespace
+
+bool watch_own_stream() {
+  if (own_stream_has_ended) return false;
+  thread_local const OwnStreamEnd kOwnStreamEnd;
+  return true;
+}
+
+// A capture forbids this question exactly when it forbids those calls, and the question does not wait.
+CUresult check_beside_capture(const DeviceMemory& device) {
+  CUmemoryPool standard = nullptr;
+  cuuint64_t used = 0;
+  HBMSHIM_TRY(driver::cuDeviceGetDefaultMemPool(&standard, device.ordinal()));
+  return driver::cuMemPoolGetAttribute(standard, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used);
+}
 
 CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding& binding) {
   CUcontext handle = nullptr;
@@ -42,9 +59,7 @@ CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding
 
 StreamCache* open_cache(Runtime& runtime, DeviceMemory& device, const StreamCache::Binding& binding) {
   if (binding.is_green || binding.context->device() != device.ordinal()) return nullptr;
-  if (binding.stream.handle == CU_STREAM_PER_THREAD) {
-    thread_local const OwnStreamEnd kOwnStreamEnd;
-  }
+  if (binding.stream.handle == CU_STREAM_PER_THREAD && !watch_own_stream()) return nullptr;
   return runtime.stream_caches().open(device.streams(), *device.pool(), binding);
 }
 

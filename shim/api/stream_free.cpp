@@ -37,6 +37,8 @@ CUresult free_in_stream_order(Runtime& runtime, CUdeviceptr address, CUstream st
   });
   if (cache->needs_barrier()) HBMSHIM_TRY(cache->put_barrier());
   if (!device.streams().free_in(*cache, *found->holder, address)) return call(kNowhere);
+  // Nobody else may record a fence while a capture is open.
+  if (runtime.captures().any()) cache->recall_by_user();
   device.presence().note_stream_order();
   return CUDA_SUCCESS;
 }
@@ -45,14 +47,10 @@ CUresult free_in_stream_order(Runtime& runtime, CUdeviceptr address, CUstream st
   InsideHook::defer_cancellation();
   const auto found = starting_at(runtime, address);
   if (!found) return call(kNowhere);
-  if (runtime.captures().any()) {
-    // A capture forbids this question exactly when it forbids the free, and the question does not wait.
-    CUmemoryPool standard = nullptr;
-    cuuint64_t used = 0;
-    HBMSHIM_TRY(driver::cuDeviceGetDefaultMemPool(&standard, found->device->ordinal()));
-    HBMSHIM_TRY(driver::cuMemPoolGetAttribute(standard, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used));
-  }
-  note_released(*found->device, found->device->streams().drop(*found->holder, address));
+  if (runtime.captures().any()) HBMSHIM_TRY(check_beside_capture(*found->device));
+  const auto released = found->device->streams().drop(*found->holder, address);
+  if (!released) return call(kNowhere);
+  note_released(*found->device, *released);
   return CUDA_SUCCESS;
 }
 

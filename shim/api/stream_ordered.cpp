@@ -36,7 +36,8 @@ struct Source {
 Source find_source(Runtime& runtime, const AsyncRequest& request) {
   StreamCache::Binding binding;
   if (runtime.settings().async == config::AsyncMode::kDriver || request.address == nullptr ||
-      runtime.captures().any() || describe_stream(runtime, request.stream, binding) != CUDA_SUCCESS)
+      runtime.captures().includes(request.stream) ||
+      describe_stream(runtime, request.stream, binding) != CUDA_SUCCESS)
     return {};
   DeviceMemory& device = runtime.device_of(*binding.context);
   if (!binding.context->can_use_pool() || device.runs_without_pool()) return {};
@@ -90,6 +91,7 @@ CUresult hand_out(Runtime& runtime, const Source& source, const AsyncRequest& re
   if (result == CUDA_SUCCESS && runtime.settings().zero) {
     result = driver::cuMemsetD8Async(block, 0, request.bytes, request.stream);
     streams::DefaultStreams::note_work(request.stream);
+    source.cache->note_own_work();
     if (result != CUDA_SUCCESS) source.mem_pool->remove(request.bytes);
   }
   if (result != CUDA_SUCCESS) source.cache->drop(block);
@@ -104,6 +106,7 @@ CUresult hand_out(Runtime& runtime, const Source& source, const AsyncRequest& re
     source = find_source(runtime, request);
     if (source.cache == nullptr)
       return note_drivers_block(runtime, allocate_async_in_driver(runtime, request, call));
+    if (runtime.captures().any()) HBMSHIM_TRY(check_beside_capture(*source.device));
     hit = source.cache->allocate(request.bytes, *source.mem_pool);
   }
   if (hit == 0 && !source.mem_pool->has_room(request.bytes))

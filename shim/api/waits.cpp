@@ -6,22 +6,28 @@
 namespace hbmshim::api {
 namespace {
 
-// A context that has had one of these fails every later call, allocations too.
-bool is_fault(CUresult result) {
-  return result >= CUDA_ERROR_ILLEGAL_ADDRESS && result <= CUDA_ERROR_LAUNCH_FAILED;
-}
-
 auto inside_hook(const auto& work) {
   const InsideHook inside;
   return work();
 }
 
-void shrink_pools(Runtime& runtime, FunctionRef<std::uint64_t(streams::StreamMemory&)> shrink) {
-  for (const auto& device : runtime.devices()) {
-    if (!device->streams().is_in_use()) continue;
-    const Uncancellable inside;
-    if (const std::uint64_t bytes = shrink(device->streams()); bytes > 0) note_released(*device, bytes);
-  }
+// `stream` is null where the call names none.
+CUresult waited(Runtime& runtime, CUstream stream, DriverCall call) {
+  const CUresult result = call();
+  if (result < CUDA_ERROR_ILLEGAL_ADDRESS || result > CUDA_ERROR_LAUNCH_FAILED) return result;
+  // A context that has had such a fault fails every later call, allocations too.
+  const Uncancellable inside;
+  CUcontext handle = nullptr;
+  if (stream == nullptr || driver::cuStreamGetCtx(stream, &handle) != CUDA_SUCCESS)
+    driver::cuCtxGetCurrent(&handle);
+  if (Context* context = runtime.contexts().find(handle)) context->set_faulted(true);
+  return result;
+}
+
+void shrink_pools(DeviceMemory& device, FunctionRef<std::uint64_t(streams::StreamMemory&)> shrink) {
+  if (!device.streams().is_in_use()) return;
+  const Uncancellable inside;
+  if (const std::uint64_t bytes = shrink(device.streams()); bytes > 0) note_released(device, bytes);
 }
 
 }  // namespace
@@ -29,38 +35,36 @@ void shrink_pools(Runtime& runtime, FunctionRef<std::uint64_t(streams::StreamMem
 CUresult wait_for_context(Runtime& runtime, CUcontext handle, DriverCall call) {
   if (handle == nullptr) driver::cuCtxGetCurrent(&handle);
   Context* const context = inside_hook([&] { return runtime.contexts().find(handle); });
-  // A green context's wait leaves the rest of its primary context running.
-  if (context == nullptr || context->handle() != handle) return call();
   const auto stamp = driver::Gate::stamp_for_wait();
-  const CUresult result = call();
-  if (is_fault(result)) context->set_faulted(true);
-  HBMSHIM_TRY(result);
+  HBMSHIM_TRY(waited(runtime, nullptr, call));
+  // A green context's wait leaves the rest of its primary context running.
+  if (context == nullptr || context->handle() != handle) return CUDA_SUCCESS;
   context->note_wait(stamp);
-  shrink_pools(runtime, [&](streams::StreamMemory& streams) { return streams.context_waited(*context); });
+  for (const auto& device : runtime.devices())
+    shrink_pools(*device, [&](streams::StreamMemory& streams) { return streams.context_waited(*context); });
   return CUDA_SUCCESS;
 }
 
 CUresult wait_for_stream(Runtime& runtime, CUstream stream, DriverCall call) {
-  if (runtime.stream_caches().is_empty()) return call();
+  streams::Directory& caches = runtime.stream_caches();
   StreamCache* const cache =
-      inside_hook([&] { return runtime.stream_caches().find(streams::Stream::of(stream)); });
-  if (cache == nullptr) return call();
-  Context& context = cache->context();
+      caches.is_empty() ? nullptr : inside_hook([&] { return caches.find(streams::Stream::of(stream)); });
+  if (cache == nullptr) return waited(runtime, stream, call);
+  DeviceMemory& device = runtime.device_of(cache->context());
+  const std::uint64_t openings = cache->openings();
   const auto stamp = driver::Gate::stamp_for_wait();
-  const CUresult result = call();
-  if (is_fault(result)) context.set_faulted(true);
-  HBMSHIM_TRY(result);
-  const Uncancellable inside;
-  cache->note_wait(stamp);
-  DeviceMemory& device = runtime.device_of(context);
-  if (const std::uint64_t bytes = device.streams().stream_waited(*cache); bytes > 0)
-    note_released(device, bytes);
+  HBMSHIM_TRY(waited(runtime, stream, call));
+  shrink_pools(device, [&](streams::StreamMemory& streams) {
+    cache->note_wait(stamp, openings);
+    return streams.stream_waited(*cache);
+  });
   return CUDA_SUCCESS;
 }
 
 CUresult wait_for_event(Runtime& runtime, DriverCall call) {
-  HBMSHIM_TRY(call());
-  shrink_pools(runtime, [](streams::StreamMemory& streams) { return streams.event_waited(); });
+  HBMSHIM_TRY(waited(runtime, nullptr, call));
+  for (const auto& device : runtime.devices())
+    shrink_pools(*device, [](streams::StreamMemory& streams) { return streams.event_waited(); });
   return CUDA_SUCCESS;
 }
 

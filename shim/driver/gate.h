@@ -22,6 +22,7 @@ class Gate {
       if (!pass_ && depth_ == 0) [[unlikely]]
         wait_until_open(pass_);
       ++depth_;
+      Submissions::note();  // the work may show before the call returns
       if (turnstile_.listener().load(std::memory_order_relaxed) != nullptr) [[unlikely]]
         report_call();
     }

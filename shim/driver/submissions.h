@@ -10,7 +10,7 @@
 namespace hbmshim::driver {
 
 // A clock for the process, which moves on with the first submission after each reading. A submission is the
-// end of a call with a Gate::Ticket, or the program's cuEventRecord.
+// start or end of a call with a Gate::Ticket, or the program's cuEventRecord.
 class Submissions {
  public:
   Submissions() = delete;

@@ -12,7 +12,10 @@ inline void Arena::forget_last() {
   SpanId from = grains_.find(size);
   if (from == kNoSpan) from = grains_.find_any(size);
   if (from == kNoSpan) return false;
-  last_id_ = grains_.take(from, {grains_[from].start, size}, Use::kLive);
+  // Small blocks take the upper end. They then gather, and do not part the gaps that large ones leave.
+  const Span& gap = grains_[from];
+  last_id_ =
+      grains_.take(from, {size <= grains_in(kSmallLimit) ? gap.end() - size : gap.start, size}, Use::kLive);
   last_ = &grains_[last_id_];
   return true;
 }
@@ -55,10 +58,10 @@ void Arena::add(Range range) {
   grains_held_ += range.size;
 }
 
-std::vector<Range> Arena::remove_all_free() {
+std::vector<Range> Arena::remove_free(std::uint32_t least) {
   forget_last();
-  std::vector<Range> ranges = grains_.remove_all_free();
-  grains_held_ = live_grains_;
+  std::vector<Range> ranges = grains_.remove_free(least);
+  for (const Range range : ranges) grains_held_ -= range.size;
   return ranges;
 }
 

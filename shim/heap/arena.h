@@ -58,7 +58,7 @@ class Arena {
   }
 
   void add(Range range);
-  std::vector<Range> remove_all_free();
+  std::vector<Range> remove_free(std::uint32_t least = 1);
 
   std::uint64_t live() const { return live_grains_ * kGrain; }
   std::uint64_t free_bytes() const { return (grains_held_ - live_grains_) * kGrain; }

@@ -85,10 +85,10 @@ void RangeAllocator::release_range(Range range) {
   }
 }
 
-std::vector<Range> RangeAllocator::remove_all_free() {
+std::vector<Range> RangeAllocator::remove_free(std::uint32_t least) {
   std::vector<Range> ranges;
-  visit_free(1, [&](SpanId id) {
-    ranges.push_back({spans_[id].start, spans_[id].size});
+  visit_free(least, [&](SpanId id) {
+    if (spans_[id].size >= least) ranges.push_back({spans_[id].start, spans_[id].size});
     return true;
   });
   for (const Range range : ranges) remove(range);

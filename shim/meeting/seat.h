@@ -17,8 +17,8 @@ struct Unused {
   std::uint64_t idle = 0;
   std::uint64_t holes = 0;
   std::uint64_t movable_holes = 0;  // those that a split is sure to give back
-  std::uint64_t in_driver_pools =
-      0;  // in the streams' caches and, in a group, the driver's pools; as last read
+  // As last read: in the streams' caches and, in a group, in the driver's pools.
+  std::uint64_t in_driver_pools = 0;
 
   bool operator==(const Unused&) const = default;
 };

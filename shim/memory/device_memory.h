@@ -90,7 +90,8 @@ class DeviceMemory final : public quota::IdleChunks {
   void reap();
   // The deferred frees and streams' fences that came before then, and can still be expected to pass.
   std::size_t waiting(work::Moment before) const {
-    return shared_.contexts.waiting_blocks(ordinal(), before) + streams_.waiting(before);
+    return shared_.contexts.waiting_blocks(ordinal(), before) +
+           streams_.waiting(Clock::now() - timeouts::kFences, before);
   }
 
   // Lets another device reach the pools and the growable buffers, whether they are there yet or not.

@@ -13,11 +13,10 @@ constinit thread_local Clock::time_point no_waiting_until;
 Grant DeviceSupply::grant(const Status& status) const {
   if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
   static constinit log::Sparingly message;
-  if (status.is_short() && counted_at_ != work::Moment{} && device_.streams().has_fences() &&
-      message.is_due()) {
+  if (status.is_short() && fences_until_ && device_.streams().has_fences() && message.is_due()) {
     log::warn(
-        "device %d: memory that cudaFreeAsync has freed cannot be used yet, as its stream has not ended "
-        "the work that came after the free",
+        "device %d: memory that cudaFreeAsync has freed cannot be used yet, as the work in its stream has "
+        "not ended",
         device_.ordinal());
   }
   return {status, source_, address_};
@@ -195,10 +194,18 @@ void DeviceSupply::end_wait() {
 std::size_t DeviceSupply::count_deferred_frees() {
   device_.streams().give_up_reserves();
   counted_at_ = work::DeferredFrees::now();
+  const bool fences_can_help =
+      device_.streams().has_fences() &&
+      missing(request_.bytes, {.idle = true, .holes = true, .neighbours = true}) == 0;
+  if (fences_can_help && !fences_until_) fences_until_ = Clock::now() + timeouts::kFences;
   return deferred_frees_left();
 }
 
-std::size_t DeviceSupply::deferred_frees_left() { return device_.waiting(counted_at_); }
+std::size_t DeviceSupply::deferred_frees_left() {
+  const bool counts_fences = fences_until_ && Clock::now() < *fences_until_;
+  return device_.shared_.contexts.waiting_blocks(device_.ordinal(), counted_at_) +
+         (counts_fences ? device_.streams().waiting(Clock::time_point::min(), counted_at_) : 0);
+}
 
 // What stays queued must keep the GPU busy while this thread wakes up and launches more.
 bool DeviceSupply::has_backlog() {

@@ -60,6 +60,7 @@ class DeviceSupply final : public Supply {
   std::uint64_t waits_for_ = 0;
   std::optional<driver::ProcessWatch> watch_;  // for a wait without a context
   work::Moment counted_at_{};
+  std::optional<Clock::time_point> fences_until_;
   Mover::Yield last_split_;
 };
 

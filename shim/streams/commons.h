@@ -14,8 +14,11 @@ class Commons {
   void add(std::span<const heap::Range> ranges);
   // At least `grains`, and up to a page if there is as much. It is empty if nothing fits.
   heap::Range take(std::uint32_t grains);
+  // Takes up to a page on each side of `loan`, and returns it all as one range.
+  heap::Range extend(heap::Range loan);
   // Returns whole pages to the pool until no more than `keep` bytes are left, and says how much that was.
-  std::uint64_t repay(pool::Pool& pool, std::uint64_t keep);
+  // Ranges below `least` grains stay whole, since a page from their middle leaves two that fit little.
+  std::uint64_t repay(pool::Pool& pool, std::uint64_t keep, std::uint32_t least = heap::kPageGrains);
 
   std::uint64_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 

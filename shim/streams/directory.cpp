@@ -13,8 +13,13 @@ namespace hbmshim::streams {
 
 StreamCache* Directory::open(StreamMemory& memory, pool::Pool& pool, const StreamCache::Binding& binding) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = caches_.find(binding.stream); known != caches_.end()) return known->second;
-  if (caches_.size() == kMostCaches) return nullptr;
+  if (const auto known = caches_.find(binding.stream); known != caches_.end()) {
+    if (known->second->is_of(*binding.context)) return known->second;
+    // The handle was that of a stream whose context is being destroyed.
+    caches_.erase(known);
+    ++generation_;
+  }
+  if (!memory.has_room_for_cache()) return nullptr;
   is_empty_ = false;
   return caches_.emplace(binding.stream, &memory.open(pool, binding)).first->second;
 }
@@ -26,9 +31,13 @@ StreamCache& Directory::open_unlisted(StreamMemory& memory, pool::Pool& pool,
 }
 
 void Directory::close(CUstream handle) {
-  if (Stream::is_default(handle) || find({handle}) == nullptr) return;
-  const auto is_it = [&](const Stream& stream, StreamCache& /*cache*/) { return stream.handle == handle; };
-  for (StreamCache* cache : remove_if(is_it)) cache->close();
+  if (is_empty() || Stream::is_default(handle)) return;
+  std::unique_lock lock(mutex_);
+  const auto entry = caches_.extract(Stream{handle});
+  if (!entry) return;
+  ++generation_;
+  lock.unlock();
+  entry.mapped()->close();
 }
 
 void Directory::thread_ends() {

@@ -32,8 +32,6 @@ class Directory {
   void context_ended(const work::Context& ended);
 
  private:
-  // Each takes about 70 KiB of host memory.
-  static constexpr std::size_t kMostCaches = 1024;
   static constexpr std::size_t kRecent = 8;
 
   struct Lookup {

@@ -34,6 +34,12 @@ StreamCache::Freed StreamCache::drop(CUdeviceptr address) {
   return span != nullptr ? Freed{&mem_pool_of(span->owner), span->bytes} : Freed{};
 }
 
+void StreamCache::note_own_work() {
+  const Stamp now = driver::Submissions::stamp();
+  const std::lock_guard lock(lock_);
+  note_free(now, 0);
+}
+
 std::optional<heap::Block> StreamCache::find(CUdeviceptr address) {
   const std::lock_guard lock(lock_);
   return arena_.find(address - base_);

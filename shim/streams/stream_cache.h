@@ -93,29 +93,38 @@ class StreamCache {
   // cuMemFree. The program is done with the block, but this stream's work on its last use may be pending.
   Freed drop(CUdeviceptr address);
 
+  // The library has put work on a live block in the stream.
+  void note_own_work();
+
   std::optional<heap::Block> find(CUdeviceptr address);
   bool set_pin(CUdeviceptr address, heap::Pin pin, bool on);
 
-  // Takes memory that waits behind a fence of `holder`, which may be this cache, and makes the stream wait
-  // for that fence. Empty if none fits.
-  heap::Range take_fenced(StreamCache& holder, std::uint32_t grains);
+  // Takes memory from behind a fence of `holder`, which may be this cache. For another stream's, this stream
+  // has to wait on the GPU. Empty if none fits.
+  heap::Range take_fenced(StreamCache& holder, std::uint32_t grains, bool may_wait);
 
-  // `stamp` was taken before a wait for the stream that has succeeded.
-  void note_wait(Stamp stamp);
+  // Both were read before a wait for the stream that has succeeded. Meanwhile another thread may have
+  // destroyed the stream, and opened the cache again.
+  std::uint64_t openings() const { return openings_; }
+  void note_wait(Stamp stamp, std::uint64_t openings);
   // Whether the stream is done with all that it has freed. It may ask the driver.
   bool is_done();
   // The program has waited for the stream. Returns whether that has covered any free.
   bool forget_unwaited();
 
   void recall();
-  // The same before a submission, if too much is unfenced.
+  // The same by a thread that is using the stream, which can record a fence beside another's capture.
+  void recall_by_user();
+  // Only the ranges of at least so many grains, and only if the stream is known to be done.
+  void recall_done(std::uint32_t least);
+  // A recall before a submission, if too much is unfenced.
   void fence_if_due();
   static bool is_any_due() { return is_due_.load(std::memory_order_relaxed) || is_due_for_thread_; }
   static void forget_due() { is_due_ = is_due_for_thread_ = false; }
   // Moves what is behind fences that have passed to the Commons.
   void reap();
-  // The fences that came before then, and can still be expected to pass.
-  std::size_t waiting(work::Moment before);
+  // The fences with memory behind them that came between these two, and have not failed.
+  std::size_t waiting(Clock::time_point after, work::Moment before);
 
   struct Figures {
     std::uint64_t live = 0;
@@ -134,10 +143,12 @@ class StreamCache {
     CUevent event = nullptr;
     std::vector<heap::Range> ranges;
     work::Moment since{};
-    bool is_exact = false;  // it waits for no work that came after the frees
-    Clock::time_point given_up = Clock::time_point::max();
+    Clock::time_point time;
+    // So much was freed after all the work that it waits for. For more, the driver would wait for less.
+    std::uint64_t exact_bytes = 0;
+    bool has_failed = false;
   };
-  enum class Occasion : std::uint8_t { kWanted, kDue, kClosing };
+  enum class Occasion : std::uint8_t { kWanted, kDue, kByUser, kClosing };
 
   // The spin lock is held for these three.
   CUdeviceptr allocate_locked(std::uint64_t bytes, MemPool& owner) {
@@ -145,6 +156,7 @@ class StreamCache {
     if (span == nullptr) return 0;
     unfenced_ = saturating_sub(unfenced_, span->size * heap::kGrain);
     unwaited_ = saturating_sub(unwaited_, span->size * heap::kGrain);
+    freed_last_ = saturating_sub(freed_last_, span->size * heap::kGrain);
     return base_ + span->start * heap::kGrain;
   }
   const heap::Span* take(CUdeviceptr address) {
@@ -154,6 +166,7 @@ class StreamCache {
     return span;
   }
   void note_free(Stamp now, std::uint64_t bytes) {
+    freed_last_ = bytes + (now > last_free_ ? 0 : freed_last_);
     last_free_ = std::max(last_free_, now);
     needs_fence_ = true;
     unwaited_ += bytes;
@@ -169,21 +182,24 @@ class StreamCache {
   bool has_waited_for(Stamp stamp) const;
   bool can_name_stream() const;
   void recall_locked(Occasion occasion);
-  CUresult record_fence(Occasion occasion, bool is_exact);
+  CUresult record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes);
   CUresult with_event(FunctionRef<CUresult(CUevent)> record);
-  void release_first_fence();
+  void release_first(std::deque<Fence>& fences);
+  bool follow(work::Context& recorder, const Fence& fence);
+  static bool has_passed(Fence& fence);
 
   alignas(kApart) static inline constinit std::atomic<bool> is_due_ = false;
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool is_due_for_thread_ = false;
 
   // What a hit needs comes first. The binding changes under both locks, while the program has no such stream.
-  alignas(kApart) Ranked<Rank::kArena, SpinLock> lock_;  // for the arena, and the five before it
+  alignas(kApart) Ranked<Rank::kArena, SpinLock> lock_;  // for everything from last_free_ to arena_
   const CUdeviceptr base_;
   Binding binding_;
   const DefaultStreams::Clock* other_work_ = &DefaultStreams::no_work();
   std::atomic<Stamp> barrier_ = 1;
   Stamp last_free_ = 0;
-  bool needs_fence_ = false;  // a free has come since the last fence
+  std::uint64_t freed_last_ = 0;  // at that stamp
+  bool needs_fence_ = false;      // a free has come since the last fence
   std::uint64_t unfenced_ = 0;
   std::uint64_t unwaited_ = 0;
   std::uint64_t received_ = 0;
@@ -193,11 +209,13 @@ class StreamCache {
   Commons& commons_;
   work::Captures& captures_;
   std::atomic<Stamp> waited_ = 0;
+  std::atomic<std::uint64_t> openings_ = 0;
   std::atomic<bool> has_fences_ = false;
   std::atomic<std::uint64_t> allocations_at_rest_ = 0;
 
   Ranked<Rank::kStreamCache> mutex_;  // for the rest. While it is held, the stream is not destroyed.
-  std::deque<Fence> fences_;
+  std::deque<Fence> fences_;          // each covers those before it
+  std::deque<Fence> inherited_;       // from the streams that it was open for before, in no order
   std::vector<CUevent> spare_events_;
 };
 

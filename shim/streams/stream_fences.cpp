@@ -10,16 +10,18 @@ using driver::Submissions;
 bool StreamCache::open(const Binding& binding) {
   const std::lock_guard mutex(mutex_);
   const std::lock_guard lock(lock_);
-  const bool is_unused = binding_.stream.handle == nullptr && !needs_fence_ && fences_.empty();
+  // The program may drop a live block, which then has to wait for the last fence.
+  const bool is_unused =
+      binding_.stream.handle == nullptr && !needs_fence_ && (fences_.empty() || arena_.live() == 0);
   if (!is_unused || (binding_.context != nullptr && binding_.context != binding.context)) return false;
+  for (; !fences_.empty(); fences_.pop_front()) inherited_.push_back(std::move(fences_.front()));
   binding_ = binding;
   other_work_ = binding.stream.handle == CU_STREAM_LEGACY ? &DefaultStreams::blocking_work()
                 : binding.is_blocking                     ? &DefaultStreams::legacy_work()
                                                           : &DefaultStreams::no_work();
   barrier_ = 1;
-  last_free_ = 0;
-  // So that a wait for the cache's last stream, which may still be under way, covers no free of this one.
-  Submissions::note();
+  waited_ = last_free_ = 0;
+  ++openings_;
   return true;
 }
 
@@ -39,7 +41,8 @@ void StreamCache::context_ended(const work::Context& ended) {
     needs_fence_ = false;
     unwaited_ = 0;
   }
-  while (!fences_.empty()) release_first_fence();
+  while (!fences_.empty()) release_first(fences_);
+  while (!inherited_.empty()) release_first(inherited_);
   spare_events_.clear();  // they have gone with the context
   recall_locked(Occasion::kWanted);
 }
@@ -51,6 +54,7 @@ CUresult StreamCache::put_barrier() {
   HBMSHIM_TRY(
       with_event([&](CUevent event) { return driver::cuEventRecord(event, binding_.stream.handle); }));
   Submissions::note();  // an earlier wait for the stream has not covered this
+  if (binding_.stream.handle == CU_STREAM_LEGACY) DefaultStreams::note_work(CU_STREAM_LEGACY);
   barrier_ = now;
   return CUDA_SUCCESS;
 }
@@ -60,7 +64,7 @@ CUresult StreamCache::with_event(FunctionRef<CUresult(CUevent)> record) {
   if (spare_events_.empty()) {
     const driver::ScopedContext scope(binding_.context->handle());
     HBMSHIM_TRY(scope.status());
-    spare_events_.reserve(fences_.size() + 1);  // release_first_fence must not throw
+    spare_events_.reserve(fences_.size() + inherited_.size() + 1);  // release_first must not throw
     CUevent event = nullptr;
     HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     spare_events_.push_back(event);
@@ -68,8 +72,9 @@ CUresult StreamCache::with_event(FunctionRef<CUresult(CUevent)> record) {
   return record(spare_events_.back());
 }
 
-void StreamCache::note_wait(Stamp stamp) {
-  if (stamp != 0) waited_ = stamp;
+void StreamCache::note_wait(Stamp stamp, std::uint64_t openings) {
+  const std::lock_guard lock(lock_);
+  if (stamp != 0 && openings == openings_) waited_ = stamp;
 }
 
 bool StreamCache::has_waited_for(Stamp stamp) const {
@@ -97,13 +102,27 @@ bool StreamCache::is_done() {
   const Stamp now = driver::Gate::stamp_for_wait();
   if (scope.status() != CUDA_SUCCESS || driver::cuStreamQuery(binding_.stream.handle) != CUDA_SUCCESS)
     return false;
-  note_wait(now);
+  note_wait(now, openings_);
   return true;
 }
 
 void StreamCache::recall() {
   const std::lock_guard mutex(mutex_);
   recall_locked(Occasion::kWanted);
+}
+
+void StreamCache::recall_by_user() {
+  const std::lock_guard mutex(mutex_);
+  recall_locked(Occasion::kByUser);
+}
+
+void StreamCache::recall_done(std::uint32_t least) {
+  const std::lock_guard mutex(mutex_);
+  std::unique_lock lock(lock_);
+  if (!has_waited_for(last_free_)) return;
+  const std::vector<heap::Range> ranges = arena_.remove_free(least);
+  lock.unlock();
+  commons_.add(ranges);
 }
 
 void StreamCache::fence_if_due() {
@@ -124,32 +143,34 @@ void StreamCache::recall_locked(Occasion occasion) {
       (arena_.free_bytes() > 0 || occasion == Occasion::kClosing || binding_.stream.handle == nullptr);
   const bool is_exact = occasion == Occasion::kDue || Submissions::none_since(last_free_) ||
                         (unfenced_ >= binding_.most_unfenced && is_any_due());
-  std::vector<heap::Range> ranges = arena_.remove_all_free();
+  const auto exact_bytes = is_exact ? std::optional(freed_last_) : std::nullopt;
+  std::vector<heap::Range> ranges = arena_.remove_free();
   if (needs_fence || is_done) needs_fence_ = false;
-  unfenced_ = received_ = 0;
+  unfenced_ = received_ = freed_last_ = 0;
   lock.unlock();
 
-  if (needs_fence && record_fence(occasion, is_exact) != CUDA_SUCCESS) {
+  if (needs_fence && record_fence(occasion, exact_bytes) != CUDA_SUCCESS) {
     lock.lock();
     needs_fence_ = true;
     for (const heap::Range range : ranges) arena_.add(range);
     return;
   }
-  while (is_done && !fences_.empty()) release_first_fence();
+  while (is_done && !fences_.empty()) release_first(fences_);
   if (fences_.empty()) return commons_.add(ranges);
   fences_.back().ranges.insert(fences_.back().ranges.end(), ranges.begin(), ranges.end());
 }
 
-CUresult StreamCache::record_fence(Occasion occasion, bool is_exact) {
+// `exact_bytes` is there if nothing has been submitted since the last free.
+CUresult StreamCache::record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes) {
   CUstream stream = binding_.stream.handle;
   // A late event in the legacy stream would put later work of blocking streams behind that of the others.
   const bool is_in_stream =
-      can_name_stream() && (stream != CU_STREAM_LEGACY || is_exact || !DefaultStreams::has_blocking());
+      can_name_stream() && (stream != CU_STREAM_LEGACY || exact_bytes || !DefaultStreams::has_blocking());
   const auto alive = binding_.context->keep_alive();
   const auto no_capture = captures_.exclude(PassKind::kBrief);
   if (!alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  if (!no_capture && (occasion != Occasion::kClosing || !is_in_stream || stream == CU_STREAM_LEGACY ||
-                      captures_.includes(stream)))
+  const bool is_user = occasion == Occasion::kByUser || occasion == Occasion::kClosing;
+  if (!no_capture && (!is_user || !is_in_stream || captures_.includes(stream)))
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 
   const driver::RelaxedCapture relaxed;
@@ -162,65 +183,82 @@ CUresult StreamCache::record_fence(Occasion occasion, bool is_exact) {
   Fence& fence = fences_.emplace_back(spare_events_.back());
   spare_events_.pop_back();
   fence.since = work::DeferredFrees::now();
-  fence.is_exact = is_exact && is_in_stream;
-  if (!fence.is_exact) fence.given_up = Clock::now() + timeouts::kLateFence;
+  fence.time = Clock::now();
+  fence.exact_bytes = is_in_stream ? exact_bytes.value_or(0) : 0;
   has_fences_ = true;
   return CUDA_SUCCESS;
 }
 
-void StreamCache::release_first_fence() {
-  commons_.add(fences_.front().ranges);
-  spare_events_.push_back(fences_.front().event);
-  fences_.pop_front();
-  has_fences_ = !fences_.empty();
+void StreamCache::release_first(std::deque<Fence>& fences) {
+  commons_.add(fences.front().ranges);
+  spare_events_.push_back(fences.front().event);
+  fences.pop_front();
+  has_fences_ = !fences_.empty() || !inherited_.empty();
 }
 
+bool StreamCache::has_passed(Fence& fence) {
+  const CUresult result = driver::cuEventQuery(fence.event);
+  fence.has_failed = result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY;
+  return result == CUDA_SUCCESS;
+}
+
+// It asks about only a few that are pending, however far the GPU is behind.
 void StreamCache::reap() {
   if (!has_fences()) return;
   const std::unique_lock mutex(mutex_, std::try_to_lock);
-  if (!mutex || fences_.empty()) return;
+  if (!mutex || !has_fences()) return;
   const auto alive = binding_.context->keep_alive();
   if (!alive) return;
   const driver::RelaxedCapture relaxed;
-  // From the newest, since an older one may be of the whole context, and wait for another stream.
-  for (std::size_t count = fences_.size(); count > 0; --count) {
-    Fence& fence = fences_[count - 1];
-    const CUresult result = driver::cuEventQuery(fence.event);
-    if (result == CUDA_SUCCESS) {
-      while (count-- > 0) release_first_fence();
-      return;
-    }
-    if (result != CUDA_ERROR_NOT_READY) fence.given_up = Clock::time_point::min();
+  while (!fences_.empty() && has_passed(fences_.front())) release_first(fences_);
+  // The first may be of the whole context, and wait for another stream.
+  if (fences_.size() > 1 && has_passed(fences_.back())) {
+    while (!fences_.empty()) release_first(fences_);
+  }
+  while (!inherited_.empty() && has_passed(inherited_.front())) release_first(inherited_);
+  if (inherited_.size() > 1) {
+    inherited_.push_back(std::move(inherited_.front()));
+    inherited_.pop_front();
   }
 }
 
-std::size_t StreamCache::waiting(work::Moment before) {
+std::size_t StreamCache::waiting(Clock::time_point after, work::Moment before) {
   if (!has_fences()) return 0;
+  const auto counts = [&](const Fence& fence) {
+    return fence.time > after && fence.since < before && !fence.has_failed && !fence.ranges.empty();
+  };
   const std::lock_guard mutex(mutex_);
-  return std::ranges::count_if(
-      fences_, [&](const Fence& fence) { return fence.since < before && Clock::now() < fence.given_up; });
+  return std::ranges::count_if(fences_, counts) + std::ranges::count_if(inherited_, counts);
 }
 
-heap::Range StreamCache::take_fenced(StreamCache& holder, std::uint32_t grains) {
+heap::Range StreamCache::take_fenced(StreamCache& holder, std::uint32_t grains, bool may_wait) {
   if (!holder.has_fences()) return {};
   const std::lock_guard mutex(holder.mutex_);
-  for (Fence& fence : holder.fences_) {
-    // Later work in the other stream may itself be waiting for this one.
-    if (&holder != this && !fence.is_exact) continue;
-    const auto waste = [&](heap::Range range) { return range.size - grains; };  // wraps if it is too small
-    const auto best = std::ranges::min_element(fence.ranges, {}, waste);
-    if (best == fence.ranges.end() || best->size < grains) continue;
-    if (&holder != this) {
-      const auto alive = holder.context().keep_alive();
-      if (!alive || driver::cuStreamWaitEvent(binding_.stream.handle, fence.event, 0) != CUDA_SUCCESS) break;
-      DefaultStreams::note_work(binding_.stream.handle);
+  for (std::deque<Fence>* fences : {&holder.fences_, &holder.inherited_}) {
+    const bool is_own = fences == &fences_;
+    if (!is_own && !may_wait) break;
+    for (Fence& fence : *fences) {
+      // Later work in the other stream may itself be waiting for this one.
+      if (!is_own && fence.exact_bytes < grains * heap::kGrain) continue;
+      const auto waste = [&](heap::Range range) { return range.size - grains; };  // wraps if it is too small
+      const auto best = std::ranges::min_element(fence.ranges, {}, waste);
+      if (best == fence.ranges.end() || best->size < grains) continue;
+      if (!is_own && !follow(holder.context(), fence)) return {};
+      const heap::Range taken{best->start, grains};
+      *best = {taken.end(), best->size - grains};
+      if (best->size == 0) fence.ranges.erase(best);
+      return taken;
     }
-    const heap::Range taken{best->start, grains};
-    *best = {taken.end(), best->size - grains};
-    if (best->size == 0) fence.ranges.erase(best);
-    return taken;
   }
   return {};
+}
+
+bool StreamCache::follow(work::Context& recorder, const Fence& fence) {
+  const auto alive = recorder.keep_alive();
+  if (!alive || driver::cuStreamWaitEvent(binding_.stream.handle, fence.event, 0) != CUDA_SUCCESS)
+    return false;
+  DefaultStreams::note_work(binding_.stream.handle);
+  return true;
 }
 
 }  // namespace hbmshim::streams

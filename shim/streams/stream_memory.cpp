@@ -6,6 +6,8 @@ namespace {
 // A stream that frees other streams' blocks, and allocates none, would otherwise keep them all.
 constexpr std::uint64_t kMostReceived = 32 * kMiB;
 
+constexpr std::size_t kMostCaches = 1024;
+
 // Block ids are CU_POINTER_ATTRIBUTE_BUFFER_IDs as they stand: the top bit, the cache's number, and a count.
 std::uint64_t first_id_of_new_cache() {
   static constinit std::atomic<std::uint64_t> caches = 0;
@@ -17,13 +19,20 @@ std::uint64_t first_id_of_new_cache() {
 StreamCache& StreamMemory::open(pool::Pool& pool, const StreamCache::Binding& binding) {
   pool_ = &pool;
   for (StreamCache& cache : caches_) {
-    if (!cache.is_closed()) continue;
-    cache.reap();
-    if (cache.open(binding)) return cache;
+    if (cache.is_closed() && cache.open(binding)) return cache;
   }
+  ++cache_count_;
   StreamCache& cache = caches_.add(pool, commons_, captures_, first_id_of_new_cache());
   cache.open(binding);
   return cache;
+}
+
+bool StreamMemory::has_room_for_cache() const {
+  if (cache_count_ < kMostCaches) return true;
+  for (StreamCache& cache : caches_) {
+    if (cache.is_closed() && !cache.has_fences()) return true;
+  }
+  return false;
 }
 
 void StreamMemory::context_ended(const work::Context& ended) {
@@ -33,14 +42,15 @@ void StreamMemory::context_ended(const work::Context& ended) {
 
 CUdeviceptr StreamMemory::refill(StreamCache& cache, std::uint64_t bytes, MemPool& owner) {
   const std::uint32_t grains = heap::grains_in(bytes);
-  heap::Range range = commons_.take(grains);
-  if (range.size == 0) range = cache.take_fenced(cache, grains);
-  if (range.size == 0) {
-    if (has_received_.load(std::memory_order_relaxed) && has_received_.exchange(false)) {
-      for (StreamCache& other : caches_) {
-        if (&other != &cache && other.figures().received >= kMostReceived) other.recall();
-      }
+  // Before the Commons is empty, so that these fences have passed by then.
+  if (has_received_.load(std::memory_order_relaxed) && has_received_.exchange(false)) {
+    for (StreamCache& other : caches_) {
+      if (&other != &cache && other.figures().received >= kMostReceived) other.recall();
     }
+  }
+  heap::Range range = commons_.take(grains);
+  if (range.size == 0) range = cache.take_fenced(cache, grains, false);
+  if (range.size == 0) {
     reap_fences();
     range = commons_.take(grains);
   }
@@ -54,7 +64,7 @@ CUdeviceptr StreamMemory::refill_from(CUdeviceptr address, StreamCache& cache, s
   const pool::Pool& pool = *pool_;
   const heap::Range range{heap::grains_in(address - pool.backing().base()),
                           heap::grains_in(loan_size(bytes))};
-  const CUdeviceptr block = cache.allocate_in(range, false, bytes, owner);
+  const CUdeviceptr block = cache.allocate_in(commons_.extend(range), false, bytes, owner);
   pool.usage();  // which notes a new peak
   return block;
 }
@@ -64,20 +74,21 @@ CUdeviceptr StreamMemory::refill_in_order(StreamCache& cache, std::uint64_t byte
   heap::Range range = commons_.take(heap::grains_in(bytes));
   if (range.size > 0) return cache.allocate_in(range, false, bytes, owner);
   for (StreamCache& holder : caches_) {
-    range = cache.take_fenced(holder, heap::grains_in(bytes));
+    range = cache.take_fenced(holder, heap::grains_in(bytes), true);
     if (range.size > 0) return cache.allocate_in(range, true, bytes, owner);
   }
   return 0;
 }
 
 std::optional<StreamMemory::Found> StreamMemory::find(CUdeviceptr address) {
-  StreamCache* const likely = last_holder_.load(std::memory_order_acquire);
+  std::atomic<StreamCache*>& hint = holders_[address / heap::kPage % holders_.size()];
+  StreamCache* const likely = hint.load(std::memory_order_acquire);
   if (const auto block = likely != nullptr ? likely->find(address) : std::nullopt)
     return Found{likely, *block};
   for (StreamCache& cache : caches_) {
     const auto block = &cache != likely ? cache.find(address) : std::nullopt;
     if (!block) continue;
-    last_holder_ = &cache;
+    hint = &cache;
     return Found{&cache, *block};
   }
   return std::nullopt;
@@ -91,9 +102,9 @@ bool StreamMemory::free_in(StreamCache& cache, StreamCache& holder, CUdeviceptr 
   return true;
 }
 
-std::uint64_t StreamMemory::drop(StreamCache& holder, CUdeviceptr address) {
+std::optional<std::uint64_t> StreamMemory::drop(StreamCache& holder, CUdeviceptr address) {
   const StreamCache::Freed freed = holder.drop(address);
-  if (freed.owner == nullptr) return 0;
+  if (freed.owner == nullptr) return std::nullopt;
   freed.owner->remove(freed.bytes);
   if (holder.is_closed()) holder.recall();
   return freed.owner->shrink(freed.owner->threshold(), unwaited()) ? release_waited() : 0;
@@ -147,11 +158,19 @@ std::uint64_t StreamMemory::release_waited() {
 
 void StreamMemory::recall(const StreamCache* asking) {
   if (!is_in_use()) return;
+  // Growth can use whole chunks wherever they lie. The gaps between blocks are of most use where they are.
+  const std::uint32_t chunk = heap::grains_in(pool_.load()->geometry().chunk_bytes);
   for (StreamCache& cache : caches_) {
-    if (cache.figures().free > 0 && (cache.is_done() || &cache != asking)) cache.recall();
+    if (cache.figures().free == 0) continue;
+    const bool is_done = cache.is_done();
+    if (&cache != asking) {
+      cache.recall();
+    } else if (is_done) {
+      cache.recall_done(chunk);
+    }
   }
   reap_fences();
-  commons_.repay(*pool_, 0);
+  commons_.repay(*pool_, 0, asking != nullptr ? chunk : heap::kPageGrains);
 }
 
 void StreamMemory::recall_all() {
@@ -189,9 +208,9 @@ void StreamMemory::fence_due() {
   for (StreamCache& cache : caches_) cache.fence_if_due();
 }
 
-std::size_t StreamMemory::waiting(work::Moment before) const {
+std::size_t StreamMemory::waiting(Clock::time_point after, work::Moment before) const {
   std::size_t fences = 0;
-  for (StreamCache& cache : caches_) fences += cache.waiting(before);
+  for (StreamCache& cache : caches_) fences += cache.waiting(after, before);
   return fences;
 }
 

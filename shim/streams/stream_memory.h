@@ -17,6 +17,8 @@ class StreamMemory {
 
   // One thread at a time, and always with the same pool.
   StreamCache& open(pool::Pool& pool, const StreamCache::Binding& binding);
+  // Each takes about 70 KiB of host memory, for good.
+  bool has_room_for_cache() const;
   void context_ended(const work::Context& ended);
 
   // After a miss in `cache`. Each gives a block, or 0.
@@ -38,8 +40,8 @@ class StreamMemory {
   bool free_in(StreamCache& cache, StreamCache& holder, CUdeviceptr address);
 
   // These return how many bytes have gone back to the pool.
-  // cuMemFree.
-  std::uint64_t drop(StreamCache& holder, CUdeviceptr address);
+  // cuMemFree. Nothing if no block starts there.
+  std::optional<std::uint64_t> drop(StreamCache& holder, CUdeviceptr address);
   // The program has waited for a stream, a context, or an event: pools shrink to their release thresholds.
   std::uint64_t stream_waited(StreamCache& cache);
   std::uint64_t context_waited(const work::Context& context);
@@ -47,7 +49,7 @@ class StreamMemory {
   // cuMemPoolTrimTo.
   std::uint64_t trim(MemPool& mem_pool, std::uint64_t keep);
 
-  // Before the pool grows: the caches give up what they can. `asking` keeps what its stream still uses.
+  // Before the pool grows: the caches give up what they can. `asking` is the one that it grows for, if any.
   void recall(const StreamCache* asking = nullptr);
   // The same, but it all stays lent.
   void recall_all();
@@ -60,7 +62,7 @@ class StreamMemory {
   void recall_surplus(Which which);
   void fence_due();
 
-  std::size_t waiting(work::Moment before) const;
+  std::size_t waiting(Clock::time_point after, work::Moment before) const;
   bool has_fences() const;
   // What the pools have reserved beyond the memory that is lent.
   std::uint64_t reserved_in_pool() const;
@@ -77,7 +79,8 @@ class StreamMemory {
   std::atomic<pool::Pool*> pool_ = nullptr;
   Chain<StreamCache> caches_;
   Commons commons_;
-  std::atomic<StreamCache*> last_holder_ = nullptr;
+  std::atomic<std::size_t> cache_count_ = 0;
+  std::array<std::atomic<StreamCache*>, 4096> holders_{};  // by page, where find() last had success
   std::atomic<bool> has_received_ = false;
 };
 

@@ -9,8 +9,8 @@ namespace hbmshim::work {
 
 bool Captures::includes(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return any() && driver::cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
-         status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return any() && (driver::cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+                   status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 bool Captures::is_begun_by_this_thread() {

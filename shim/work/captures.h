@@ -17,7 +17,7 @@ class Context;
 class Captures {
  public:
   bool any() const { return turnstile_.is_closed(); }
-  // Whether work put in the stream is being captured.
+  // Whether work put in the stream is being captured, or may be.
   bool includes(CUstream stream) const;
   bool is_begun_by_this_thread();
 

@@ -62,6 +62,18 @@ TEST_F(StreamOrder, ZeroClearsThemInStreamOrder) {
   EXPECT_EQ(read_word(block), 0U);
 }
 
+TEST_F(StreamOrder, ZeroNeverReachesTheNextOwnerOfAnUnusedBlock) {
+  start({"HBMSHIM_ZERO=1", kPendingForGood});
+  allocate(1);
+  let_keeper_run();
+  MUST(cuMemFree(allocate_on(new_stream(), 2 * kMiB)));
+  CUstream stream = new_stream();
+  const CUdeviceptr block = allocate_on(stream, 2 * kMiB);
+  MUST(cuMemsetD32Async(block, 7, 1, stream));
+  MUST(cuCtxSynchronize());
+  EXPECT_EQ(read_word(block), 7U);
+}
+
 TEST_F(StreamOrder, TheStreamThatFreesABlockHasItAtOnce) {
   start({kPendingForGood});
   CUstream second = new_stream();
@@ -75,15 +87,16 @@ TEST_F(StreamOrder, TheStreamThatFreesABlockHasItAtOnce) {
 }
 
 TEST_F(StreamOrder, AStreamThatOnlyFreesDoesNotHoard) {
-  start({"HBMSHIM_POOL=800M"});
+  start({"HBMSHIM_POOL=800M", "CUDASIM_QUERY_PROGRESS=1"});
   never_release();
   CUstream producer = new_stream();
   CUstream consumer = new_stream();
-  const CUdeviceptr first = allocate_on(producer, kMiB);
+  allocate_on(producer, kMiB);
   settled_pool();
   for (int turn = 0; turn < 2000; ++turn) {
     const CUdeviceptr block = allocate_on(producer, kMiB);
-    ASSERT_LT(std::max(block, first) - std::min(block, first), 200 * kMiB) << turn;
+    const hbmshim_stats stats = stats_of();
+    ASSERT_LT(stats.mapped_bytes - stats.idle_bytes, 100 * kMiB) << turn;
     MUST(cuMemsetD8Async(block, 1, 1, consumer));
     MUST(cuMemFreeAsync(block, consumer));
   }
@@ -143,6 +156,106 @@ TEST_F(StreamOrder, AKernelThatSpinsInAnotherStreamHoldsNothingUp) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(StreamOrder, ARequestThatPendingFreesCannotCoverFailsAtOnce) {
+  start();
+  allocate(kTooLargeForTwo);
+  CUstream stream = new_stream();
+  const CUdeviceptr block = allocate_on(stream, 512);
+  SpinFlag flag;
+  MUST(Kernels().spin(flag.address(), stream));
+  MUST(cuMemFreeAsync(block, stream));
+  EXPECT_CU_EQ(try_allocate(kTooLargeForTwo), CUDA_ERROR_OUT_OF_MEMORY);
+  flag.release();
+  MUST(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
+TEST_F(StreamOrder, NoStreamIsPutBehindWorkThatCameAfterTheFree) {
+  start();
+  const Kernels kernels;
+  await_skipping();
+  CUstream first = new_stream();
+  CUstream second = new_stream();
+  const CUdeviceptr word = allocate_on(first, 512);
+  const CUdeviceptr block = allocate_on(first, 50 * kMiB);
+  allocate(reported_free() - 10 * kMiB);
+  MUST(kernels.fill(block, 1, 1, first));
+  MUST(cuMemFreeAsync(block, first));
+  MUST(kernels.fill(word, 1, 1, first));
+  MUST(cuMemFreeAsync(word, first));
+  cudasim_reset();
+  allocate_on(second, 50 * kMiB);
+  EXPECT_EQ(cudasim_calls("cuStreamWaitEvent") + cudasim_live().pending_work, 0U);
+}
+
+TEST_F(StreamOrder, AStreamReusesItsBlockBesideAnotherThreadsCapture) {
+  start({kPendingForGood});
+  CUstream captured = new_stream();
+  CUstream stream = new_stream();
+  const CUdeviceptr block = allocate_on(stream, kTooLargeForTwo);
+  MUST(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  on_thread([&] {
+    MUST(cuMemsetD8Async(block, 1, 1, stream));
+    MUST(cuMemFreeAsync(block, stream));
+    EXPECT_EQ(allocate_on(stream, kTooLargeForTwo), block);
+  }).get();
+  CUgraph graph = nullptr;
+  EXPECT_CU(cuStreamEndCapture(captured, &graph));
+}
+
+TEST_F(StreamOrder, AnEventInTheLegacyStreamOrdersALaterFreeInABlockingOne) {
+  start();
+  await_skipping();
+  CUstream stream = new_blocking_stream();
+  CUevent event = nullptr;
+  MUST(cuEventCreate(&event, 0));
+  const CUdeviceptr block = allocate_on(stream, 512);
+  MUST(cuEventRecord(event, CU_STREAM_LEGACY));
+  cudasim_reset();
+  MUST(cuMemFreeAsync(block, stream));
+  EXPECT_EQ(cudasim_calls("cuEventRecord"), 1U);
+}
+
+TEST_F(StreamOrder, AFaultThatAnyWaitHasShownFailsTheNextCall) {
+  start();
+  CUstream stream = new_stream();
+  CUstream faulty = new_stream();
+  CUdeviceptr block = allocate_on(stream, 512);
+  MUST(Kernels().illegal_access(faulty));
+  ASSERT_CU_EQ(cuStreamSynchronize(faulty), CUDA_ERROR_ILLEGAL_ADDRESS);
+  EXPECT_CU_EQ(cuMemFreeAsync(block, stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+  EXPECT_CU_EQ(cuMemAllocAsync(&block, 512, stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST_F(StreamOrder, ThreadsThatFreeAsTheyEndLeaveNoCacheBehind) {
+  start();
+  struct Owner {
+    ~Owner() { cuMemFreeAsync(block, CU_STREAM_PER_THREAD); }
+    CUdeviceptr block = 0;
+  };
+  for (int thread = 0; thread < 1100; ++thread) {
+    on_thread([] {
+      thread_local Owner owner;
+      owner.block = allocate_on(CU_STREAM_PER_THREAD, 512);
+    }).get();
+    if (thread % 16 == 0) MUST(cuCtxSynchronize());
+  }
+  EXPECT_TRUE(in_pool(allocate_on(new_stream(), 512)));
+}
+
+TEST_F(StreamOrder, StreamsThatEndBeforeTheirWorkCostAFewQueriesEach) {
+  start({kPendingForGood});
+  constexpr size_t kTasks = 300;
+  for (size_t task = 0; task < kTasks; ++task) {
+    CUstream stream = new_stream();
+    const CUdeviceptr block = allocate_on(stream, 512);
+    MUST(cuMemsetD8Async(block, 1, 1, stream));
+    MUST(cuMemFreeAsync(block, stream));
+    MUST(cuStreamDestroy(stream));
+  }
+  EXPECT_LT(cudasim_calls("cuEventQuery"), 20 * kTasks);
+}
+
 // A fence in the legacy stream would put the second kernel behind the first.
 TEST_F(StreamOrder, ALateFenceDoesNotJoinBlockingStreams) {
   start();
@@ -164,7 +277,7 @@ TEST_F(StreamOrder, ALateFenceDoesNotJoinBlockingStreams) {
 }
 
 TEST_F(StreamOrder, AStreamForEachTaskNeedsNoMoreEventsOrMemory) {
-  start();
+  start({"CUDASIM_QUERY_PROGRESS=1"});
   for (int task = 0; task < 2000; ++task) {
     CUstream stream = new_stream();
     const CUdeviceptr block = allocate_on(stream, kMiB);

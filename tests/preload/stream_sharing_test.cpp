@@ -31,6 +31,7 @@ TEST_F(StreamMemory, ANeighbourThatAsksGetsIt) {
   start();
   reserve(new_stream(), kLargeShare);
   Puppet neighbour;
+  neighbour.run("start");
   neighbour.run("allocate", {kLargeShare});
   cuuint64_t reserved = 1;
   MUST(cuMemPoolGetAttribute(default_mem_pool(), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved));
@@ -40,7 +41,7 @@ TEST_F(StreamMemory, ANeighbourThatAsksGetsIt) {
 TEST_F(StreamMemory, AStrangerHasItWhenTheDriverWouldLetGo) {
   start();
   Puppet stranger({kWithoutShim});
-  stranger.run("allocate", {kMiB});
+  stranger.run("start");
   CUstream stream = new_stream();
   MUST(cuMemFreeAsync(allocate_on(stream, kLargeShare), stream));
   MUST(cuStreamSynchronize(stream));

@@ -38,7 +38,7 @@ TEST(Arena, AgreesWithAModelAtTheFarEndOfItsAddresses) {
       ASSERT_FALSE(arena.find(some->first));
       live.erase(some);
     } else if (choice == 99) {
-      for (const Range range : std::exchange(away, arena.remove_all_free())) arena.add(range);
+      for (const Range range : std::exchange(away, arena.remove_free())) arena.add(range);
       ASSERT_TRUE(arena.is_consistent());
     }
   }
