@@ -161,6 +161,24 @@ TEST_F(Analysing, SplitsTheCardSoThatItAddsUp) {
   EXPECT_EQ(process.cards_at_end.at(0).total, card.total + 100 * kMiB);
 }
 
+TEST_F(Analysing, CountsAStreamOrderedBlockWhereItLies) {
+  constexpr std::uint64_t kBase = 1024 * kGiB;
+  TraceBuilder trace;
+  const auto allocate_at = [&](std::uint64_t address, std::uint64_t bytes) {
+    trace.add(trace::Allocation{trace.line(1), trace::Route::kStreamOrdered, 0, address, bytes, bytes, 0});
+  };
+  trace.add(trace::PoolOpened{.base = kBase, .chunk_bytes = 64 * kMiB});
+  trace.add(trace::Chunk{.slot = 1});
+  allocate_at(kBase + 64 * kMiB, 10 * kMiB);
+  allocate_at(kBase - kGiB, 4 * kMiB);
+  trace.add(trace::Sample{.reserves = 32 * kMiB});
+
+  const analysis::CardUse card = analyse(trace).processes.at(0).cards_at_end.at(0);
+  EXPECT_EQ(card.unused_pool, 54 * kMiB);
+  EXPECT_EQ(card.unused_reserves, 28 * kMiB);
+  EXPECT_EQ(card.total, 96 * kMiB);
+}
+
 TEST_F(Analysing, FollowsNestedRangesAndMarks) {
   using trace::MarkKind;
   TraceBuilder trace;
