@@ -26,28 +26,25 @@ class SpinLock {
   void unlock() { locked_.store(false, std::memory_order_release); }
 
  private:
-  // Moving the guarded data to another core takes several times as long as the section. So a thread that
-  // keeps meeting others stays away for ever longer, and lets one of them work on in its own cache.
+  // Moving the guarded data to another core takes several times as long as the section. So a waiter looks
+  // ever more rarely, and lets the holder work on in its own cache.
   [[gnu::noinline]] void wait() {
     using namespace std::chrono_literals;
     using Steady = std::chrono::steady_clock;
     constexpr Steady::duration kShortestPause = 100ns;
-    constexpr Steady::duration kLongestSpin = 8us;
-    constexpr Steady::duration kLongestPause = 500us;
-    constexpr Steady::duration kMemory = 200us;
-    [[gnu::tls_model("initial-exec")]] static constinit thread_local Steady::duration pause{};
-    [[gnu::tls_model("initial-exec")]] static constinit thread_local Steady::time_point last_wait{};
+    constexpr Steady::duration kLongestPause = 4us;
+    constexpr Steady::duration kLongestSpin = 100us;
 
-    if (Steady::now() - last_wait > kMemory) pause = kShortestPause;
+    const auto sleep_from = Steady::now() + kLongestSpin;
+    Steady::duration pause = kShortestPause;
     do {
-      if (pause > kLongestSpin) {
-        std::this_thread::sleep_for(pause);
+      if (const auto end = Steady::now() + pause; end < sleep_from) {
+        while (Steady::now() < end) relax_processor();
       } else {
-        for (const auto end = Steady::now() + pause; Steady::now() < end;) relax_processor();
+        std::this_thread::sleep_for(kLongestSpin);
       }
       pause = std::min(2 * pause, kLongestPause);
     } while (locked_.load(std::memory_order_relaxed) || locked_.exchange(true, std::memory_order_acquire));
-    last_wait = Steady::now();
   }
 
   std::atomic<bool> locked_ = false;

@@ -34,8 +34,7 @@ Range Arena::remove_freed() {
   const Range range{last_->start, last_->size};
   grains_.reserve(1, 0);
   forget_last();
-  grains_.remove(range);
-  grains_held_ -= range.size;
+  remove(range);
   return range;
 }
 
@@ -58,11 +57,34 @@ void Arena::add(Range range) {
   grains_held_ += range.size;
 }
 
-std::vector<Range> Arena::remove_free(std::uint32_t least) {
+std::vector<Range> Arena::remove_free() {
   forget_last();
-  std::vector<Range> ranges = grains_.remove_free(least);
-  for (const Range range : ranges) grains_held_ -= range.size;
+  std::vector<Range> ranges;
+  grains_.visit_free(1, [&](SpanId id) {
+    ranges.push_back({grains_[id].start, grains_[id].size});
+    return true;
+  });
+  for (const Range range : ranges) remove(range);
   return ranges;
+}
+
+std::vector<Range> Arena::remove_spare_pages(std::uint32_t least) {
+  forget_last();
+  std::vector<Range> pages;
+  grains_.visit_free(kPageGrains, [&](SpanId id) {
+    const Span& gap = grains_[id];
+    const auto first = static_cast<std::uint32_t>(divide_up(gap.start, kPageGrains));
+    const bool is_spare = gap.size >= least || gap.below == kNoSpan || gap.above == kNoSpan;
+    if (is_spare && gap.end() / kPageGrains > first) pages.push_back({first, gap.end() / kPageGrains - first});
+    return true;
+  });
+  for (const Range range : pages) remove({range.start * kPageGrains, range.size * kPageGrains});
+  return pages;
+}
+
+void Arena::remove(Range range) {
+  grains_.remove(range);
+  grains_held_ -= range.size;
 }
 
 bool Arena::is_consistent() const {

@@ -58,7 +58,10 @@ class Arena {
   }
 
   void add(Range range);
-  std::vector<Range> remove_free(std::uint32_t least = 1);
+  std::vector<Range> remove_free();
+  // The whole pages of the free ranges that have `least` grains or lie at an edge, where they can join the
+  // heap's free pages. The gaps between blocks are of most use where they are. The result counts pages.
+  std::vector<Range> remove_spare_pages(std::uint32_t least);
 
   std::uint64_t live() const { return live_grains_ * kGrain; }
   std::uint64_t free_bytes() const { return (grains_held_ - live_grains_) * kGrain; }
@@ -70,6 +73,7 @@ class Arena {
   bool cut(std::uint32_t size);
   bool look_up(std::uint64_t offset);
   void forget_last();
+  void remove(Range range);
 
   RangeAllocator grains_{1};
   // The span that was allocated or freed last. Once freed, it is merged with its neighbours only when another

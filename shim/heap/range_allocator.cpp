@@ -85,16 +85,6 @@ void RangeAllocator::release_range(Range range) {
   }
 }
 
-std::vector<Range> RangeAllocator::remove_free(std::uint32_t least) {
-  std::vector<Range> ranges;
-  visit_free(least, [&](SpanId id) {
-    if (spans_[id].size >= least) ranges.push_back({spans_[id].start, spans_[id].size});
-    return true;
-  });
-  for (const Range range : ranges) remove(range);
-  return ranges;
-}
-
 void RangeAllocator::visit_free(std::uint32_t size, FunctionRef<bool(SpanId)> visit) const {
   for (auto list = first_class_from(class_of(size)); list < kClasses; list = first_class_from(list + 1)) {
     for (SpanId id = heads_[list]; id != kNoSpan; id = spans_[id].list_next) {

@@ -29,8 +29,6 @@ class RangeAllocator {
 
   void add(Range range);
   void remove(Range range);  // which must be free; never throws for a whole span
-  // Removes the free spans of `least` units or more.
-  std::vector<Range> remove_free(std::uint32_t least);
 
   // A free span of at least `size` units, or kNoSpan. It can overlook one that is less than 1/32 larger
   // than `size`; find_any does not, and takes linear time for that.

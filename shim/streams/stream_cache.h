@@ -115,8 +115,8 @@ class StreamCache {
   void recall();
   // The same by a thread that is using the stream, which can record a fence beside another's capture.
   void recall_by_user();
-  // Only the ranges of at least so many grains, and only if the stream is known to be done.
-  void recall_done(std::uint32_t least);
+  // Gives the pool those of Arena::remove_spare_pages, if the stream is known to be done.
+  void repay_spare_pages(std::uint32_t least);
   // A recall before a submission, if too much is unfenced.
   void fence_if_due();
   static bool is_any_due() { return is_due_.load(std::memory_order_relaxed) || is_due_for_thread_; }

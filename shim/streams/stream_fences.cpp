@@ -116,13 +116,13 @@ void StreamCache::recall_by_user() {
   recall_locked(Occasion::kByUser);
 }
 
-void StreamCache::recall_done(std::uint32_t least) {
+void StreamCache::repay_spare_pages(std::uint32_t least) {
   const std::lock_guard mutex(mutex_);
   std::unique_lock lock(lock_);
   if (!has_waited_for(last_free_)) return;
-  const std::vector<heap::Range> ranges = arena_.remove_free(least);
+  const std::vector<heap::Range> spare = arena_.remove_spare_pages(least);
   lock.unlock();
-  commons_.add(ranges);
+  for (const heap::Range pages : spare) pool_.take_back_loan(pages);
 }
 
 void StreamCache::fence_if_due() {

@@ -158,7 +158,7 @@ std::uint64_t StreamMemory::release_waited() {
 
 void StreamMemory::recall(const StreamCache* asking) {
   if (!is_in_use()) return;
-  // Growth can use whole chunks wherever they lie. The gaps between blocks are of most use where they are.
+  // Growth can use whole chunks wherever they lie.
   const std::uint32_t chunk = heap::grains_in(pool_.load()->geometry().chunk_bytes);
   for (StreamCache& cache : caches_) {
     if (cache.figures().free == 0) continue;
@@ -166,7 +166,7 @@ void StreamMemory::recall(const StreamCache* asking) {
     if (&cache != asking) {
       cache.recall();
     } else if (is_done) {
-      cache.recall_done(chunk);
+      cache.repay_spare_pages(chunk);
     }
   }
   reap_fences();

@@ -48,6 +48,21 @@ TEST(Arena, AgreesWithAModelAtTheFarEndOfItsAddresses) {
   EXPECT_NE(arena.allocate(kBytes, nullptr), nullptr);
 }
 
+TEST(Arena, SparePagesAreThoseAtAnEdgeOrInALargeGap) {
+  Arena arena(1);
+  arena.add({0, 30 * kPageGrains});
+  std::vector<std::uint64_t> offsets;
+  for (const std::uint64_t bytes : {kPage, 3 * kPage, kPage, 8 * kPage, kPage + kGrain})
+    offsets.push_back(arena.allocate(bytes, nullptr)->start * kGrain);
+  arena.free(offsets[1]);
+  arena.free(offsets[3]);
+  std::map<std::uint32_t, std::uint32_t> spare;
+  for (const Range pages : arena.remove_spare_pages(8 * kPageGrains)) spare[pages.start] = pages.size;
+  EXPECT_EQ(spare, (decltype(spare){{5, 8}, {15, 15}}));
+  EXPECT_EQ(arena.free_bytes(), 4 * kPage - kGrain);
+  EXPECT_TRUE(arena.is_consistent());
+}
+
 TEST(Arena, TheHeapTakesALoanBackInParts) {
   Heap heap(Geometry::for_card(64 * kGiB, Geometry::Cut::kFine));
   heap.add_chunk(0);

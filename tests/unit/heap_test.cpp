@@ -21,6 +21,7 @@ TEST(Geometry, ChunksFollowTheCard) {
   EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kCoarse).chunk_bytes, 128 * kMiB);
   EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kFine).chunk_bytes, 32 * kMiB);
   EXPECT_EQ(Geometry::for_card(288 * kGiB, Geometry::Cut::kCoarse).chunk_bytes, 256 * kMiB);
+  EXPECT_EQ(Geometry::for_card(288 * kGiB, Geometry::Cut::kFine).chunk_bytes, 32 * kMiB);
   EXPECT_EQ(Geometry::for_card(kGiB, Geometry::Cut::kFine).chunk_bytes, 2 * kMiB);
 }
 

@@ -52,9 +52,9 @@ class Crowd : public Workload {
 
  private:
   // When each part of a race ends, from the arrival of the last thread.
-  static constexpr double kWarmAt = 1.5e-3;
-  static constexpr double kCountedAt = 3.5e-3;
-  static constexpr double kEarliestEnd = 3.8e-3;
+  static constexpr double kWarmAt = 3e-3;
+  static constexpr double kCountedAt = 7e-3;
+  static constexpr double kEarliestEnd = 7.3e-3;
   static constexpr std::size_t kStride = 16;  // calls between two looks at the clock
 
   struct alignas(128) Seat {

@@ -26,7 +26,10 @@ std::unique_ptr<pool::Pool> open_pool(std::size_t ahead) {
 
 class Own : public Peer {
  public:
-  explicit Own(std::size_t ahead) : pool_(open_pool(ahead)) {}
+  // Without room for the thread caches, each miss would empty them all. The card is shared, hence the bound.
+  explicit Own(std::size_t ahead) : pool_(open_pool(ahead)) {
+    if (ahead > 0) Own::free(Own::allocate(std::min(ahead, 2 * hbmshim::kGiB), nullptr), 0, nullptr);
+  }
   ~Own() override { pool_->give_back(pool::Pool::kEverything); }
 
   void* allocate(std::size_t bytes, CUstream) override {

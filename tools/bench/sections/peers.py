@@ -24,6 +24,7 @@ MIXED_BLOCKS = 10_000
 BUSY_BYTES = 128 * MIB
 # Turns at these are longer than at a pair.
 ROUNDS = 14
+LAUNCH_ROUNDS = 36  # a launch varies by as much as the peers differ
 SCRIPT_ROUNDS = 10
 BUSY_ROUNDS = 6
 
@@ -60,7 +61,7 @@ def measure(bench: Bench) -> None:
 def play(tournament: Tournament, table: Table, scripts: Mapping[str, str], results: Results) -> None:
     results.pairs = pairs.play(tournament, table)
     for size in LAUNCH_SIZES:
-        rounds = tournament.play(Workload(f"launch {size}", ROUNDS, without=[OWN, EXPANDABLE]))
+        rounds = tournament.play(Workload(f"launch {size}", LAUNCH_ROUNDS, without=[OWN, EXPANDABLE]))
         title = f"launch, {size_text(size)}"
         table.times(title, rounds)
         table.line(f"{title}, alone", rounds.samples("launch"), label="  the launch alone")

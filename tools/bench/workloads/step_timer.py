@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 MINIMUM_SAMPLES = 3
 
@@ -12,6 +13,14 @@ def wait_for_turn() -> str:
     """Returns the line that the runner has sent."""
     print("ready", flush=True)
     return sys.stdin.readline() or sys.exit("the runner has gone")
+
+
+def pin_to_last_core() -> None:
+    """This thread and PyTorch's for the backward pass, which take turns. Those of the libraries stay free."""
+    core = {max(os.sched_getaffinity(0))}
+    for task in Path("/proc/self/task").iterdir():
+        if int(task.name) == os.getpid() or (task / "comm").read_text().startswith("pt_autograd"):
+            os.sched_setaffinity(int(task.name), core)
 
 
 def time_steps(
@@ -33,6 +42,7 @@ def time_steps(
         sample()
 
     if os.environ.get("TAKE_TURNS"):
+        pin_to_last_core()
         print("done", flush=True)
         for _ in sys.stdin:
             print(f"result step {sample()}\ndone", flush=True)
