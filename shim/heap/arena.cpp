@@ -78,7 +78,7 @@ std::vector<Range> Arena::remove_spare_pages(std::uint32_t least) {
     if (is_spare && gap.end() / kPageGrains > first) pages.push_back({first, gap.end() / kPageGrains - first});
     return true;
   });
-  for (const Range range : pages) remove({range.start * kPageGrains, range.size * kPageGrains});
+  for (const Range range : pages) remove(grains_of_pages(range));
   return pages;
 }
 

@@ -15,6 +15,7 @@ inline constexpr std::uint64_t kArenaAddresses =
 constexpr std::uint32_t grains_in(std::uint64_t bytes) {
   return static_cast<std::uint32_t>(divide_up(bytes, kGrain));
 }
+constexpr Range grains_of_pages(Range pages) { return {pages.start * kPageGrains, pages.size * kPageGrains}; }
 
 // Offsets are those of the heap, and ranges are in grains. Not thread-safe.
 class Arena {

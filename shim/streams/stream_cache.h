@@ -115,7 +115,7 @@ class StreamCache {
   void recall();
   // The same by a thread that is using the stream, which can record a fence beside another's capture.
   void recall_by_user();
-  // Gives the pool those of Arena::remove_spare_pages, if the stream is known to be done.
+  // Gives the pool those of Arena::remove_spare_pages, if the stream is done. It may ask the driver.
   void repay_spare_pages(std::uint32_t least);
   // A recall before a submission, if too much is unfenced.
   void fence_if_due();
@@ -181,6 +181,7 @@ class StreamCache {
   // The mutex is held for the rest.
   bool has_waited_for(Stamp stamp) const;
   bool can_name_stream() const;
+  bool is_done_locked();
   void recall_locked(Occasion occasion);
   CUresult record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes);
   CUresult with_event(FunctionRef<CUresult(CUevent)> record);

@@ -91,6 +91,10 @@ bool StreamCache::can_name_stream() const {
 
 bool StreamCache::is_done() {
   const std::lock_guard mutex(mutex_);
+  return is_done_locked();
+}
+
+bool StreamCache::is_done_locked() {
   std::unique_lock lock(lock_);
   const Stamp last_free = last_free_;
   lock.unlock();
@@ -116,13 +120,18 @@ void StreamCache::recall_by_user() {
   recall_locked(Occasion::kByUser);
 }
 
+// The pages are taken out first, so that the driver's answer covers their frees even if work goes unseen.
 void StreamCache::repay_spare_pages(std::uint32_t least) {
   const std::lock_guard mutex(mutex_);
   std::unique_lock lock(lock_);
-  if (!has_waited_for(last_free_)) return;
   const std::vector<heap::Range> spare = arena_.remove_spare_pages(least);
   lock.unlock();
-  for (const heap::Range pages : spare) pool_.take_back_loan(pages);
+  if (spare.empty() || is_done_locked()) {
+    for (const heap::Range pages : spare) pool_.take_back_loan(pages);
+    return;
+  }
+  lock.lock();
+  for (const heap::Range pages : spare) arena_.add(heap::grains_of_pages(pages));
 }
 
 void StreamCache::fence_if_due() {

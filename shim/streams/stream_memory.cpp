@@ -162,11 +162,11 @@ void StreamMemory::recall(const StreamCache* asking) {
   const std::uint32_t chunk = heap::grains_in(pool_.load()->geometry().chunk_bytes);
   for (StreamCache& cache : caches_) {
     if (cache.figures().free == 0) continue;
-    const bool is_done = cache.is_done();
-    if (&cache != asking) {
-      cache.recall();
-    } else if (is_done) {
+    if (&cache == asking) {
       cache.repay_spare_pages(chunk);
+    } else {
+      cache.is_done();  // which may spare the recall its fence
+      cache.recall();
     }
   }
   reap_fences();
