@@ -22,7 +22,7 @@ bool watch_own_stream();
 // being captured, while a capture is open.
 CUresult check_beside_capture(const DeviceMemory& device);
 
-// Asks the driver about the stream.
+// Asks the driver about the stream, which must not be in a capture: cuStreamGetFlags would invalidate that.
 CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding& binding);
 // The stream's own cache on `device`, whose pool is open. Null if it cannot have one there.
 StreamCache* open_cache(Runtime& runtime, DeviceMemory& device, const StreamCache::Binding& binding);

@@ -16,7 +16,8 @@ std::optional<StreamBlock> starting_at(Runtime& runtime, CUdeviceptr address) {
 
 CUresult free_in_stream_order(Runtime& runtime, CUdeviceptr address, CUstream stream, DriverCallAt call) {
   const auto found = starting_at(runtime, address);
-  if (!found) return call(kNowhere);
+  // A capture refuses this block as it does any address that its graph has not allocated.
+  if (!found || runtime.captures().includes(stream)) return call(kNowhere);
   DeviceMemory& device = *found->device;
 
   StreamCache* cache = ready_cache(runtime, stream);
@@ -24,7 +25,7 @@ CUresult free_in_stream_order(Runtime& runtime, CUdeviceptr address, CUstream st
   if (cache == nullptr || cache->context().device() != device.ordinal()) {
     StreamCache::Binding binding;
     HBMSHIM_TRY(describe_stream(runtime, stream, binding));
-    // During a capture the verdict depends on the stream, the thread and the mode. A fault is reported too.
+    // Beside a capture the verdict depends on the thread and the mode. A fault is reported too.
     if (runtime.captures().any() || !binding.context->can_use_pool())
       HBMSHIM_TRY(binding.context->free_dummy(call));
     cache = open_cache(runtime, device, binding);

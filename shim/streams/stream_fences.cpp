@@ -51,8 +51,11 @@ CUresult StreamCache::put_barrier() {
   const driver::RelaxedCapture relaxed;
   const std::lock_guard mutex(mutex_);
   const Stamp now = Submissions::stamp();
-  HBMSHIM_TRY(
-      with_event([&](CUevent event) { return driver::cuEventRecord(event, binding_.stream.handle); }));
+  // The event follows the other streams' work, but cuStreamSynchronize does not until the stream waits for it.
+  HBMSHIM_TRY(with_event([&](CUevent event) {
+    HBMSHIM_TRY(driver::cuEventRecord(event, binding_.stream.handle));
+    return driver::cuStreamWaitEvent(binding_.stream.handle, event, 0);
+  }));
   Submissions::note();  // an earlier wait for the stream has not covered this
   if (binding_.stream.handle == CU_STREAM_LEGACY) DefaultStreams::note_work(CU_STREAM_LEGACY);
   barrier_ = now;

@@ -111,6 +111,15 @@ TEST_F(Capture, TheCaptureIsCheckedBeforeTheArguments) {
   }
 }
 
+TEST_F(Capture, AskingForTheStreamsFlagsCostsItAndForItsContextDoesNot) {
+  unsigned flags = 0;
+  CUcontext context = nullptr;
+  for (const Situation& situation : {kPlain, Situation{kRelaxed, false}}) {
+    expect_in_capture(situation, "flags", kLost, [&] { return cuStreamGetFlags(stream_, &flags); });
+    expect_in_capture(situation, "context", CUDA_SUCCESS, [&] { return cuStreamGetCtx(stream_, &context); });
+  }
+}
+
 TEST_F(Capture, AnAsyncFreeIsRefused) {
   expect_in_capture(kPlain, "captured", CUDA_ERROR_INVALID_VALUE,
                     [&, block = scratch(kSmall)] { return cuMemFreeAsync(block, stream_); });

@@ -146,6 +146,26 @@ TEST_F(StreamOrder, ABlockingStreamWaitsForTheLegacyOneOnlyAfterAFree) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(StreamOrder, AnEventInABlockingStreamFollowsTheLegacyOneAndTheStreamDoesNot) {
+  const CUdeviceptr witness = scratch(kSmall);
+  CUevent event = nullptr;
+  ASSERT_CU(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  paint(witness, kSmall, kNew);
+  SpinFlag flag;
+  EXPECT_CU(cuCtxSynchronize());
+  EXPECT_CU(kernels().spin(flag.address(), CU_STREAM_LEGACY, 2000));
+  EXPECT_CU(cuEventRecord(event, blocking_[0]));
+  EXPECT_CU(cuStreamSynchronize(blocking_[0]));
+  flag.release();
+
+  write_late(witness, CU_STREAM_LEGACY);
+  EXPECT_CU(cuEventRecord(event, blocking_[0]));
+  EXPECT_CU(cuEventSynchronize(event));
+  EXPECT_EQ(peek(witness), kOld);
+  EXPECT_FALSE(flag.timed_out());
+  EXPECT_CU(cuEventDestroy(event));
+}
+
 TEST_F(StreamOrder, NoFormOfFreeWaits) {
   const CUdeviceptr first = take(kLarge);
   const CUdeviceptr second = take(kLarge);

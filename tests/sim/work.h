@@ -86,6 +86,7 @@ struct Scope {
 
 struct Event {
   Context* context;
+  bool is_timed;
   Markers after;
   Scope scope{nullptr, 0};
   size_t queries = 0;

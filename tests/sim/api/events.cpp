@@ -30,10 +30,11 @@ std::shared_ptr<Event> waitable_event(CUevent handle) {
 
 }  // namespace
 
-void api::event_create(CUevent* event, unsigned /*flags*/) {
+void api::event_create(CUevent* event, unsigned flags) {
   Context& context = usable_context();
   require(event != nullptr);
-  *event = add<CUevent>(driver().events, std::make_shared<Event>(Event{&context}));
+  const bool is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
+  *event = add<CUevent>(driver().events, std::make_shared<Event>(Event{&context, is_timed}));
 }
 
 void api::event_destroy(CUevent event) {
@@ -44,7 +45,9 @@ void api::event_record(CUevent event, CUstream handle) {
   const auto stream = stream_of(handle);
   check_implicit_wait(*stream);
   record(event, *stream->context, stream.get());
-  // Like any operation, it passes on the order between the legacy stream and the blocking ones.
+  // Like an operation, it passes on the order between the legacy stream and the blocking ones. But in a
+  // blocking stream, one without timing is no operation.
+  if (!stream->legacy && !find(driver().events, event)->is_timed) return;
   const auto is_foreign = [&](const Marker& marker) { return marker.stream != stream; };
   if (stream->blocking && !stream->capture && std::ranges::any_of(all_work(*stream), is_foreign))
     submit(*stream, {});
@@ -77,7 +80,7 @@ void api::stream_wait_event(CUstream stream_handle, CUevent event_handle, unsign
   } else if (stream->capture) {
     stream->capture->invalidated = true;
     refuse(CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
-  } else {
+  } else if (stream->legacy || !std::ranges::all_of(event->after, passed)) {
     submit(*stream, {}, event->after);
   }
 }

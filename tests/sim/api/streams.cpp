@@ -108,8 +108,11 @@ void api::stream_get_ctx_v2(CUstream stream, CUcontext* context, CUgreenCtx* gre
   if (green != nullptr) *green = own != own->root ? reinterpret_cast<CUgreenCtx>(own) : nullptr;
 }
 
-void api::stream_get_flags(CUstream stream, unsigned* flags) {
-  required(flags) = stream_of(stream)->blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+void api::stream_get_flags(CUstream handle, unsigned* flags) {
+  const auto stream = stream_of(handle);
+  check_implicit_wait(*stream);
+  check_not_capturing(*stream);
+  required(flags) = stream->blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
 }
 
 }  // namespace cudasim

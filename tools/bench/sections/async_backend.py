@@ -13,8 +13,8 @@ CACHE = replace(DRIVER, name="cache")
 ASYNC = replace(DRIVER, name="async").with_variables(PYTORCH_CUDA_ALLOC_CONF=BACKEND)
 SHIM = STREAM.with_variables(PYTORCH_CUDA_ALLOC_CONF=BACKEND)
 # Each one's script, and a pool that holds it. That has a fixed size, as the contenders share the card.
-MODELS = {"ResNet-50": ("resnet_steps.py", "10G"), "Llama": ("llama_steps.py", "20G")}
-ROUNDS = 16
+MODELS = {"ResNet-50": ("resnet_steps.py", "10G"), "Llama": ("llama_steps.py", "22G")}
+ROUNDS = 24
 MOST = 1.01
 
 

@@ -1,4 +1,7 @@
-"""Times training steps of a randomly initialised Llama of 672M parameters, on one fixed, synthetic batch."""
+"""Times training steps of a randomly initialised Llama of 800M parameters, on one fixed, synthetic batch.
+
+Its layers are few and wide, so that the GPU sets the pace. The host's time varies by a tenth from step to step.
+"""
 
 import torch
 import transformers
@@ -6,7 +9,7 @@ from step_timer import time_steps, wait_for_turn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 VOCABULARY = 32_000
-BATCH = 4
+BATCH = 8
 TOKENS = 512
 
 
@@ -15,11 +18,11 @@ def main() -> None:
     torch.manual_seed(0)
     config = transformers.LlamaConfig(
         vocab_size=VOCABULARY,
-        hidden_size=2048,
-        intermediate_size=5632,
-        num_hidden_layers=12,
-        num_attention_heads=16,
-        num_key_value_heads=4,
+        hidden_size=3072,
+        intermediate_size=8192,
+        num_hidden_layers=6,
+        num_attention_heads=24,
+        num_key_value_heads=8,
         use_cache=False,
     )
     llama = transformers.LlamaForCausalLM  # imports much of transformers
