@@ -75,7 +75,8 @@ std::vector<Range> Arena::remove_spare_pages(std::uint32_t least) {
     const Span& gap = grains_[id];
     const auto first = static_cast<std::uint32_t>(divide_up(gap.start, kPageGrains));
     const bool is_spare = gap.size >= least || gap.below == kNoSpan || gap.above == kNoSpan;
-    if (is_spare && gap.end() / kPageGrains > first) pages.push_back({first, gap.end() / kPageGrains - first});
+    if (is_spare && gap.end() / kPageGrains > first)
+      pages.push_back({first, gap.end() / kPageGrains - first});
     return true;
   });
   for (const Range range : pages) remove(grains_of_pages(range));

@@ -30,8 +30,8 @@ struct Geometry {
   // leaves fresh ranges to remap into, and there are always enough for the whole card.
   static Geometry for_card(std::uint64_t card_bytes, Cut cut, std::uint64_t limit = ~std::uint64_t{0}) {
     const std::uint64_t usable = std::clamp(limit, card_bytes / 8, card_bytes);
-    const std::uint64_t chunk_bytes = std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)), kPage,
-                                                 cut == Cut::kFine ? 32 * kMiB : 256 * kMiB);
+    const std::uint64_t chunk_bytes = std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)),
+                                                 kPage, cut == Cut::kFine ? 32 * kMiB : 256 * kMiB);
     return {
         card_bytes, chunk_bytes,
         static_cast<Slot>(std::max(4 * divide_up(usable, chunk_bytes), divide_up(card_bytes, chunk_bytes)))};

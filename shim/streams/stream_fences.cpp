@@ -51,7 +51,8 @@ CUresult StreamCache::put_barrier() {
   const driver::RelaxedCapture relaxed;
   const std::lock_guard mutex(mutex_);
   const Stamp now = Submissions::stamp();
-  // The event follows the other streams' work, but cuStreamSynchronize does not until the stream waits for it.
+  // The event follows the other streams' work, but cuStreamSynchronize does not until the stream waits for
+  // it.
   HBMSHIM_TRY(with_event([&](CUevent event) {
     HBMSHIM_TRY(driver::cuEventRecord(event, binding_.stream.handle));
     return driver::cuStreamWaitEvent(binding_.stream.handle, event, 0);

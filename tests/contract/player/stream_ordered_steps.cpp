@@ -152,7 +152,8 @@ void Player::replace_stream_or_pool() {
   if (one_in(4)) {
     const size_t index = below(pools_.size());
     note("pool", index);
-    // Its anchor stays for good: driver 580 crashes some calls after the last block of a destroyed pool has gone.
+    // Its anchor stays for good: driver 580 crashes some calls after the last block of a destroyed pool has
+    // gone.
     if (report("destroy", cuMemPoolDestroy(pools_[index].handle))) open_pool(index);
     return;
   }
