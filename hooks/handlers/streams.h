@@ -105,6 +105,12 @@ CUresult record_event(Runtime& /*runtime*/, const auto& real, auto... args) {
   return result;
 }
 
+CUresult make_context_wait(Runtime& /*runtime*/, const auto& real, auto... args) {
+  const CUresult result = real(args...);
+  streams::DefaultStreams::note_context_wait();
+  return result;
+}
+
 // Around the handler of every call that puts work in a stream.
 [[gnu::always_inline]] inline CUresult submit(Runtime& runtime, CUstream stream, const auto& handle) {
   if (streams::StreamCache::is_any_due()) [[unlikely]]

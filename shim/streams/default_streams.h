@@ -1,5 +1,8 @@
-// The order that CUDA keeps between the legacy stream and the blocking streams.
+// The order that CUDA keeps between streams without being asked: that of the legacy stream and the blocking
+// ones, and that of cuCtxWaitEvent.
 #pragma once
+
+#include <initializer_list>
 
 #include "shim/driver/cuda.h"
 #include "shim/driver/submissions.h"
@@ -18,7 +21,8 @@ class DefaultStreams {
   static const Clock& legacy_work() { return legacy_work_; }
   // Once there is a blocking stream, work in any stream but the legacy one counts.
   static const Clock& blocking_work() { return blocking_work_; }
-  static const Clock& no_work() { return kNever; }
+  // All that a non-blocking stream follows. The other two clocks count these too.
+  static const Clock& context_waits() { return context_waits_; }
 
   static bool has_blocking() { return has_blocking_.load(std::memory_order_relaxed); }
   static void note_blocking() { has_blocking_ = true; }
@@ -28,6 +32,9 @@ class DefaultStreams {
     if (stream == CU_STREAM_LEGACY) return advance(legacy_work_);
     if (stream == CU_STREAM_PER_THREAD && !has_blocking()) note_blocking();
     if (has_blocking()) advance(blocking_work_);
+  }
+  static void note_context_wait() {
+    for (Clock* clock : {&legacy_work_, &blocking_work_, &context_waits_}) advance(*clock);
   }
 
  private:
@@ -41,7 +48,7 @@ class DefaultStreams {
   alignas(kApart) static inline constinit Clock legacy_work_ = 0;
   alignas(kApart) static inline constinit Clock blocking_work_ = 0;
   alignas(kApart) static inline constinit std::atomic<bool> has_blocking_ = false;
-  static inline constinit const Clock kNever = 0;
+  static inline constinit Clock context_waits_ = 0;
 };
 
 }  // namespace hbmshim::streams

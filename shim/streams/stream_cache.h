@@ -70,8 +70,8 @@ class StreamCache {
 
   // Whether a free must first be ordered by put_barrier(): see DefaultStreams.
   bool needs_barrier() const {
-    if (other_work_ == &DefaultStreams::no_work()) return false;
-    return *other_work_ >= barrier_.load(std::memory_order_relaxed) || !driver::Submissions::are_all_seen();
+    return *other_work_ >= barrier_.load(std::memory_order_relaxed) ||
+           (binding_.is_blocking && !driver::Submissions::are_all_seen());
   }
   CUresult put_barrier();
 
@@ -196,7 +196,7 @@ class StreamCache {
   alignas(kApart) Ranked<Rank::kArena, SpinLock> lock_;  // for everything from last_free_ to arena_
   const CUdeviceptr base_;
   Binding binding_;
-  const DefaultStreams::Clock* other_work_ = &DefaultStreams::no_work();
+  const DefaultStreams::Clock* other_work_ = &DefaultStreams::context_waits();
   std::atomic<Stamp> barrier_ = 1;
   Stamp last_free_ = 0;
   std::uint64_t freed_last_ = 0;  // at that stamp

@@ -18,7 +18,7 @@ bool StreamCache::open(const Binding& binding) {
   binding_ = binding;
   other_work_ = binding.stream.handle == CU_STREAM_LEGACY ? &DefaultStreams::blocking_work()
                 : binding.is_blocking                     ? &DefaultStreams::legacy_work()
-                                                          : &DefaultStreams::no_work();
+                                                          : &DefaultStreams::context_waits();
   barrier_ = 1;
   waited_ = last_free_ = 0;
   ++openings_;
@@ -53,10 +53,11 @@ CUresult StreamCache::put_barrier() {
   const Stamp now = Submissions::stamp();
   // The event follows the other streams' work, but cuStreamSynchronize does not until the stream waits for
   // it.
-  HBMSHIM_TRY(with_event([&](CUevent event) {
+  const auto record_and_wait = [&](CUevent event) {
     HBMSHIM_TRY(driver::cuEventRecord(event, binding_.stream.handle));
     return driver::cuStreamWaitEvent(binding_.stream.handle, event, 0);
-  }));
+  };
+  HBMSHIM_TRY(with_event(record_and_wait));
   Submissions::note();  // an earlier wait for the stream has not covered this
   if (binding_.stream.handle == CU_STREAM_LEGACY) DefaultStreams::note_work(CU_STREAM_LEGACY);
   barrier_ = now;

@@ -161,13 +161,12 @@ void StreamMemory::recall(const StreamCache* asking) {
   // Growth can use whole chunks wherever they lie.
   const std::uint32_t chunk = heap::grains_in(pool_.load()->geometry().chunk_bytes);
   for (StreamCache& cache : caches_) {
-    if (cache.figures().free == 0) continue;
     if (&cache == asking) {
       cache.repay_spare_pages(chunk);
-    } else {
-      cache.is_done();  // which may spare the recall its fence
-      cache.recall();
+      continue;
     }
+    if (cache.figures().free > 0) cache.is_done();  // which may spare the recall its fence
+    cache.recall();  // also of one that seems empty, as repay_spare_pages may be holding its pages
   }
   reap_fences();
   commons_.repay(*pool_, 0, asking != nullptr ? chunk : heap::kPageGrains);

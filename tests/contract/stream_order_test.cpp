@@ -166,6 +166,23 @@ TEST_F(StreamOrder, AnEventInABlockingStreamFollowsTheLegacyOneAndTheStreamDoesN
   EXPECT_CU(cuEventDestroy(event));
 }
 
+TEST_F(StreamOrder, AFreeFollowsTheEventThatItsContextWaitsFor) {
+  CUevent event = nullptr;
+  ASSERT_CU(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  const CUdeviceptr witness = scratch(kSmall);
+  for (int round = 0; round < 2; ++round) {
+    const CUdeviceptr block = take(kSmall);
+    EXPECT_CU(cuCtxSynchronize());
+    write_late(witness, blocking_[0]);
+    EXPECT_CU(cuEventRecord(event, blocking_[0]));
+    EXPECT_CU(cuCtxWaitEvent(primary(), event));
+    give(block);
+    EXPECT_CU(cuStreamSynchronize(stream_));
+    EXPECT_CU(cuEventQuery(event));
+  }
+  EXPECT_CU(cuEventDestroy(event));
+}
+
 TEST_F(StreamOrder, NoFormOfFreeWaits) {
   const CUdeviceptr first = take(kLarge);
   const CUdeviceptr second = take(kLarge);

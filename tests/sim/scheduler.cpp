@@ -107,8 +107,6 @@ Markers own_work(Stream& stream) {
   if (stream.legacy) return all_work(stream);
   Markers markers;
   add_tail(markers, stream.shared_from_this());
-  append(markers, stream.context->barrier);
-  append(markers, stream.context->root->barrier);
   return markers;
 }
 

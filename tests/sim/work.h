@@ -107,8 +107,8 @@ void submit(Stream& stream, Work work, Markers after = {});
 void fault_pending_work(Range lost);
 // What work submitted now would wait for.
 Markers all_work(Stream& stream);
-// What a wait for the stream covers. A blocking stream inherits the legacy stream's work only with its next
-// operation.
+// What a wait for the stream covers. A stream inherits the legacy stream's work and its context's barrier
+// only with its next operation.
 Markers own_work(Stream& stream);
 // A primary context's work includes that of its green contexts.
 Markers all_work(const Context& context);
