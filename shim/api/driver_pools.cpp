@@ -86,7 +86,8 @@ Outcome async_outcome(Runtime& runtime, const DeviceMemory* device, CUdeviceptr 
                                .address = address,
                                .requested = bytes,
                                .taken = round_up(bytes, heap::kGrain)};
-  if (address == 0) return {allocation};
+  // The driver would call a block of the pool host memory while a split has left it there.
+  if (address == 0 || runtime.addresses().pool_containing(address) != nullptr) return {allocation};
   unsigned managed = 0;
   unsigned type = CU_MEMORYTYPE_DEVICE;
   std::array attributes = {CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,

@@ -101,7 +101,7 @@ CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call)
                      [&] { return free_in_stream_order(runtime, address, stream, call); });
   };
   // A captured free becomes a node of a graph, and happens when that is launched.
-  const bool is_node = runtime.recorder() != nullptr && runtime.captures().includes(stream);
+  const bool is_node = runtime.recorder() != nullptr && runtime.captures().includes(stream, false);
   return is_node ? free_it() : traced_free(runtime, key_of(address), free_it);
 }
 

@@ -51,7 +51,7 @@ bool ThreadCache::release(const Block& block) {
 
 bool ThreadCache::add(Heap& heap, const Block& block, Use use, bool is_loose, std::uint32_t first_tag) {
   const std::lock_guard lock(lock_);
-  entries_.reserve(kCapacity);
+  entries_.reserve(std::bit_ceil(entries_.size() + 1));  // nothing may throw after cache_block
   const std::uint64_t capacity =
       heap.cache_block(block, first_tag + static_cast<std::uint32_t>(entries_.size()));
   if (capacity == 0) return false;

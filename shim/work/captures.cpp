@@ -7,10 +7,11 @@
 
 namespace hbmshim::work {
 
-bool Captures::includes(CUstream stream) const {
+bool Captures::includes(CUstream stream, bool if_unknown) const {
+  if (!any()) return false;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return any() && (driver::cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
-                   status != CU_STREAM_CAPTURE_STATUS_NONE);
+  if (driver::cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS) return if_unknown;
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 bool Captures::is_begun_by_this_thread() {

@@ -17,8 +17,8 @@ class Context;
 class Captures {
  public:
   bool any() const { return turnstile_.is_closed(); }
-  // Whether work put in the stream is being captured, or may be.
-  bool includes(CUstream stream) const;
+  // Whether work put in the stream is being captured, or `if_unknown` if cuStreamIsCapturing fails.
+  bool includes(CUstream stream, bool if_unknown = true) const;
   bool is_begun_by_this_thread();
 
   // Valid if no capture is open, and then keeps cuStreamBeginCapture waiting.

@@ -93,6 +93,20 @@ TEST_F(TraceEvents, ThePoolAndTheSamplesAddUpToWhatTheCardHolds) {
   EXPECT_EQ(changes.size(), 4);
 }
 
+TEST_F(TraceEvents, AFreeBesideACaptureIsRecordedThoughTheDriverCannotSayWhoCaptures) {
+  start();
+  const CUdeviceptr block = allocate(kMiB);
+  CUstream streams[2] = {};
+  for (CUstream& stream : streams) MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  MUST(cuStreamBeginCapture(streams[0], CU_STREAM_CAPTURE_MODE_RELAXED));
+  cudasim_fail_once("cuStreamIsCapturing", 1, CUDA_ERROR_UNKNOWN);
+  MUST(cuMemFreeAsync(block, streams[1]));
+  EXPECT_EQ(cudasim_faults_fired(), 1U);
+  EXPECT_EQ(recorded().alive(), 0);
+  CUgraph graph = nullptr;
+  MUST(cuStreamEndCapture(streams[0], &graph));
+}
+
 TEST_F(TraceEvents, PinnedMemoryIsTheHosts) {
   start();
   void* first = nullptr;
