@@ -36,7 +36,11 @@ class Unit:
 def flags_of(command: str) -> tuple[str, ...]:
     """The words of CMake's `c++ FLAGS -o OBJECT -c SOURCE`, less those that differ within a target."""
     words = shlex.split(command.replace(" -isystem ", " -isystem"))
-    kept = [word for word in words[1 : words.index("-o")] if not word.startswith(("-O", "-W", "-f"))]
+    kept = [
+        word
+        for word in words[1 : words.index("-o")]
+        if word == "-fno-access-control" or not word.startswith(("-O", "-W", "-f"))
+    ]
     # The build has checked the order of the layers already. With one include root, they share units.
     return (f"-I{ROOT}", *(word for word in kept if word != f"-I{ROOT}" and not LAYER_ROOT.fullmatch(word)))
 

@@ -10,7 +10,7 @@ namespace {
 // The program's buffers have the right size, but any type and alignment.
 template <typename Value>
 void store(void* to, Value value) {
-  std::memcpy(to, &value, sizeof value);
+  std::memcpy(to, &value, sizeof(Value));  // NOLINT(bugprone-sizeof-expression): a handle is a pointer
 }
 
 void replace_address(void* value, CUdeviceptr query_address, CUdeviceptr address) {

@@ -1,6 +1,6 @@
 """Times training steps of a randomly initialised Llama of 800M parameters, on one fixed, synthetic batch.
 
-Its layers are few and wide, so that the GPU sets the pace. The host's time varies by a tenth from step to step.
+Its layers are few and wide, so that the GPU sets the pace: the host's time varies by a tenth between steps.
 """
 
 import torch
