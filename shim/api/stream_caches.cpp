@@ -9,6 +9,7 @@ namespace {
 
 // Of the card or the limit: see StreamCache::Binding.
 constexpr std::uint64_t kUnfencedDivisor = 16;
+constexpr std::uint64_t kTightDivisor = 4;
 
 constinit thread_local bool own_stream_has_ended = false;
 
@@ -53,7 +54,9 @@ CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding
   binding.is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
   binding.is_green = handle != binding.context->handle();
   DeviceMemory& device = runtime.device_of(*binding.context);
-  binding.most_unfenced = std::min(device.card().bytes, device.quota().limit()) / kUnfencedDivisor;
+  const std::uint64_t capacity = std::min(device.card().bytes, device.quota().limit());
+  binding.most_unfenced = capacity / kUnfencedDivisor;
+  binding.tight_from = capacity / kTightDivisor;
   return CUDA_SUCCESS;
 }
 

@@ -91,7 +91,7 @@ CUresult hand_out(Runtime& runtime, const Source& source, const AsyncRequest& re
   if (result == CUDA_SUCCESS && runtime.settings().zero) {
     result = driver::cuMemsetD8Async(block, 0, request.bytes, request.stream);
     streams::DefaultStreams::note_work(request.stream);
-    source.cache->note_own_work();
+    source.cache->note_own_work(block, request.bytes);
     if (result != CUDA_SUCCESS) source.mem_pool->remove(request.bytes);
   }
   if (result != CUDA_SUCCESS) source.cache->drop(block);

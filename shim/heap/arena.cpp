@@ -1,6 +1,51 @@
 #include "shim/heap/arena.h"
 
 namespace hbmshim::heap {
+namespace {
+
+// For tight packing: blocks of whole pages keep to page borders, and the other large ones gather in long
+// runs.
+enum class Fit : std::uint8_t { kIdeal, kGood, kPoor, kNone };
+
+constexpr std::uint32_t kLongRun = 16;  // blocks
+constexpr int kMostGapsTried = 64;
+
+bool is_small(std::uint32_t size) { return size <= grains_in(kSmallLimit); }
+bool is_whole(std::uint32_t grains) { return grains % kPageGrains == 0; }
+std::uint32_t last_page_border(std::uint32_t grain) { return grain / kPageGrains * kPageGrains; }
+
+Fit fit_of(const Span& gap, std::uint32_t size) {
+  if (is_whole(gap.start) == is_whole(size)) return Fit::kIdeal;
+  const bool is_good =
+      is_whole(size) ? last_page_border(gap.end()) >= gap.start + size : gap.size / kLongRun >= size;
+  return is_good ? Fit::kGood : Fit::kPoor;
+}
+
+// The smallest of the gaps that fit best. But a run that has to begin in a short gap takes the longest.
+SpanId gap_for_large(const RangeAllocator& grains, std::uint32_t size) {
+  SpanId chosen = kNoSpan;
+  Fit best = Fit::kNone;
+  int tried = 0;
+  grains.visit_free(size, [&](SpanId id) {
+    if (grains[id].size < size) return ++tried < kMostGapsTried;
+    const Fit fit = fit_of(grains[id], size);
+    if (fit < best || (best == Fit::kPoor && !is_whole(size))) {
+      chosen = id;
+      best = fit;
+    }
+    return best != Fit::kIdeal && ++tried < kMostGapsTried;
+  });
+  return chosen;
+}
+
+// Small blocks take the upper end. They then gather, and do not part the gaps that large ones leave.
+std::uint32_t start_in(const Span& gap, std::uint32_t size, bool is_tight) {
+  if (is_small(size)) return gap.end() - size;
+  const bool can_align = is_tight && is_whole(size) && fit_of(gap, size) == Fit::kGood;
+  return can_align ? last_page_border(gap.end()) - size : gap.start;
+}
+
+}  // namespace
 
 inline void Arena::forget_last() {
   if (last_ != nullptr && last_->use == Use::kCached) grains_.release(last_id_);
@@ -9,13 +54,11 @@ inline void Arena::forget_last() {
 
 [[gnu::noinline, gnu::flatten]] bool Arena::cut(std::uint32_t size) {
   forget_last();
-  SpanId from = grains_.find(size);
+  const bool is_tight = live() >= tight_from_;
+  SpanId from = is_tight && !is_small(size) ? gap_for_large(grains_, size) : grains_.find(size);
   if (from == kNoSpan) from = grains_.find_any(size);
   if (from == kNoSpan) return false;
-  // Small blocks take the upper end. They then gather, and do not part the gaps that large ones leave.
-  const Span& gap = grains_[from];
-  last_id_ =
-      grains_.take(from, {size <= grains_in(kSmallLimit) ? gap.end() - size : gap.start, size}, Use::kLive);
+  last_id_ = grains_.take(from, {start_in(grains_[from], size, is_tight), size}, Use::kLive);
   last_ = &grains_[last_id_];
   return true;
 }

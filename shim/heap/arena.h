@@ -51,6 +51,10 @@ class Arena {
   // Right after free(): the block's range leaves the arena.
   Range remove_freed();
 
+  // Blocks take the smallest gap, which keeps the pool small. But a full pool splits its chunks, and then
+  // loses only the pages that blocks fill in part. With so many live bytes, packing aims at few of those.
+  void pack_tightly_from(std::uint64_t bytes) { tight_from_ = bytes; }
+
   // See Heap.
   std::optional<Block> find(std::uint64_t offset) const;
   std::optional<Block> set_pin(std::uint64_t offset, Pin pin, bool on);
@@ -83,6 +87,7 @@ class Arena {
   SpanId last_id_ = kNoSpan;
   std::uint64_t grains_held_ = 0;
   std::uint64_t live_grains_ = 0;
+  std::uint64_t tight_from_ = std::numeric_limits<std::uint64_t>::max();
   const std::uint64_t first_id_;
   std::uint64_t next_id_;
 };

@@ -13,7 +13,8 @@ constinit thread_local Clock::time_point no_waiting_until;
 Grant DeviceSupply::grant(const Status& status) const {
   if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
   static constinit log::Sparingly message;
-  if (status.is_short() && fences_until_ && device_.streams().has_fences() && message.is_due()) {
+  if (status.is_short() && fences_until_ &&
+      device_.streams().waiting(Clock::time_point::min(), counted_at_) > 0 && message.is_due()) {
     log::warn(
         "device %d: memory that cudaFreeAsync has freed cannot be used yet, as the work in its stream has "
         "not ended",

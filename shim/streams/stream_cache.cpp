@@ -8,7 +8,7 @@ CUdeviceptr StreamCache::allocate_in(heap::Range range, bool is_pending, std::ui
   const Stamp now = is_pending ? driver::Submissions::stamp() : 0;
   const std::lock_guard lock(lock_);
   arena_.add(range);
-  if (is_pending) note_free(now, 0);
+  if (is_pending) note_use(now, range);
   return allocate_locked(bytes, owner);
 }
 
@@ -23,7 +23,7 @@ StreamCache::Freed StreamCache::free_from(StreamCache& holder, CUdeviceptr addre
   const Stamp now = driver::Submissions::stamp();
   const std::lock_guard lock(lock_);
   arena_.add(range);
-  note_free(now, range.size * heap::kGrain);
+  note_free(now, range);
   if (&holder != this) received_ += range.size * heap::kGrain;
   return freed;
 }
@@ -34,10 +34,10 @@ StreamCache::Freed StreamCache::drop(CUdeviceptr address) {
   return span != nullptr ? Freed{&mem_pool_of(span->owner), span->bytes} : Freed{};
 }
 
-void StreamCache::note_own_work() {
+void StreamCache::note_own_work(CUdeviceptr address, std::uint64_t bytes) {
   const Stamp now = driver::Submissions::stamp();
   const std::lock_guard lock(lock_);
-  note_free(now, 0);
+  note_use(now, {heap::grains_in(address - base_), heap::grains_in(bytes)});
 }
 
 std::optional<heap::Block> StreamCache::find(CUdeviceptr address) {

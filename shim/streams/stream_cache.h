@@ -6,6 +6,7 @@
 #include "shim/driver/api.h"
 #include "shim/streams/commons.h"
 #include "shim/streams/default_streams.h"
+#include "shim/streams/fence_map.h"
 #include "shim/streams/mem_pool.h"
 #include "shim/work/context.h"
 
@@ -45,6 +46,7 @@ class StreamCache {
     // A fence that comes after later work waits for that too, and a kernel may spin. So once this much has
     // been freed, the fence comes before the next submission.
     std::uint64_t most_unfenced = 0;
+    std::uint64_t tight_from = 0;  // see Arena::pack_tightly_from
   };
 
   StreamCache(pool::Pool& pool, Commons& commons, work::Captures& captures, std::uint64_t first_id)
@@ -85,7 +87,7 @@ class StreamCache {
     const std::lock_guard lock(lock_);
     const heap::Span* span = take(address);
     if (span == nullptr) return {};
-    note_free(now, span->size * heap::kGrain);
+    note_free(now, {span->start, span->size});
     return {&mem_pool_of(span->owner), span->bytes};
   }
   // The same for a block of another cache.
@@ -94,7 +96,7 @@ class StreamCache {
   Freed drop(CUdeviceptr address);
 
   // The library has put work on a live block in the stream.
-  void note_own_work();
+  void note_own_work(CUdeviceptr address, std::uint64_t bytes);
 
   std::optional<heap::Block> find(CUdeviceptr address);
   bool set_pin(CUdeviceptr address, heap::Pin pin, bool on);
@@ -117,7 +119,7 @@ class StreamCache {
   void recall_by_user();
   // Gives the pool those of Arena::remove_spare_pages, if the stream is done. It may ask the driver.
   void repay_spare_pages(std::uint32_t least);
-  // A recall before a submission, if too much is unfenced.
+  // A fence before a submission, if too much is unfenced. The memory stays, since it packs best in one piece.
   void fence_if_due();
   static bool is_any_due() { return is_due_.load(std::memory_order_relaxed) || is_due_for_thread_; }
   static void forget_due() { is_due_ = is_due_for_thread_ = false; }
@@ -148,13 +150,14 @@ class StreamCache {
     std::uint64_t exact_bytes = 0;
     bool has_failed = false;
   };
-  enum class Occasion : std::uint8_t { kWanted, kDue, kByUser, kClosing };
+  enum class Occasion : std::uint8_t { kWanted, kByUser, kClosing };
 
-  // The spin lock is held for these three.
+  // The spin lock is held for these four.
   CUdeviceptr allocate_locked(std::uint64_t bytes, MemPool& owner) {
     const heap::Span* span = arena_.allocate(bytes, &owner);
     if (span == nullptr) return 0;
-    unfenced_ = saturating_sub(unfenced_, span->size * heap::kGrain);
+    // Once there is fenced memory in the cache, the block may be of that.
+    if (!fenced_.is_open()) unfenced_ = saturating_sub(unfenced_, span->size * heap::kGrain);
     unwaited_ = saturating_sub(unwaited_, span->size * heap::kGrain);
     freed_last_ = saturating_sub(freed_last_, span->size * heap::kGrain);
     return base_ + span->start * heap::kGrain;
@@ -165,12 +168,21 @@ class StreamCache {
       pool_.set_pins_of_loan(heap::Arena::describe(*span), span->pins, false);
     return span;
   }
-  void note_free(Stamp now, std::uint64_t bytes) {
-    freed_last_ = bytes + (now > last_free_ ? 0 : freed_last_);
+  // Work up to `now` may use the range.
+  void note_use(Stamp now, heap::Range range) {
+    if (now > last_free_) freed_last_ = 0;
     last_free_ = std::max(last_free_, now);
     needs_fence_ = true;
+    if (fenced_.is_open()) [[unlikely]]
+      unfenced_ += fenced_.note_free(range);
+  }
+  void note_free(Stamp now, heap::Range range) {
+    note_use(now, range);
+    const std::uint64_t bytes = range.size * heap::kGrain;
+    freed_last_ += bytes;
     unwaited_ += bytes;
-    if ((unfenced_ += bytes) < binding_.most_unfenced) return;
+    if (!fenced_.is_open()) unfenced_ += bytes;
+    if (unfenced_ < binding_.most_unfenced) return;
     if (binding_.stream.handle == CU_STREAM_PER_THREAD) {
       is_due_for_thread_ = true;
     } else if (!is_due_.load(std::memory_order_relaxed)) {
@@ -204,6 +216,7 @@ class StreamCache {
   std::uint64_t unfenced_ = 0;
   std::uint64_t unwaited_ = 0;
   std::uint64_t received_ = 0;
+  FenceMap fenced_;  // open from a fence_if_due until the next recall, which is while only it records fences
   heap::Arena arena_;
 
   pool::Pool& pool_;

@@ -1,4 +1,5 @@
 // How a StreamCache finds out that its stream is done with freed memory.
+#include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/scopes.h"
 #include "shim/streams/stream_cache.h"
@@ -20,6 +21,7 @@ bool StreamCache::open(const Binding& binding) {
                 : binding.is_blocking                     ? &DefaultStreams::legacy_work()
                                                           : &DefaultStreams::context_waits();
   barrier_ = 1;
+  arena_.pack_tightly_from(binding.tight_from);
   waited_ = last_free_ = 0;
   ++openings_;
   return true;
@@ -144,8 +146,26 @@ void StreamCache::fence_if_due() {
     const std::lock_guard lock(lock_);
     if (unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
   }
+  reap();
   const std::lock_guard mutex(mutex_);
-  recall_locked(Occasion::kDue);
+  if (fenced_.is_full()) recall_locked(Occasion::kWanted);
+  FenceMap fresh = fenced_.is_open() ? FenceMap() : FenceMap(pool_.geometry().address_bytes());
+  std::unique_lock lock(lock_);
+  if (!needs_fence_ || !can_name_stream()) return;
+  if (fresh.is_open()) fenced_ = std::move(fresh);
+  fenced_.note_fence();
+  needs_fence_ = false;
+  const std::uint64_t exact_bytes = std::exchange(freed_last_, 0);
+  const std::uint64_t unfenced = std::exchange(unfenced_, 0);
+  lock.unlock();
+
+  ScopeExit undo([&] {
+    lock.lock();
+    fenced_.forget_fence();
+    unfenced_ += unfenced;
+    needs_fence_ = true;
+  });
+  if (record_fence(Occasion::kWanted, exact_bytes) == CUDA_SUCCESS) undo.cancel();
 }
 
 void StreamCache::recall_locked(Occasion occasion) {
@@ -155,23 +175,33 @@ void StreamCache::recall_locked(Occasion occasion) {
   const bool needs_fence =
       needs_fence_ && !is_done &&
       (arena_.free_bytes() > 0 || occasion == Occasion::kClosing || binding_.stream.handle == nullptr);
-  const bool is_exact = occasion == Occasion::kDue || Submissions::none_since(last_free_) ||
-                        (unfenced_ >= binding_.most_unfenced && is_any_due());
+  const bool is_exact =
+      Submissions::none_since(last_free_) || (unfenced_ >= binding_.most_unfenced && is_any_due());
   const auto exact_bytes = is_exact ? std::optional(freed_last_) : std::nullopt;
-  std::vector<heap::Range> ranges = arena_.remove_free();
+  const std::vector<FenceMap::Run> runs = fenced_.runs_of(arena_.remove_free());
+  const FenceMap ended = std::exchange(fenced_, {});
   if (needs_fence || is_done) needs_fence_ = false;
   unfenced_ = received_ = freed_last_ = 0;
   lock.unlock();
 
-  if (needs_fence && record_fence(occasion, exact_bytes) != CUDA_SUCCESS) {
+  const bool has_failed = needs_fence && record_fence(occasion, exact_bytes) != CUDA_SUCCESS;
+  if (has_failed) {
     lock.lock();
     needs_fence_ = true;
-    for (const heap::Range range : ranges) arena_.add(range);
-    return;
+    for (const auto& [range, fences] : runs) {
+      if (fences == 0) arena_.add(range);
+    }
+    lock.unlock();
   }
   while (is_done && !fences_.empty()) release_first(fences_);
-  if (fences_.empty()) return commons_.add(ranges);
-  fences_.back().ranges.insert(fences_.back().ranges.end(), ranges.begin(), ranges.end());
+  std::vector<heap::Range> passed;
+  for (const auto& [range, fences] : runs) {
+    if (has_failed && fences == 0) continue;
+    // Its own fence is the first of those that have come since.
+    const std::size_t since = std::max<std::size_t>(1, fences + (needs_fence && !has_failed ? 1 : 0));
+    (since <= fences_.size() ? fences_[fences_.size() - since].ranges : passed).push_back(range);
+  }
+  commons_.add(passed);
 }
 
 // `exact_bytes` is there if nothing has been submitted since the last free.

@@ -136,6 +136,34 @@ TEST_F(StreamOrder, AKernelThatSpinsAfterALargeFreeHoldsNothingUp) {
   }
 }
 
+TEST_F(StreamOrder, FencedMemoryStaysWithItsStreamAndLaterFreesDoNotHoldItUp) {
+  start();
+  const Kernels kernels;
+  CUstream stream = new_stream();
+  const CUdeviceptr late = allocate_on(stream, 100 * kMiB);
+  const CUdeviceptr block = allocate_on(stream, 800 * kMiB);
+  MUST(kernels.fill(block, 1, 1, stream));
+  MUST(cuMemFreeAsync(block, stream));
+  SpinFlag flag;
+  MUST(kernels.spin(flag.address(), stream));
+
+  // One from each end of it, and enough for a second fence.
+  const CUdeviceptr reused[] = {allocate_on(stream, 4 * kMiB), allocate_on(stream, 512), late};
+  EXPECT_LT(reused[0] - block, 800 * kMiB);
+  for (const CUdeviceptr each : reused) {
+    MUST(cuMemsetD8Async(each, 1, 1, stream));
+    MUST(cuMemFreeAsync(each, stream));
+  }
+  MUST(kernels.fill(allocate_on(stream, 4), 1, 1, stream));
+
+  CUdeviceptr next = 0;
+  on_thread([&] { next = allocate(kTooLargeForTwo); }).get();
+  for (const CUdeviceptr each : reused) EXPECT_GE(each - next, kTooLargeForTwo);
+  flag.release();
+  MUST(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
 TEST_F(StreamOrder, AKernelThatSpinsInAnotherStreamHoldsNothingUp) {
   start();
   const Kernels kernels;

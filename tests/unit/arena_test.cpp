@@ -17,6 +17,7 @@ TEST(Arena, AgreesWithAModelAtTheFarEndOfItsAddresses) {
   std::map<std::uint64_t, std::uint64_t> live;
   std::vector<Range> away;
   for (int step = 0; step < 20'000; ++step) {
+    arena.pack_tightly_from(step / 1000 % 2 * kBytes);
     const std::uint64_t choice = random() % 100;
     const auto some = live.lower_bound(kStart + random() % kBytes);
     if (choice < 50) {
@@ -61,6 +62,24 @@ TEST(Arena, SparePagesAreThoseAtAnEdgeOrInALargeGap) {
   EXPECT_EQ(spare, (decltype(spare){{5, 8}, {15, 15}}));
   EXPECT_EQ(arena.free_bytes(), 4 * kPage - kGrain);
   EXPECT_TRUE(arena.is_consistent());
+}
+
+TEST(Arena, TightPackingLeavesFewPagesFilledInPart) {
+  const auto pages_left = [](std::uint64_t tight_from) {
+    Arena arena(1);
+    arena.pack_tightly_from(tight_from);
+    arena.add({0, 1000 * kPageGrains});
+    std::vector<std::uint64_t> passing;
+    for (int layer = 0; layer < 50; ++layer) {
+      passing.push_back(arena.allocate(3 * kPage + kGrain, nullptr)->start * kGrain);
+      arena.allocate(2 * kPage, nullptr);
+    }
+    for (const std::uint64_t offset : passing) arena.free(offset);
+    arena.remove_spare_pages(kPageGrains);
+    return (arena.live() + arena.free_bytes()) / kPage;
+  };
+  EXPECT_EQ(pages_left(0), 100U);
+  EXPECT_EQ(pages_left(kGiB * 8), 150U);
 }
 
 TEST(Arena, TheHeapTakesALoanBackInParts) {
