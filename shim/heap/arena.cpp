@@ -23,7 +23,7 @@ Fit fit_of(const Span& gap, std::uint32_t size) {
 
 // The smallest of the gaps that fit best. But a run that has to begin in a short gap takes the longest.
 SpanId gap_for_large(const RangeAllocator& grains, std::uint32_t size) {
-  SpanId chosen = kNoSpan;
+  SpanId chosen = grains.find(size);
   Fit best = Fit::kNone;
   int tried = 0;
   grains.visit_free(size, [&](SpanId id) {
@@ -116,13 +116,13 @@ std::vector<Range> Arena::remove_spare_pages(std::uint32_t least) {
   std::vector<Range> pages;
   grains_.visit_free(kPageGrains, [&](SpanId id) {
     const Span& gap = grains_[id];
-    const auto first = static_cast<std::uint32_t>(divide_up(gap.start, kPageGrains));
+    const std::uint32_t start = last_page_border(gap.start + kPageGrains - 1);
+    const std::uint32_t end = last_page_border(gap.end());
     const bool is_spare = gap.size >= least || gap.below == kNoSpan || gap.above == kNoSpan;
-    if (is_spare && gap.end() / kPageGrains > first)
-      pages.push_back({first, gap.end() / kPageGrains - first});
+    if (is_spare && end > start) pages.push_back({start, end - start});
     return true;
   });
-  for (const Range range : pages) remove(grains_of_pages(range));
+  for (const Range range : pages) remove(range);
   return pages;
 }
 

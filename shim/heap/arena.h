@@ -15,7 +15,6 @@ inline constexpr std::uint64_t kArenaAddresses =
 constexpr std::uint32_t grains_in(std::uint64_t bytes) {
   return static_cast<std::uint32_t>(divide_up(bytes, kGrain));
 }
-constexpr Range grains_of_pages(Range pages) { return {pages.start * kPageGrains, pages.size * kPageGrains}; }
 
 // Offsets are those of the heap, and ranges are in grains. Not thread-safe.
 class Arena {
@@ -65,7 +64,7 @@ class Arena {
   void add(Range range);
   std::vector<Range> remove_free();
   // The whole pages of the free ranges that have `least` grains or lie at an edge, where they can join the
-  // heap's free pages. The gaps between blocks are of most use where they are. The result counts pages.
+  // heap's free pages. The gaps between blocks are of most use where they are.
   std::vector<Range> remove_spare_pages(std::uint32_t least);
 
   std::uint64_t live() const { return live_grains_ * kGrain; }

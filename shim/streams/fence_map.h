@@ -20,11 +20,6 @@ class FenceMap {
   bool is_open() const { return !next_at_free_.empty(); }
   bool is_full() const { return next_ == std::numeric_limits<Number>::max(); }
   void note_fence() { ++next_; }
-  // The last one could not be recorded.
-  void forget_fence() {
-    --next_;
-    for (Number& number : next_at_free_) number = std::min(number, next_);
-  }
 
   // Returns the bytes of the pages that had no free since the last fence.
   std::uint64_t note_free(heap::Range range) {

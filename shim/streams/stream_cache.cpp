@@ -8,7 +8,7 @@ CUdeviceptr StreamCache::allocate_in(heap::Range range, bool is_pending, std::ui
   const Stamp now = is_pending ? driver::Submissions::stamp() : 0;
   const std::lock_guard lock(lock_);
   arena_.add(range);
-  if (is_pending) note_use(now, range);
+  if (is_pending) note_use(now, range, 0);
   return allocate_locked(bytes, owner);
 }
 
@@ -37,7 +37,7 @@ StreamCache::Freed StreamCache::drop(CUdeviceptr address) {
 void StreamCache::note_own_work(CUdeviceptr address, std::uint64_t bytes) {
   const Stamp now = driver::Submissions::stamp();
   const std::lock_guard lock(lock_);
-  note_use(now, {heap::grains_in(address - base_), heap::grains_in(bytes)});
+  note_use(now, {heap::grains_in(address - base_), heap::grains_in(bytes)}, 0);
 }
 
 std::optional<heap::Block> StreamCache::find(CUdeviceptr address) {

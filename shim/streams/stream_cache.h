@@ -117,7 +117,8 @@ class StreamCache {
   void recall();
   // The same by a thread that is using the stream, which can record a fence beside another's capture.
   void recall_by_user();
-  // Gives the pool those of Arena::remove_spare_pages, if the stream is done. It may ask the driver.
+  // Gives the pool those of Arena::remove_spare_pages, as far as the stream is done with them. It may ask the
+  // driver.
   void repay_spare_pages(std::uint32_t least);
   // A fence before a submission, if too much is unfenced. The memory stays, since it packs best in one piece.
   void fence_if_due();
@@ -168,20 +169,14 @@ class StreamCache {
       pool_.set_pins_of_loan(heap::Arena::describe(*span), span->pins, false);
     return span;
   }
-  // Work up to `now` may use the range.
-  void note_use(Stamp now, heap::Range range) {
-    if (now > last_free_) freed_last_ = 0;
+  void note_free(Stamp now, heap::Range range) { note_use(now, range, range.size * heap::kGrain); }
+  // Work up to `now` may use the range, of which the program has freed so many bytes.
+  void note_use(Stamp now, heap::Range range, std::uint64_t freed) {
+    freed_last_ = freed + (now > last_free_ ? 0 : freed_last_);
     last_free_ = std::max(last_free_, now);
     needs_fence_ = true;
-    if (fenced_.is_open()) [[unlikely]]
-      unfenced_ += fenced_.note_free(range);
-  }
-  void note_free(Stamp now, heap::Range range) {
-    note_use(now, range);
-    const std::uint64_t bytes = range.size * heap::kGrain;
-    freed_last_ += bytes;
-    unwaited_ += bytes;
-    if (!fenced_.is_open()) unfenced_ += bytes;
+    unwaited_ += freed;
+    unfenced_ += fenced_.is_open() ? fenced_.note_free(range) : freed;
     if (unfenced_ < binding_.most_unfenced) return;
     if (binding_.stream.handle == CU_STREAM_PER_THREAD) {
       is_due_for_thread_ = true;
@@ -198,6 +193,7 @@ class StreamCache {
   CUresult record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes);
   CUresult with_event(FunctionRef<CUresult(CUevent)> record);
   void release_first(std::deque<Fence>& fences);
+  heap::Range take_joined(std::uint32_t grains);
   bool follow(work::Context& recorder, const Fence& fence);
   static bool has_passed(Fence& fence);
 

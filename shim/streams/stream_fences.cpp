@@ -129,16 +129,20 @@ void StreamCache::recall_by_user() {
 
 // The pages are taken out first, so that the driver's answer covers their frees even if work goes unseen.
 void StreamCache::repay_spare_pages(std::uint32_t least) {
+  reap();
   const std::lock_guard mutex(mutex_);
   std::unique_lock lock(lock_);
-  const std::vector<heap::Range> spare = arena_.remove_spare_pages(least);
+  const std::vector<FenceMap::Run> spare = fenced_.runs_of(arena_.remove_spare_pages(least));
   lock.unlock();
-  if (spare.empty() || is_done_locked()) {
-    for (const heap::Range pages : spare) pool_.take_back_loan(pages);
-    return;
+  const bool is_done = !spare.empty() && is_done_locked();
+  for (const auto& [range, fences] : spare) {
+    if (is_done || fences > fences_.size()) {
+      pool_.take_back_loan({range.start / heap::kPageGrains, range.size / heap::kPageGrains});
+    } else {
+      const std::lock_guard again(lock_);
+      arena_.add(range);
+    }
   }
-  lock.lock();
-  for (const heap::Range pages : spare) arena_.add(heap::grains_of_pages(pages));
 }
 
 void StreamCache::fence_if_due() {
@@ -151,18 +155,17 @@ void StreamCache::fence_if_due() {
   if (fenced_.is_full()) recall_locked(Occasion::kWanted);
   FenceMap fresh = fenced_.is_open() ? FenceMap() : FenceMap(pool_.geometry().address_bytes());
   std::unique_lock lock(lock_);
-  if (!needs_fence_ || !can_name_stream()) return;
+  if (!needs_fence_ || unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
   if (fresh.is_open()) fenced_ = std::move(fresh);
   fenced_.note_fence();
   needs_fence_ = false;
   const std::uint64_t exact_bytes = std::exchange(freed_last_, 0);
-  const std::uint64_t unfenced = std::exchange(unfenced_, 0);
+  unfenced_ = 0;
   lock.unlock();
 
   ScopeExit undo([&] {
     lock.lock();
-    fenced_.forget_fence();
-    unfenced_ += unfenced;
+    fresh = std::exchange(fenced_, {});
     needs_fence_ = true;
   });
   if (record_fence(Occasion::kWanted, exact_bytes) == CUDA_SUCCESS) undo.cancel();
@@ -293,6 +296,26 @@ heap::Range StreamCache::take_fenced(StreamCache& holder, std::uint32_t grains, 
       if (best->size == 0) fence.ranges.erase(best);
       return taken;
     }
+  }
+  return &holder == this && may_wait ? take_joined(grains) : heap::Range{};
+}
+
+// The stream may use what is behind any of its own fences, so ranges that touch can serve one block.
+heap::Range StreamCache::take_joined(std::uint32_t grains) {
+  std::vector<heap::Range*> parts;
+  for (Fence& fence : fences_) {
+    for (heap::Range& range : fence.ranges) parts.push_back(&range);
+  }
+  std::ranges::sort(parts, {}, &heap::Range::start);
+  for (std::size_t first = 0, last = 0; last < parts.size(); ++last) {
+    if (last > 0 && parts[last - 1]->end() != parts[last]->start) first = last;
+    const heap::Range taken{parts[first]->start, grains};
+    if (parts[last]->end() - taken.start < grains) continue;
+    for (; first < last; ++first) parts[first]->size = 0;
+    *parts[last] = {taken.end(), parts[last]->end() - taken.end()};
+    for (Fence& fence : fences_)
+      std::erase_if(fence.ranges, [](heap::Range range) { return range.size == 0; });
+    return taken;
   }
   return {};
 }

@@ -164,6 +164,27 @@ TEST_F(StreamOrder, FencedMemoryStaysWithItsStreamAndLaterFreesDoNotHoldItUp) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(StreamOrder, AStreamGetsBackABlockThatLiesBehindTwoOfItsFences) {
+  start();
+  const Kernels kernels;
+  CUstream stream = new_stream();
+  const size_t bytes = kTooLargeForTwo + kMiB / 2;
+  const CUdeviceptr block = allocate_on(stream, bytes);
+  const CUdeviceptr neighbour = allocate_on(stream, 512);
+  ASSERT_EQ(neighbour / (2 * kMiB), (block + bytes) / (2 * kMiB));
+  SpinFlag flag;
+  MUST(kernels.spin(flag.address(), stream));
+  MUST(cuMemFreeAsync(block, stream));
+  MUST(kernels.fill(neighbour, 1, 1, stream));
+  MUST(cuMemFreeAsync(neighbour, stream));
+  EXPECT_CU_EQ(try_allocate(4 * kGiB), CUDA_ERROR_OUT_OF_MEMORY);  // which recalls the cache
+
+  EXPECT_EQ(allocate_on(stream, bytes), block);
+  flag.release();
+  MUST(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
 TEST_F(StreamOrder, AKernelThatSpinsInAnotherStreamHoldsNothingUp) {
   start();
   const Kernels kernels;

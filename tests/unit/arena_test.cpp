@@ -58,7 +58,8 @@ TEST(Arena, SparePagesAreThoseAtAnEdgeOrInALargeGap) {
   arena.free(offsets[1]);
   arena.free(offsets[3]);
   std::map<std::uint32_t, std::uint32_t> spare;
-  for (const Range pages : arena.remove_spare_pages(8 * kPageGrains)) spare[pages.start] = pages.size;
+  for (const Range pages : arena.remove_spare_pages(8 * kPageGrains))
+    spare[pages.start / kPageGrains] = pages.size / kPageGrains;
   EXPECT_EQ(spare, (decltype(spare){{5, 8}, {15, 15}}));
   EXPECT_EQ(arena.free_bytes(), 4 * kPage - kGrain);
   EXPECT_TRUE(arena.is_consistent());

@@ -28,17 +28,15 @@ TEST(FenceMap, RunsCoverTheRangeAndCountTheFencesSinceEachPagesLastFree) {
   FenceMap map(kPages * heap::kPage);
   std::vector<std::size_t> fences(kPages);
   for (int step = 0; step < 2000; ++step) {
-    const bool is_fence = random() % 2 == 0;
-    const bool fails = is_fence && random() % 4 == 0;
-    if (is_fence) map.note_fence();
-    if (!is_fence || fails) {
+    if (random() % 2 == 0) {
+      map.note_fence();
+      for (std::size_t& count : fences) ++count;
+    } else {
       const heap::Range freed = any_range();
       map.note_free(freed);
       for (auto page = freed.start / kPageGrains; page <= (freed.end() - 1) / kPageGrains; ++page)
         fences[page] = 0;
     }
-    if (fails) map.forget_fence();
-    for (std::size_t& count : fences) count += is_fence && !fails ? 1 : 0;
 
     const heap::Range asked = any_range();
     std::uint32_t next = asked.start;
