@@ -185,6 +185,31 @@ TEST_F(StreamOrder, AStreamGetsBackABlockThatLiesBehindTwoOfItsFences) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(StreamOrder, GrowthRemapsFencedMemoryOnlyOnceItsFenceHasPassed) {
+  start({"HBMSHIM_POOL=grow"});
+  const Kernels kernels;
+  CUstream stream = new_stream();
+  const CUdeviceptr block = allocate_on(stream, 100 * kMiB);
+  const CUdeviceptr live = allocate_on(stream, 2 * kMiB);
+  SpinFlag before;
+  SpinFlag after;
+  MUST(kernels.spin(before.address(), stream));
+  MUST(kernels.fill(block, 1, 1, stream));
+  MUST(cuMemFreeAsync(block, stream));
+  MUST(kernels.fill(live, 1, 1, stream));
+  allocate_on(stream, 150 * kMiB);
+  EXPECT_EQ(mapped_bytes(), 252 * kMiB);
+
+  before.release();
+  MUST(cuStreamSynchronize(stream));
+  MUST(kernels.spin(after.address(), stream));
+  MUST(cuMemFreeAsync(live, stream));
+  allocate_on(stream, 150 * kMiB);
+  EXPECT_LE(mapped_bytes(), 304 * kMiB);
+  after.release();
+  MUST(cuCtxSynchronize());
+}
+
 TEST_F(StreamOrder, AKernelThatSpinsInAnotherStreamHoldsNothingUp) {
   start();
   const Kernels kernels;
