@@ -85,6 +85,7 @@ TEST_F(Ipc, HundredsOfChunksNeedFewDescriptorsAndLeaveNone) {
   const rlimit limit{256, 256};
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
   const Handle handle = export_new(700 * kMiB);
+  let_keeper_run();  // it opens some for good
   const size_t exporter_had = descriptors().size();
   const uint64_t importer_had = importer.run("descriptors");
 

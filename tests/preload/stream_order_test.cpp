@@ -165,7 +165,7 @@ TEST_F(StreamOrder, FencedMemoryStaysWithItsStreamAndLaterFreesDoNotHoldItUp) {
 }
 
 TEST_F(StreamOrder, AStreamGetsBackABlockThatLiesBehindTwoOfItsFences) {
-  start();
+  start({"HBMSHIM_POOL=grow"});
   const Kernels kernels;
   CUstream stream = new_stream();
   const size_t bytes = kTooLargeForTwo + kMiB / 2;
@@ -177,7 +177,7 @@ TEST_F(StreamOrder, AStreamGetsBackABlockThatLiesBehindTwoOfItsFences) {
   MUST(cuMemFreeAsync(block, stream));
   MUST(kernels.fill(neighbour, 1, 1, stream));
   MUST(cuMemFreeAsync(neighbour, stream));
-  EXPECT_CU_EQ(try_allocate(4 * kGiB), CUDA_ERROR_OUT_OF_MEMORY);  // which recalls the cache
+  allocate(100 * kMiB);  // growth recalls the cache
 
   EXPECT_EQ(allocate_on(stream, bytes), block);
   flag.release();
