@@ -156,7 +156,7 @@ void StreamCache::fence_if_due() {
   FenceMap fresh = fenced_.is_open() ? FenceMap() : FenceMap(pool_.geometry().address_bytes());
   std::unique_lock lock(lock_);
   if (!needs_fence_ || unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
-  if (fresh.is_open()) fenced_ = std::move(fresh);
+  if (fresh.is_open()) std::swap(fenced_, fresh);
   fenced_.note_fence();
   needs_fence_ = false;
   const std::uint64_t exact_bytes = std::exchange(freed_last_, 0);
