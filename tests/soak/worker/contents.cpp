@@ -31,7 +31,8 @@ void for_each_stretch(const Piece& piece, Visit visit) {
 }
 
 std::mutex occupied_mutex;
-std::map<CUdeviceptr, CUdeviceptr> occupied;  // from start to end
+// From start to end. Never destroyed: a forked child may exit with it in the middle of a change.
+auto& occupied = *new std::map<CUdeviceptr, CUdeviceptr>;
 
 }  // namespace
 

@@ -8,7 +8,7 @@ namespace hbmshim::test::soak {
 namespace {
 
 std::mutex counts_mutex;
-Figures counts;
+Figures& counts = *new Figures;  // never destroyed: a forked child may exit with it in the middle of a change
 
 }  // namespace
 
