@@ -22,16 +22,18 @@ struct Geometry {
   std::uint64_t chunk_bytes = 0;  // a power of two, and at least a page
   Slot slots = 0;
 
-  // Small chunks strand less memory in holes. But the driver's time goes by the chunk, and a pool that must
-  // clear the card while another process makes its context has time for only some hundreds of them.
-  enum class Cut : std::uint64_t { kFine = 2048, kCoarse = 512 };  // the least number of chunks in a card
+  // Small chunks strand less memory in holes. But while another process makes its context, a pool that must
+  // clear the card for it gets only some 250 turns in the driver.
+  enum class Cut : std::uint8_t { kFine, kCoarse };
 
   // A limit counts as a smaller card, within reason, as it may be raised. Four times its size in addresses
   // leaves fresh ranges to remap into, and there are always enough for the whole card.
   static Geometry for_card(std::uint64_t card_bytes, Cut cut, std::uint64_t limit = ~std::uint64_t{0}) {
     const std::uint64_t usable = std::clamp(limit, card_bytes / 8, card_bytes);
-    const std::uint64_t chunk_bytes = std::clamp(std::bit_floor(usable / static_cast<std::uint64_t>(cut)),
-                                                 kPage, cut == Cut::kFine ? 32 * kMiB : 256 * kMiB);
+    const bool leaves_half = usable <= card_bytes / 2;  // and so is in less of a hurry
+    const std::uint64_t least_chunks = cut == Cut::kFine ? 2048 : leaves_half ? 512 : 256;
+    const std::uint64_t chunk_bytes =
+        std::clamp(std::bit_floor(usable / least_chunks), kPage, cut == Cut::kFine ? 32 * kMiB : 512 * kMiB);
     return {
         card_bytes, chunk_bytes,
         static_cast<Slot>(std::max(4 * divide_up(usable, chunk_bytes), divide_up(card_bytes, chunk_bytes)))};

@@ -21,7 +21,7 @@ Budget Budget::of(const config::PoolSetting& setting, const heap::Geometry& geom
   Budget budget{.headroom = card / 20,
                 .chunk_bytes = geometry.chunk_bytes,
                 .makes_way = setting.kind == Kind::kAuto || setting.kind == Kind::kGrow,
-                .slack = 2 * heap::Geometry::for_card(card, heap::Geometry::Cut::kCoarse).chunk_bytes};
+                .slack = heap::Geometry::for_card(card, heap::Geometry::Cut::kCoarse).chunk_bytes};
 
   if (setting.kind == Kind::kAuto) {
     // All but 5% of what is free, in whole chunks. If others hold much of the card now and leave later, that

@@ -26,7 +26,7 @@ def test_gets_what_the_driver_gives(card: Card, arguments: tuple[object, ...], r
 
 @pytest.mark.usefixtures("idle_card")
 @both_free_modes
-@pytest.mark.parametrize("size", [256 * MIB, 32 * MIB], ids=["whole_chunks", "parts_of_chunks"])
+@pytest.mark.parametrize("size", [512 * MIB, 32 * MIB], ids=["whole_chunks", "parts_of_chunks"])
 def test_checkerboard_leaves_room_for_a_large_block(contender: Contender, size: int) -> None:
     outcome = run(program("capacity", "holes", size), contender)
     assert outcome.value("written") >= 0.45 * outcome.value("card")

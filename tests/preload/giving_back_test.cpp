@@ -189,7 +189,7 @@ TEST_F(GivingBack, AutoYieldsToAProcessWithoutTheShim) {
   ASSERT_GT(settled_pool(), 900 * kMiB);
   Puppet other({kWithoutShim});
   other.run("start");
-  ASSERT_TRUE(eventually([] { return mapped_bytes() <= 2 * kMiB; }));
+  ASSERT_TRUE(eventually([] { return mapped_bytes() <= 4 * kMiB; })) << "the one block's chunk";
   EXPECT_CU(other.attempt("allocate", {900 * kMiB}));
 }
 

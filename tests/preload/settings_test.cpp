@@ -180,7 +180,7 @@ TEST_F(Setting, AutoGrowsWithoutNvml) {
   puppet.run("start");
   EXPECT_TRUE(puppet.run("in_pool", {puppet.run("allocate", {2 * kMiB})}));
   ASSERT_TRUE(eventually([&] { return puppet.run("keeper_rounds") > 6; }));
-  EXPECT_EQ(puppet.run("mapped"), 2 * kMiB);
+  EXPECT_EQ(puppet.run("mapped"), 4 * kMiB) << "one chunk";
   EXPECT_EQ(logged("without NVML"), 1U);
 }
 

@@ -18,11 +18,21 @@ std::vector<std::uint64_t> fill(PaperCard& card, const std::vector<std::uint64_t
 }
 
 TEST(Geometry, ChunksFollowTheCard) {
-  EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kCoarse).chunk_bytes, 128 * kMiB);
+  EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kCoarse).chunk_bytes, 256 * kMiB);
+  EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kCoarse, 64 * kGiB).chunk_bytes, 256 * kMiB);
+  EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kCoarse, 32 * kGiB).chunk_bytes, 64 * kMiB);
   EXPECT_EQ(Geometry::for_card(kH100, Geometry::Cut::kFine).chunk_bytes, 32 * kMiB);
-  EXPECT_EQ(Geometry::for_card(288 * kGiB, Geometry::Cut::kCoarse).chunk_bytes, 256 * kMiB);
+  EXPECT_EQ(Geometry::for_card(288 * kGiB, Geometry::Cut::kCoarse).chunk_bytes, 512 * kMiB);
   EXPECT_EQ(Geometry::for_card(288 * kGiB, Geometry::Cut::kFine).chunk_bytes, 32 * kMiB);
   EXPECT_EQ(Geometry::for_card(kGiB, Geometry::Cut::kFine).chunk_bytes, 2 * kMiB);
+}
+
+// On an H200 a pool gives back about 250 chunks while a process without the shim makes its context.
+TEST(Geometry, HalfOfACardIsFewChunks) {
+  for (const std::uint64_t gib : {16, 24, 40, 48, 79, 94, 139, 180, 250}) {
+    const Geometry geometry = Geometry::for_card(gib * kGiB, Geometry::Cut::kCoarse);
+    EXPECT_LE(geometry.card_bytes / 2 / geometry.chunk_bytes, 250U) << gib;
+  }
 }
 
 TEST(Heap, FillsTheCardWithAnySizes) {

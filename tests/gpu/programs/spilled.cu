@@ -104,7 +104,7 @@ int main() {
   CHECK(cudaStreamCreate(&stream));
   CHECK(cudaMallocHost(&pinned, kBytes));
   // A whole chunk on any card. A hole beside a smaller block could take the one that is meant to spill.
-  auto* on_card = static_cast<unsigned*>(allocate(256 * kMiB));
+  auto* on_card = static_cast<unsigned*>(allocate(512 * kMiB));
 
   const std::size_t mixed_bytes = card_bytes() / (32 * kMiB) * (32 * kMiB);  // whole chunks
   auto* mixed = static_cast<char*>(allocate(mixed_bytes));

@@ -9,7 +9,7 @@ from harness.units import GIB, MIB, size_text, time_text
 from sections.bench import Bench, alternate
 from sections.report import percent
 
-LARGEST_CHUNK = 256 * MIB
+LARGEST_CHUNK = 512 * MIB
 
 
 def measure(bench: Bench) -> None:
