@@ -36,10 +36,4 @@ void clean_up(const Entry& entry, Args... args) {
     retry_later([&entry, args...] { logged(entry, args...); });
 }
 
-// For memory whose room is about to be used, so that the keeper's retry would come too late.
-template <typename Entry, typename... Args>
-void clean_up_at_once(const Entry& entry, Args... args) {
-  if (entry(args...) != CUDA_SUCCESS) clean_up(entry, args...);
-}
-
 }  // namespace hbmshim::driver

@@ -159,7 +159,7 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
   std::size_t created = 0;
   const auto release_pieces = [&] {
     for (const Extent& piece : std::span(pieces).first(std::exchange(created, 0)))
-      driver::clean_up_at_once(driver::cuMemRelease, piece.handle);
+      free_during_move(driver::cuMemRelease, piece.handle);
   };
   ScopeExit undo([&] { release_pieces(); });
   for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
@@ -172,7 +172,7 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
     for (const Extent& piece : pieces) count(entries.at(piece.offset) = with_new_serial(piece), 1);
     extents_.merge(entries);
   }
-  driver::clean_up_at_once(driver::cuMemRelease, old.handle);
+  free_during_move(driver::cuMemRelease, old.handle);
   report_gaps(old, pieces);
   return CUDA_SUCCESS;
 }

@@ -19,17 +19,10 @@ CUresult copy(CUdeviceptr from, CUdeviceptr to, std::span<const Extent> pieces) 
   if (result == CUDA_SUCCESS) result = driver::cuStreamSynchronize(CU_STREAM_LEGACY);
   // The pieces are about to be unmapped, and no copy may still be running then.
   if (result != CUDA_SUCCESS) {
-    poll_until(timeouts::kUndoneMove,
+    poll_until(timeouts::kCallInMove,
                [] { return driver::cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY; });
   }
   return result;
-}
-
-// The program cannot go on without the old mapping, so each call that leads back to it is repeated for a
-// while.
-template <typename Entry, typename... Args>
-bool succeeds(const Entry& entry, Args... args) {
-  return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
 }
 
 // Counts the pieces that it has mapped, also if it fails.
@@ -58,7 +51,7 @@ CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUde
   std::size_t mapped = 0;
   const CUresult result =
       unmapped == CUDA_SUCCESS ? map_and_fill(pieces, base, second - old.offset, access, mapped) : unmapped;
-  driver::clean_up_at_once(driver::cuMemUnmap, second, old.bytes);
+  free_during_move(driver::cuMemUnmap, second, old.bytes);
   if (result == CUDA_SUCCESS || unmapped != CUDA_SUCCESS) return result;
 
   bool is_back = true;

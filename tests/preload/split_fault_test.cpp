@@ -80,6 +80,23 @@ INSTANTIATE_TEST_SUITE_P(
                               CUDA_ERROR_OUT_OF_MEMORY}),
     kByName);
 
+// The pieces come back to the card only once the old handle has gone, or the group would be over its limit.
+TEST_F(Holes, AMoveOutlastsAReleaseThatFailsSeveralTimes) {
+  begin(Bound::kGroup);
+  fill();
+  keep(kTwoRuns, 0, 1);
+  cudasim_block("cuMemcpyDtoDAsync");
+  auto mover = on_thread([] { EXPECT_CU(try_allocate(4 * kPage)); });
+  EXPECT_TRUE(cudasim_wait_until_blocked("cuMemcpyDtoDAsync", 20'000));
+  cudasim_fail_from("cuMemRelease", 1, CUDA_ERROR_UNKNOWN);
+  cudasim_unblock("cuMemcpyDtoDAsync");
+  EXPECT_TRUE(eventually([] { return cudasim_faults_fired() >= 5; }));
+  cudasim_reset();
+  mover.get();
+  EXPECT_TRUE(are_intact());
+  EXPECT_LE(cudasim_card_peak(0), limit());
+}
+
 // As when another process takes the room between the old handle's release and the pieces' return.
 TEST_F(Holes, PiecesThatAreLeftOnTheHostWorkAndComeBack) {
   begin(Bound::kCard);
