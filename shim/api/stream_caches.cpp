@@ -53,8 +53,7 @@ CUresult describe_stream(Runtime& runtime, CUstream stream, StreamCache::Binding
   binding.stream = streams::Stream::of(stream);
   binding.is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
   binding.is_green = handle != binding.context->handle();
-  DeviceMemory& device = runtime.device_of(*binding.context);
-  const std::uint64_t capacity = std::min(device.card().bytes, device.quota().limit());
+  const std::uint64_t capacity = runtime.device_of(*binding.context).capacity();
   binding.most_unfenced = capacity / kUnfencedDivisor;
   binding.tight_from = capacity / kTightDivisor;
   return CUDA_SUCCESS;

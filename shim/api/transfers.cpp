@@ -7,6 +7,7 @@
 #include "shim/base/scope_exit.h"
 #include "shim/driver/scopes.h"
 #include "shim/memory/growable.h"
+#include "shim/work/ordering.h"
 
 namespace hbmshim::api {
 namespace {
@@ -50,15 +51,8 @@ Home home_of(Runtime& runtime, CUdeviceptr address) {
 
 // Makes `waiter` wait for the work that is now in `stream`, which is one of `context`'s.
 CUresult order(CUstream waiter, CUcontext waiters_context, CUstream stream, CUcontext context) {
-  const driver::ScopedContext scope(context);
-  HBMSHIM_TRY(scope.status());
-  CUevent event = nullptr;
-  HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  const ScopeExit destroy([&] { driver::logged(driver::cuEventDestroy_v2, event); });
-  HBMSHIM_TRY(driver::cuEventRecord(event, stream));
-  const driver::ScopedContext waiters_scope(waiters_context);
-  HBMSHIM_TRY(waiters_scope.status());
-  return driver::cuStreamWaitEvent(waiter, event, 0);
+  return work::order_after(waiter, waiters_context, context,
+                           [&](CUevent event) { return driver::cuEventRecord(event, stream); });
 }
 
 // In the order of the program's stream. The stream is a new one, as a shared one would join those of the

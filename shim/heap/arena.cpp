@@ -12,12 +12,11 @@ constexpr int kMostGapsTried = 64;
 
 bool is_small(std::uint32_t size) { return size <= grains_in(kSmallLimit); }
 bool is_whole(std::uint32_t grains) { return grains % kPageGrains == 0; }
-std::uint32_t last_page_border(std::uint32_t grain) { return grain / kPageGrains * kPageGrains; }
+Range pages_in(const Span& gap) { return Range{gap.start, gap.size}.whole_groups(kPageGrains); }
 
 Fit fit_of(const Span& gap, std::uint32_t size) {
   if (is_whole(gap.start) == is_whole(size)) return Fit::kIdeal;
-  const bool is_good =
-      is_whole(size) ? last_page_border(gap.end()) >= gap.start + size : gap.size / kLongRun >= size;
+  const bool is_good = is_whole(size) ? pages_in(gap).size >= size : gap.size / kLongRun >= size;
   return is_good ? Fit::kGood : Fit::kPoor;
 }
 
@@ -42,7 +41,7 @@ SpanId gap_for_large(const RangeAllocator& grains, std::uint32_t size) {
 std::uint32_t start_in(const Span& gap, std::uint32_t size, bool is_tight) {
   if (is_small(size)) return gap.end() - size;
   const bool can_align = is_tight && is_whole(size) && fit_of(gap, size) == Fit::kGood;
-  return can_align ? last_page_border(gap.end()) - size : gap.start;
+  return can_align ? pages_in(gap).end() - size : gap.start;
 }
 
 }  // namespace
@@ -116,10 +115,8 @@ std::vector<Range> Arena::remove_spare_pages(std::uint32_t least) {
   std::vector<Range> pages;
   grains_.visit_free(kPageGrains, [&](SpanId id) {
     const Span& gap = grains_[id];
-    const std::uint32_t start = last_page_border(gap.start + kPageGrains - 1);
-    const std::uint32_t end = last_page_border(gap.end());
     const bool is_spare = gap.size >= least || gap.below == kNoSpan || gap.above == kNoSpan;
-    if (is_spare && end > start) pages.push_back({start, end - start});
+    if (is_spare && pages_in(gap).size > 0) pages.push_back(pages_in(gap));
     return true;
   });
   for (const Range range : pages) remove(range);

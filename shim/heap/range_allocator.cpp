@@ -5,7 +5,7 @@
 
 namespace hbmshim::heap {
 
-RangeAllocator::RangeAllocator(std::uint32_t group) : group_mask_(group - 1) {}
+RangeAllocator::RangeAllocator(std::uint32_t group) : group_(group) {}
 
 void RangeAllocator::add(Range range) {
   spans_.reserve(1, range.end());

@@ -15,6 +15,12 @@ struct Range {
   std::uint32_t size = 0;
 
   std::uint32_t end() const { return start + size; }
+  // The part of it that aligned runs of `group` units fill, a power of two.
+  Range whole_groups(std::uint32_t group) const {
+    const std::uint32_t first = (start + group - 1) & ~(group - 1);
+    const std::uint32_t last = end() & ~(group - 1);
+    return {first, last > first ? last - first : 0};
+  }
 };
 
 // Works in abstract units, and manages only the ranges that were added. Touching free ranges are always
@@ -47,11 +53,7 @@ class RangeAllocator {
   void visit_free(std::uint32_t size, FunctionRef<bool(SpanId)> visit) const;
 
   // The whole groups in a span, in units.
-  Range groups_in(const Span& span) const {
-    const std::uint32_t start = (span.start + group_mask_) & ~group_mask_;
-    const std::uint32_t end = span.end() & ~group_mask_;
-    return {start, end > start ? end - start : 0};
-  }
+  Range groups_in(const Span& span) const { return Range{span.start, span.size}.whole_groups(group_); }
 
   Span& operator[](SpanId id) { return spans_[id]; }
   const Span& operator[](SpanId id) const { return spans_[id]; }
@@ -78,7 +80,7 @@ class RangeAllocator {
   std::array<SpanId, kClasses> heads_{};
   std::array<std::uint32_t, kClasses / kRowClasses + 1> rows_{};  // a bit for each list that is not empty
   std::uint32_t used_rows_ = 0;
-  std::uint32_t group_mask_;
+  std::uint32_t group_;
   std::uint64_t free_units_ = 0;
   std::uint64_t free_group_units_ = 0;
 };

@@ -32,6 +32,8 @@ class DeviceMemory final : public quota::IdleChunks {
   const driver::Card& card() const { return card_; }
   CUdevice ordinal() const { return card_.ordinal; }
   quota::DeviceQuota& quota() const { return *quota_; }
+  // The most that the process can ever have there.
+  std::uint64_t capacity() const { return std::min(card_.bytes, quota_->limit()); }
   Presence& presence() { return presence_; }
   streams::StreamMemory& streams() { return streams_; }
   Mover& mover() { return mover_; }

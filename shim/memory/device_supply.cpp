@@ -100,7 +100,7 @@ bool DeviceSupply::took(Grant::Source source, CUdeviceptr address) {
   return true;
 }
 
-std::uint64_t DeviceSupply::capacity() { return std::min(device_.card().bytes, device_.quota().limit()); }
+std::uint64_t DeviceSupply::capacity() { return device_.capacity(); }
 
 std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
   auto now = device_.snapshot_in_any_context();

@@ -117,8 +117,7 @@ class StreamCache {
   void recall();
   // The same by a thread that is using the stream, which can record a fence beside another's capture.
   void recall_by_user();
-  // Gives the pool those of Arena::remove_spare_pages, as far as the stream is done with them. It may ask the
-  // driver.
+  // Reaps, and gives the pool those of Arena::remove_spare_pages, as far as the stream is done with them.
   void repay_spare_pages(std::uint32_t least);
   // A fence before a submission, if too much is unfenced. The memory stays, since it packs best in one piece.
   void fence_if_due();
@@ -190,6 +189,7 @@ class StreamCache {
   bool can_name_stream() const;
   bool is_done_locked();
   void recall_locked(Occasion occasion);
+  void put_back(heap::Range range);
   CUresult record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes);
   CUresult with_event(FunctionRef<CUresult(CUevent)> record);
   void release_first(std::deque<Fence>& fences);

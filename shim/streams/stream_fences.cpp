@@ -60,7 +60,6 @@ CUresult StreamCache::put_barrier() {
     return driver::cuStreamWaitEvent(binding_.stream.handle, event, 0);
   };
   HBMSHIM_TRY(with_event(record_and_wait));
-  Submissions::note();  // an earlier wait for the stream has not covered this
   if (binding_.stream.handle == CU_STREAM_LEGACY) DefaultStreams::note_work(CU_STREAM_LEGACY);
   barrier_ = now;
   return CUDA_SUCCESS;
@@ -139,10 +138,14 @@ void StreamCache::repay_spare_pages(std::uint32_t least) {
     if (is_done || fences > fences_.size()) {
       pool_.take_back_loan({range.start / heap::kPageGrains, range.size / heap::kPageGrains});
     } else {
-      const std::lock_guard again(lock_);
-      arena_.add(range);
+      put_back(range);
     }
   }
+}
+
+void StreamCache::put_back(heap::Range range) {
+  const std::lock_guard lock(lock_);
+  arena_.add(range);
 }
 
 void StreamCache::fence_if_due() {
@@ -189,20 +192,19 @@ void StreamCache::recall_locked(Occasion occasion) {
 
   const bool has_failed = needs_fence && record_fence(occasion, exact_bytes) != CUDA_SUCCESS;
   if (has_failed) {
-    lock.lock();
+    const std::lock_guard again(lock_);
     needs_fence_ = true;
-    for (const auto& [range, fences] : runs) {
-      if (fences == 0) arena_.add(range);
-    }
-    lock.unlock();
   }
   while (is_done && !fences_.empty()) release_first(fences_);
   std::vector<heap::Range> passed;
   for (const auto& [range, fences] : runs) {
-    if (has_failed && fences == 0) continue;
     // Its own fence is the first of those that have come since.
     const std::size_t since = std::max<std::size_t>(1, fences + (needs_fence && !has_failed ? 1 : 0));
-    (since <= fences_.size() ? fences_[fences_.size() - since].ranges : passed).push_back(range);
+    if (has_failed && fences == 0) {
+      put_back(range);
+    } else {
+      (since <= fences_.size() ? fences_[fences_.size() - since].ranges : passed).push_back(range);
+    }
   }
   commons_.add(passed);
 }

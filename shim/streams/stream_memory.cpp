@@ -167,8 +167,8 @@ void StreamMemory::recall(const StreamCache* asking) {
     }
     if (cache.figures().free > 0) cache.is_done();  // which may spare the recall its fence
     cache.recall();  // also of one that seems empty, as repay_spare_pages may be holding its pages
+    cache.reap();
   }
-  reap_fences();
   commons_.repay(*pool_, 0, asking != nullptr ? chunk : heap::kPageGrains);
 }
 

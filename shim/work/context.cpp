@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/driver/scopes.h"
+#include "shim/work/ordering.h"
 
 namespace hbmshim::work {
 
@@ -183,14 +183,7 @@ CUresult Context::make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUre
   const driver::RelaxedCapture relaxed;
   CUstream waiter = nullptr;
   HBMSHIM_TRY(own_stream(slot, waiter));
-
-  const driver::ScopedContext scope(recorder);
-  HBMSHIM_TRY(scope.status());
-  CUevent event = nullptr;
-  HBMSHIM_TRY(driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  const ScopeExit destroy([&] { driver::logged(driver::cuEventDestroy_v2, event); });
-  HBMSHIM_TRY(record_event(event));
-  return driver::cuStreamWaitEvent(waiter, event, 0);
+  return order_after(waiter, handle_, recorder, record_event);
 }
 
 CUresult Context::own_stream(CUstream& slot, CUstream& stream) {
