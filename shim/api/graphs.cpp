@@ -5,30 +5,30 @@
 #include "shim/api/overhead.h"
 #include "shim/api/retry.h"
 #include "shim/api/traced.h"
-#include "shim/memory/graph_room.h"
+#include "shim/memory/graph_demand.h"
 
 namespace hbmshim::api {
 namespace {
 
-using memory::GraphRoom;
+using memory::GraphDemand;
 
-// The room for one call that maps a graph's memory, on each device where the graph allocates.
-class Rooms {
+// What one call that maps a graph's memory needs, on each device where the graph allocates.
+class Demands {
  public:
-  Rooms(Runtime& runtime, FunctionRef<driver::GraphNeed(DeviceMemory&)> need_on) {
+  Demands(Runtime& runtime, FunctionRef<driver::GraphNeed(DeviceMemory&)> need_on) {
     for (const auto& device : runtime.devices()) {
       const driver::GraphNeed need = need_on(*device);
       if (need.total == 0) continue;
       runtime.current_context();  // registers it, as what is free cannot be read without one
-      rooms_.emplace_back(*device, need, runtime.settings().wait);
+      demands_.emplace_back(*device, need, runtime.settings().wait);
     }
   }
 
-  std::span<const GraphRoom> all() const { return rooms_; }
+  std::span<const GraphDemand> all() const { return demands_; }
 
   // Once the driver has run out of memory, it is asked again only when that will not happen twice.
   Status attempt(FunctionRef<Status()> call) {
-    if (has_failed_ && !std::ranges::all_of(rooms_, &GraphRoom::has_room_for_all))
+    if (has_failed_ && !std::ranges::all_of(demands_, &GraphDemand::has_room_for_all))
       return CUDA_ERROR_OUT_OF_MEMORY;
     const Status status = call();
     has_failed_ = has_failed_ || (status.is_short() && !status.is_over_limit());
@@ -36,27 +36,28 @@ class Rooms {
   }
 
  private:
-  std::vector<GraphRoom> rooms_;
+  std::vector<GraphDemand> demands_;
   bool has_failed_ = false;
 };
 
 // Each device's quota surrounds those of the later ones, and the call.
-Status launch_in(std::span<const GraphRoom> rooms, CUgraphExec executable, CUstream stream, DriverCall call) {
-  if (rooms.empty()) return call();
-  const GraphRoom& room = rooms.front();
-  const auto in_the_rest = [&] { return launch_in(rooms.subspan(1), executable, stream, call); };
+Status launch_in(std::span<const GraphDemand> demands, CUgraphExec executable, CUstream stream,
+                 DriverCall call) {
+  if (demands.empty()) return call();
+  const GraphDemand& demand = demands.front();
+  const auto in_the_rest = [&] { return launch_in(demands.subspan(1), executable, stream, call); };
   HBMSHIM_TRY(
-      room.device().quota().launch_graph(executable, stream, room.need(), in_the_rest, room.device()));
-  room.note_mapped(executable);
+      demand.device().quota().launch_graph(executable, stream, demand.need(), in_the_rest, demand.device()));
+  demand.note_mapped(executable);
   return CUDA_SUCCESS;
 }
 
 Status launch_or_upload(Runtime& runtime, CUgraphExec executable, CUstream stream, DriverCall call) {
   if (runtime.captures().includes(stream)) return retry_on_oom(runtime, {}, call);
-  Rooms rooms(runtime, [&](DeviceMemory& device) { return device.graph_needs().of(executable); });
-  const auto launch = [&] { return launch_in(rooms.all(), executable, stream, call); };
-  if (std::ranges::none_of(rooms.all(), &GraphRoom::is_hopeless))
-    return retry_on_oom(runtime, {}, [&] { return rooms.attempt(launch); });
+  Demands demands(runtime, [&](DeviceMemory& device) { return device.graph_needs().of(executable); });
+  const auto launch = [&] { return launch_in(demands.all(), executable, stream, call); };
+  if (std::ranges::none_of(demands.all(), &GraphDemand::is_hopeless))
+    return retry_on_oom(runtime, {}, [&] { return demands.attempt(launch); });
   const Status status = launch();
   note_refusal(runtime, status, 0);
   return status;
@@ -89,7 +90,8 @@ CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgr
                            DriverCall call) {
   const std::vector<driver::MemoryNode> nodes = driver::memory_nodes(graph);
   const auto need_on = [&](DeviceMemory& device) { return driver::graph_need(nodes, device.ordinal()); };
-  Rooms rooms(runtime, [&](DeviceMemory& device) { return uploads ? need_on(device) : driver::GraphNeed{}; });
+  Demands demands(runtime,
+                  [&](DeviceMemory& device) { return uploads ? need_on(device) : driver::GraphNeed{}; });
   const auto instantiate = [&]() -> Status {
     HBMSHIM_TRY(call());
     const auto undo = [&] {
@@ -103,7 +105,7 @@ CUresult instantiate_graph(Runtime& runtime, const CUgraphExec* executable, CUgr
     return CUDA_SUCCESS;
   };
   const std::uint64_t stack = runtime.has_group() ? driver::largest_stack(graph) : 0;
-  HBMSHIM_TRY(raise_stacks(runtime, stack, [&] { return rooms.attempt(instantiate); }));
+  HBMSHIM_TRY(raise_stacks(runtime, stack, [&] { return demands.attempt(instantiate); }));
   if (runtime.recorder() == nullptr) return CUDA_SUCCESS;
   runtime.graph_steps().forget(*executable);  // one that ended with its context may have had this handle
   if (!nodes.empty()) runtime.graph_steps().note(*executable, nodes, runtime.recorder()->origin());

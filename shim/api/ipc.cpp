@@ -45,20 +45,20 @@ sharing::Whereabouts whereabouts(Runtime& runtime, const sharing::IpcHandle& han
           {handle.address + handle.bytes - 1, all.back().serial}};
 }
 
-sharing::Batch share_chunks(Runtime& runtime, const sharing::Request& request) {
-  const sharing::IpcHandle& handle = request.handle;
+sharing::Batch share_chunks(Runtime& runtime, const sharing::Query& query) {
+  const sharing::IpcHandle& handle = query.handle;
   const pool::Pool* pool = runtime.addresses().pool_containing(handle.address);
   const auto block = exported_block(pool, handle);
   if (!block) return {};
   // The pin keeps these as they are from one batch to the next.
   const std::vector<pool::Extent> all = pool->extents(handle.address, handle.bytes);
-  if (request.first_chunk >= all.size()) return {};
-  const auto rest = std::span(all).subspan(request.first_chunk);
+  if (query.first_chunk >= all.size()) return {};
+  const auto rest = std::span(all).subspan(query.first_chunk);
   const auto differs = [&](const pool::Extent& extent) { return extent.bytes != rest.front().bytes; };
   const auto alike = static_cast<std::size_t>(std::ranges::find_if(rest, differs) - rest.begin());
   return {{rest.front().bytes, block->offset - all.front().offset,
            std::ranges::any_of(all, differs) ? all.back().end() - all.front().offset : 0},
-          pool->backing().share(*block, request.first_chunk, std::min(alike, sharing::kBatchChunks))};
+          pool->backing().share(*block, query.first_chunk, std::min(alike, sharing::kBatchChunks))};
 }
 
 }  // namespace

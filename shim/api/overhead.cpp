@@ -125,13 +125,14 @@ CUresult adds_overhead_once(Runtime& runtime, const Repeatable& what, DriverCall
   // Forgetting a call only means measuring it once more.
   static constinit std::array<std::array<std::atomic<std::uint64_t>, 8>, 2048> measured{};
   auto& bucket = measured[(key >> 32) % measured.size()];
-  if (std::ranges::find(bucket, key, [](const auto& slot) { return slot.load(std::memory_order_relaxed); }) !=
-      bucket.end())
+  if (std::ranges::find(bucket, key, [](const auto& entry) {
+        return entry.load(std::memory_order_relaxed);
+      }) != bucket.end())
     return retry_on_oom(runtime, {}, call).code;
   HBMSHIM_TRY(adds_overhead(runtime, call));
   static constinit std::atomic<std::size_t> turn = 0;
-  auto* slot = std::ranges::find(bucket, 0U, [](const auto& one) { return one.load(); });
-  (slot != bucket.end() ? *slot : bucket[turn++ % bucket.size()]) = key;
+  auto* entry = std::ranges::find(bucket, 0U, [](const auto& one) { return one.load(); });
+  (entry != bucket.end() ? *entry : bucket[turn++ % bucket.size()]) = key;
   return CUDA_SUCCESS;
 }
 

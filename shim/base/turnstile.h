@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "shim/base/poll.h"
-#include "shim/base/thread_slot.h"
+#include "shim/base/shard.h"
 
 namespace hbmshim {
 
@@ -15,19 +15,20 @@ namespace hbmshim {
 enum class PassKind : std::uint8_t { kBrief, kWaitsForGpu };
 
 // Users take a pass, which is valid if the turnstile is open. A closer closes it, and drains the passes that
-// are out. The first threads each have one of half the `Slots` to themselves, and later ones share the rest.
-template <std::size_t Slots = 2 * kThreadSlots>
+// are out. The first threads each have one of half the `Shards` to themselves, and later ones share the rest.
+template <std::size_t Shards = 2 * kThreadShards>
 class Turnstile {
-  static constexpr std::size_t kOwned = Slots / 2;
+  static constexpr std::size_t kOwned = Shards / 2;
 
  public:
   class Pass {
    public:
     explicit Pass(Turnstile& turnstile, PassKind kind = PassKind::kBrief)
         : turnstile_(turnstile),
-          owns_slot_(kOwned > 0 && thread_number() < kOwned),
-          count_(turnstile.slots_[owns_slot_ ? thread_number() : kOwned + thread_number() % (Slots - kOwned)]
-                     .passes[static_cast<int>(kind)]) {
+          owns_shard_(kOwned > 0 && thread_number() < kOwned),
+          count_(
+              turnstile.shards_[owns_shard_ ? thread_number() : kOwned + thread_number() % (Shards - kOwned)]
+                  .passes[static_cast<int>(kind)]) {
       enter();
     }
     Pass(const Pass&) = delete;
@@ -35,7 +36,7 @@ class Turnstile {
     // A plain store where it can be: after cuLaunchKernel, a locked instruction waits for the writes to the
     // GPU.
     [[gnu::always_inline]] ~Pass() {
-      if (owns_slot_) {
+      if (owns_shard_) {
         count_.store(count_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
       } else {
         --count_;
@@ -62,7 +63,7 @@ class Turnstile {
     }
 
     Turnstile& turnstile_;
-    const bool owns_slot_;
+    const bool owns_shard_;
     std::atomic<int>& count_;
     bool valid_ = false;
   };
@@ -75,18 +76,18 @@ class Turnstile {
 
   // After close(). Returns whether all passes of that kind came back in time.
   bool drain(const Wait& wait, PassKind kind = PassKind::kBrief) const {
-    const Slot* slot = slots_.data();
+    const Shard* shard = shards_.data();
     return poll_until(wait, [&] {
-      slot = std::find_if(slot, slots_.data() + Slots,
-                          [&](const Slot& one) { return one.passes[static_cast<int>(kind)] > 0; });
-      return slot == slots_.data() + Slots;
+      shard = std::find_if(shard, shards_.data() + Shards,
+                           [&](const Shard& one) { return one.passes[static_cast<int>(kind)] > 0; });
+      return shard == shards_.data() + Shards;
     });
   }
 
   // Whether any brief pass is out.
   bool has_passes() const {
-    return std::any_of(slots_.begin(), slots_.begin() + std::min(numbered_threads.load(), Slots),
-                       [](const Slot& slot) { return slot.passes[0] > 0; });
+    return std::any_of(shards_.begin(), shards_.begin() + std::min(numbered_threads.load(), Shards),
+                       [](const Shard& shard) { return shard.passes[0] > 0; });
   }
 
   // For its owner, who may want something done at the next pass. It lies beside what every pass reads anyway.
@@ -97,17 +98,17 @@ class Turnstile {
   void reset() {
     closers_ = 0;
     listener_ = nullptr;
-    for (Slot& slot : slots_) slot.passes[0] = slot.passes[1] = 0;
+    for (Shard& shard : shards_) shard.passes[0] = shard.passes[1] = 0;
   }
 
  private:
-  struct alignas(kApart) Slot {
+  struct alignas(kApart) Shard {
     std::array<std::atomic<int>, 2> passes{};  // by PassKind
   };
 
   std::atomic<int> closers_ = 0;
   std::atomic<Listener> listener_ = nullptr;
-  std::array<Slot, Slots> slots_{};
+  std::array<Shard, Shards> shards_{};
 };
 
 }  // namespace hbmshim

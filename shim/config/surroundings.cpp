@@ -93,13 +93,13 @@ void put_in_environment(std::string_view name, std::string_view value) noexcept 
   while (environ != nullptr && environ[count] != nullptr) ++count;
 
   // The new entry, the null that ends the list, and an empty auxiliary vector for code that seeks one there.
-  const std::size_t slots = count + 4;
-  const std::size_t bytes = slots * sizeof(char*) + name.size() + value.size() + sizeof("=");
+  const std::size_t pointers = count + 4;
+  const std::size_t bytes = pointers * sizeof(char*) + name.size() + value.size() + sizeof("=");
   char* memory = take_pages(bytes);
   if (memory == nullptr) return;
 
   auto** list = reinterpret_cast<char**>(memory);
-  char* entry = memory + slots * sizeof(char*);
+  char* entry = memory + pointers * sizeof(char*);
   char* equals = std::copy(name.begin(), name.end(), entry);
   *equals = '=';
   std::copy(value.begin(), value.end(), equals + 1);

@@ -35,11 +35,11 @@ constinit int expecting_threads = 0;
 using Exports = std::map<std::string_view, std::uintptr_t>;
 
 struct Reference {
-  std::uintptr_t* slot;
+  std::uintptr_t* entry;
   std::uintptr_t hook;
   bool is_read_only;
 
-  bool is_bound() const { return *slot == hook; }
+  bool is_bound() const { return *entry == hook; }
 };
 
 template <typename Visit>
@@ -57,10 +57,10 @@ bool is_nvidias(const ElfObject& object) {
 }
 
 // The loader protects the whole pages of PT_GNU_RELRO once it has bound the object.
-bool is_protected(const ElfObject& object, const std::uintptr_t* slot) {
-  const ElfObject::Segment* segment = object.segment_at(slot, PT_GNU_RELRO);
+bool is_protected(const ElfObject& object, const std::uintptr_t* entry) {
+  const ElfObject::Segment* segment = object.segment_at(entry, PT_GNU_RELRO);
   const auto page = static_cast<std::uintptr_t>(getpagesize());
-  return segment != nullptr && reinterpret_cast<std::uintptr_t>(slot) / page <
+  return segment != nullptr && reinterpret_cast<std::uintptr_t>(entry) / page <
                                    (object.base() + segment->p_vaddr + segment->p_memsz) / page;
 }
 
@@ -75,10 +75,10 @@ std::vector<Reference> references_of(const ElfObject& object, const Exports& exp
       const ElfObject::Symbol& symbol = symbols.data()[ELF64_R_SYM(relocation.r_info)];
       const auto hook = symbol.st_shndx == SHN_UNDEF ? exports.find(object.name_of(symbol)) : exports.end();
       if (hook == exports.end()) continue;
-      auto* slot = reinterpret_cast<std::uintptr_t*>(object.base() + relocation.r_offset);
-      const ElfObject::Segment* segment = object.segment_at(slot);
+      auto* entry = reinterpret_cast<std::uintptr_t*>(object.base() + relocation.r_offset);
+      const ElfObject::Segment* segment = object.segment_at(entry);
       if (segment != nullptr && (segment->p_flags & PF_W) != 0)
-        found.push_back({slot, hook->second + relocation.r_addend, is_protected(object, slot)});
+        found.push_back({entry, hook->second + relocation.r_addend, is_protected(object, entry)});
     }
   }
   return found;
@@ -119,9 +119,9 @@ void for_each_newer_object(unsigned long long loads, bool is_inside_dlopen, cons
 
 bool rebind(const Reference& reference) {
   const auto bytes = static_cast<std::uintptr_t>(getpagesize());
-  void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(reference.slot) / bytes * bytes);
+  void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(reference.entry) / bytes * bytes);
   if (reference.is_read_only && mprotect(page, bytes, PROT_READ | PROT_WRITE) != 0) return false;
-  *reference.slot = reference.hook;
+  *reference.entry = reference.hook;
   if (reference.is_read_only) mprotect(page, bytes, PROT_READ);
   return true;
 }

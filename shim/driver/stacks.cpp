@@ -36,7 +36,7 @@ void SmallStacks::note_limit(std::uint64_t bytes) {
 }
 
 void SmallStacks::forget_all() {
-  for (std::atomic<CUfunction>& slot : slots_) slot.store(nullptr, std::memory_order_relaxed);
+  for (std::atomic<CUfunction>& entry : entries_) entry.store(nullptr, std::memory_order_relaxed);
 }
 
 }  // namespace hbmshim::driver

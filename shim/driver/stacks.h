@@ -23,23 +23,23 @@ std::uint64_t stack_growth(std::uint64_t bytes);
 class SmallStacks {
  public:
   bool has(CUfunction function) const {
-    return slots_[slot_of(function)].load(std::memory_order_relaxed) == function;
+    return entries_[index_of(function)].load(std::memory_order_relaxed) == function;
   }
   void note(CUfunction function, std::uint64_t bytes) {
-    if (bytes <= smallest_limit_) slots_[slot_of(function)] = function;
+    if (bytes <= smallest_limit_) entries_[index_of(function)] = function;
   }
   void note_limit(std::uint64_t bytes);
   // Whenever handles may be used again.
   void forget_all();
 
  private:
-  static constexpr int kSlotBits = 12;
+  static constexpr int kIndexBits = 12;
 
-  static std::size_t slot_of(CUfunction function) {
-    return reinterpret_cast<std::uintptr_t>(function) * 0x9E37'79B9'7F4A'7C15 >> (64 - kSlotBits);
+  static std::size_t index_of(CUfunction function) {
+    return reinterpret_cast<std::uintptr_t>(function) * 0x9E37'79B9'7F4A'7C15 >> (64 - kIndexBits);
   }
 
-  std::array<std::atomic<CUfunction>, 1 << kSlotBits> slots_{};
+  std::array<std::atomic<CUfunction>, 1 << kIndexBits> entries_{};
   std::atomic<std::uint64_t> smallest_limit_ = 1024;  // a new context's
 };
 

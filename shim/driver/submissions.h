@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "shim/base/thread_slot.h"
+#include "shim/base/shard.h"
 #include "shim/driver/loader.h"
 
 namespace hbmshim::driver {

@@ -14,24 +14,24 @@ void SharedHeap::lock() {
 
 std::uint64_t SharedHeap::flush_all() {
   std::uint64_t served = 0;
-  for (std::uint32_t slots = in_use_; slots != 0; slots &= slots - 1)
-    served += caches_[std::countr_zero(slots)].flush_all(heap_);
+  for (std::uint32_t shards = in_use_; shards != 0; shards &= shards - 1)
+    served += caches_[std::countr_zero(shards)].flush_all(heap_);
   in_use_.store(0, std::memory_order_relaxed);
   heap_.count_allocations(served);
   return served;
 }
 
-[[gnu::noinline]] bool SharedHeap::allocate_in_heap(std::size_t slot, std::uint64_t bytes, void* owner,
+[[gnu::noinline]] bool SharedHeap::allocate_in_heap(std::size_t shard, std::uint64_t bytes, void* owner,
                                                     std::uint64_t& offset) {
   const std::lock_guard lock(lock_);
-  if (std::exchange(last_slot_, slot) != slot) ++turns_;
+  if (std::exchange(last_shard_, shard) != shard) ++turns_;
   flush_unless_crowded();
-  if (is_crowded() && owner != &loan_owner && !caches_[slot].is_full()) {
+  if (is_crowded() && owner != &loan_owner && !caches_[shard].is_full()) {
     if (const auto padded = heap_.allocate(ThreadCache::padded_size(bytes), owner)) {
       Block block = *heap_.find(*padded);
       block.bytes = bytes;
       offset = *padded;
-      return cache_block(slot, block, Use::kLive);
+      return cache_block(shard, block, Use::kLive);
     }
   }
   const auto found = heap_.allocate(bytes, owner);
@@ -46,19 +46,19 @@ std::uint64_t SharedHeap::flush_all() {
   if (!block && flush_around(offset)) block = heap_.retire(offset);
 }
 
-[[gnu::noinline]] void SharedHeap::release_in_heap(std::size_t slot, const Block& block) {
+[[gnu::noinline]] void SharedHeap::release_in_heap(std::size_t shard, const Block& block) {
   const std::lock_guard lock(lock_);
   flush_unless_crowded();
   if (std::exchange(last_released_, block.offset) != block.offset && !is_crowded())
     return heap_.release(block);
   if (!heap_.knows(block)) flush_around(block.offset);
-  if (caches_[slot].is_full() || !cache_block(slot, block, Use::kFree)) heap_.release(block);
+  if (caches_[shard].is_full() || !cache_block(shard, block, Use::kFree)) heap_.release(block);
 }
 
-bool SharedHeap::cache_block(std::size_t slot, const Block& block, Use use) {
-  const auto first_tag = static_cast<std::uint32_t>(slot * ThreadCache::kCapacity);
-  if (!caches_[slot].add(heap_, block, use, is_crowded(), first_tag)) return false;
-  if (!has_blocks(slot)) in_use_.store(in_use_ | 1U << slot, std::memory_order_relaxed);
+bool SharedHeap::cache_block(std::size_t shard, const Block& block, Use use) {
+  const auto first_tag = static_cast<std::uint32_t>(shard * ThreadCache::kCapacity);
+  if (!caches_[shard].add(heap_, block, use, is_crowded(), first_tag)) return false;
+  if (!has_blocks(shard)) in_use_.store(in_use_ | 1U << shard, std::memory_order_relaxed);
   return true;
 }
 

@@ -28,11 +28,11 @@ class SharedHeap {
 
   // See Heap.
   [[gnu::always_inline]] std::optional<std::uint64_t> allocate(std::uint64_t bytes, void* owner) {
-    const std::size_t slot = thread_slot();
+    const std::size_t shard = thread_shard();
     std::uint64_t offset = 0;
     const bool is_found =
-        (has_blocks(slot) && owner != &loan_owner && caches_[slot].allocate(bytes, owner, offset)) ||
-        allocate_in_heap(slot, bytes, owner, offset);
+        (has_blocks(shard) && owner != &loan_owner && caches_[shard].allocate(bytes, owner, offset)) ||
+        allocate_in_heap(shard, bytes, owner, offset);
     return is_found ? std::optional(offset) : std::nullopt;
   }
 
@@ -49,14 +49,14 @@ class SharedHeap {
 
   [[gnu::always_inline]] std::optional<Block> retire(std::uint64_t offset) {
     std::optional<Block> block;
-    if (const std::size_t slot = thread_slot(); has_blocks(slot)) caches_[slot].retire(offset, block);
+    if (const std::size_t shard = thread_shard(); has_blocks(shard)) caches_[shard].retire(offset, block);
     if (!block) retire_in_heap(offset, block);
     return block;
   }
 
   [[gnu::always_inline]] void release(const Block& block) {
-    const std::size_t slot = thread_slot();
-    if (!has_blocks(slot) || !caches_[slot].release(block)) release_in_heap(slot, block);
+    const std::size_t shard = thread_shard();
+    if (!has_blocks(shard) || !caches_[shard].release(block)) release_in_heap(shard, block);
   }
 
  private:
@@ -65,13 +65,13 @@ class SharedHeap {
 
   [[nodiscard]] bool is_crowded() const { return turns_ >= kCrowdedTurns; }
   // Only a hint without the heap's lock, which every miss goes on to take.
-  [[nodiscard]] bool has_blocks(std::size_t slot) const {
-    return (in_use_.load(std::memory_order_relaxed) >> slot & 1) != 0;
+  [[nodiscard]] bool has_blocks(std::size_t shard) const {
+    return (in_use_.load(std::memory_order_relaxed) >> shard & 1) != 0;
   }
 
-  bool allocate_in_heap(std::size_t slot, std::uint64_t bytes, void* owner, std::uint64_t& offset);
+  bool allocate_in_heap(std::size_t shard, std::uint64_t bytes, void* owner, std::uint64_t& offset);
   void retire_in_heap(std::uint64_t offset, std::optional<Block>& block);
-  void release_in_heap(std::size_t slot, const Block& block);
+  void release_in_heap(std::size_t shard, const Block& block);
 
   // The heap's lock is held for the rest.
   void flush_unless_crowded() {
@@ -79,18 +79,18 @@ class SharedHeap {
   }
   // Returns how many allocations the thread caches have served.
   std::uint64_t flush_all();
-  bool cache_block(std::size_t slot, const Block& block, Use use);
+  bool cache_block(std::size_t shard, const Block& block, Use use);
   bool flush_around(std::uint64_t offset);
 
   alignas(kApart) std::atomic<std::uint32_t> in_use_ = 0;  // a bit for each cache that may have blocks
-  static_assert(kThreadSlots <= 32);
+  static_assert(kThreadShards <= 32);
 
   alignas(kApart) Ranked<Rank::kHeap, SpinLock> lock_;
-  std::size_t last_slot_ = 0;
+  std::size_t last_shard_ = 0;
   std::uint64_t turns_ = 0;
   std::uint64_t last_released_ = 0;
   Heap heap_;
-  std::array<ThreadCache, kThreadSlots> caches_;
+  std::array<ThreadCache, kThreadShards> caches_;
 };
 
 }  // namespace hbmshim::heap

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "shim/base/lock_order.h"
+#include "shim/base/shard.h"
 #include "shim/base/spin_lock.h"
-#include "shim/base/thread_slot.h"
 #include "shim/heap/heap.h"
 
 namespace hbmshim::heap {

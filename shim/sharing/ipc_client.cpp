@@ -15,12 +15,11 @@ enum class Outcome { kAnswered, kNoSocket, kSilent, kEnded, kOtherUser, kHungUp 
 
 // Each question has its own connection: mapping a batch can take longer than an exporter keeps a silent
 // client.
-Outcome ask_once(const Request& request, std::size_t bytes, const Wait& wait,
-                 FunctionRef<bool(int)> receive) {
+Outcome ask_once(const Query& query, std::size_t bytes, const Wait& wait, FunctionRef<bool(int)> receive) {
   const Descriptor socket(make_socket());
   if (!socket) return Outcome::kNoSocket;
 
-  const SocketAddress address(request.handle.server);
+  const SocketAddress address(query.handle.server);
   int error = 0;
   const auto is_settled = [&] {
     error = connect(socket.get(), address.get(), address.length) == 0 ? 0 : errno;
@@ -29,7 +28,7 @@ Outcome ask_once(const Request& request, std::size_t bytes, const Wait& wait,
   if (!poll_until(wait, is_settled)) return Outcome::kSilent;
   if (error != 0) return Outcome::kEnded;
   if (!peer_is_same_user(socket.get())) return Outcome::kOtherUser;
-  if (send(socket.get(), &request, bytes, MSG_NOSIGNAL) < 0) return Outcome::kHungUp;
+  if (send(socket.get(), &query, bytes, MSG_NOSIGNAL) < 0) return Outcome::kHungUp;
 
   constexpr int kPollMilliseconds = 100;
   pollfd reply{socket.get(), POLLIN, 0};
@@ -37,8 +36,8 @@ Outcome ask_once(const Request& request, std::size_t bytes, const Wait& wait,
   return receive(socket.get()) ? Outcome::kAnswered : Outcome::kHungUp;
 }
 
-CUresult ask(const Request& request, FunctionRef<bool(int)> receive) {
-  const auto once = [&] { return ask_once(request, sizeof request, timeouts::kIpcExporter, receive); };
+CUresult ask(const Query& query, FunctionRef<bool(int)> receive) {
+  const auto once = [&] { return ask_once(query, sizeof query, timeouts::kIpcExporter, receive); };
   Outcome outcome = once();
   // An exporter whose program has closed the socket learns of that from this question, and listens anew.
   if (outcome == Outcome::kHungUp)
@@ -68,7 +67,7 @@ CUresult ask(const Request& request, FunctionRef<bool(int)> receive) {
 }  // namespace
 
 CUresult find_block(const IpcHandle& handle, Whereabouts& found) {
-  return ask({handle, Request::kWhere}, [&](int socket) {
+  return ask({handle, Query::kWhere}, [&](int socket) {
     Whereabouts answer;
     const ssize_t bytes = recv(socket, &answer, sizeof answer, MSG_DONTWAIT);
     if (bytes == sizeof answer) found = answer;
@@ -83,7 +82,7 @@ CUresult fetch_chunks(const IpcHandle& handle, std::uint64_t first_chunk, Batch&
 
 std::vector<std::uint64_t> find_gone(const IpcHandle& handle, std::span<const ChunkName> chunks) {
   std::vector<std::uint64_t> gone;
-  for (Roll roll{{handle, Request::kWhichAreGone}}; !chunks.empty();) {
+  for (Roll roll{{handle, Query::kWhichAreGone}}; !chunks.empty();) {
     const std::span some = chunks.first(std::min(chunks.size(), Roll::kMostNames));
     chunks = chunks.subspan(some.size());
     std::ranges::copy(some, roll.names.begin());
@@ -94,7 +93,7 @@ std::vector<std::uint64_t> find_gone(const IpcHandle& handle, std::span<const Ch
         gone.push_back(name.serial);
       return true;
     };
-    if (ask_once(roll.request, sizeof roll.request + some.size_bytes(), timeouts::kIpcRollCall, receive) !=
+    if (ask_once(roll.query, sizeof roll.query + some.size_bytes(), timeouts::kIpcRollCall, receive) !=
         Outcome::kAnswered)
       break;
   }

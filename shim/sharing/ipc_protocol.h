@@ -1,6 +1,6 @@
 // What an importer and an exporter of a pool block say to each other.
 //
-// The importer connects to the exporter's socket and sends one Request for each batch of chunks. The Reply
+// The importer connects to the exporter's socket and sends one Query for each batch of chunks. The Reply
 // carries their descriptors; none means no. Two values of `first_chunk` ask other questions, to which a
 // release that does not know them says no as well.
 #pragma once
@@ -43,7 +43,7 @@ static_assert(sizeof(IpcHandle) == sizeof(CUipcMemHandle));
 // A batch stays far below the usual limit of 1,024 open files.
 inline constexpr std::size_t kBatchChunks = 32;
 
-struct Request {
+struct Query {
   // Where the block lies, without its chunks.
   static constexpr std::uint64_t kWhere = ~std::uint64_t{0};
   // ChunkNames follow. The answer is those of them that the exporter has let go of.
@@ -62,7 +62,7 @@ struct ChunkName {
 struct Roll {
   static constexpr std::size_t kMostNames = 256;
 
-  Request request;
+  Query query;
   std::array<ChunkName, kMostNames> names{};
 };
 

@@ -104,26 +104,26 @@ void IpcServer::run() {
 // False ends the connection.
 bool IpcServer::serve(int client) const try {
   Roll roll;
-  const Request& request = roll.request;
+  const Query& query = roll.query;
   const ssize_t bytes = recv(client, &roll, sizeof roll, MSG_DONTWAIT);
-  if (bytes < static_cast<ssize_t>(sizeof request)) return false;
+  if (bytes < static_cast<ssize_t>(sizeof query)) return false;
   const auto pass = enter_driver();
   if (!pass) return false;
   const auto answer = [&](const void* start, std::size_t size) {
     send(client, start, size, MSG_NOSIGNAL | MSG_DONTWAIT);
     return false;
   };
-  if (request.first_chunk == Request::kWhichAreGone) {
-    const auto names = std::span(roll.names)
-                           .first(issued(request.handle) ? (bytes - sizeof request) / sizeof(ChunkName) : 0);
+  if (query.first_chunk == Query::kWhichAreGone) {
+    const auto names =
+        std::span(roll.names).first(issued(query.handle) ? (bytes - sizeof query) / sizeof(ChunkName) : 0);
     return answer(names.data(),
                   (names.size() - std::ranges::remove_if(names, exporter_.has).size()) * sizeof(ChunkName));
   }
-  if (request.first_chunk == Request::kWhere) {
-    const Whereabouts found = issued(request.handle) ? exporter_.find(request.handle) : Whereabouts{};
+  if (query.first_chunk == Query::kWhere) {
+    const Whereabouts found = issued(query.handle) ? exporter_.find(query.handle) : Whereabouts{};
     return answer(&found, sizeof found);
   }
-  return send_batch(client, issued(request.handle) ? exporter_.share(request) : Batch{});
+  return send_batch(client, issued(query.handle) ? exporter_.share(query) : Batch{});
 } catch (const std::exception&) {
   return false;
 }

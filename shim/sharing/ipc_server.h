@@ -12,7 +12,7 @@ class IpcServer {
  public:
   struct Exporter {
     // These two get only handles that this server issued or could have issued.
-    std::function<Batch(const Request&)> share;
+    std::function<Batch(const Query&)> share;
     std::function<Whereabouts(const IpcHandle&)> find;
     std::function<bool(const ChunkName&)> has;
   };

@@ -64,8 +64,8 @@ void MemPool::grow() {
 }
 
 // A maximum size has to be checked against the exact figure.
-void MemPool::note_turn(std::size_t slot) {
-  last_slot_ = slot;
+void MemPool::note_turn(std::size_t shard) {
+  last_shard_ = shard;
   if (++turns_ >= kCrowdedTurns && most_ == kUnbounded) is_crowded_ = has_shares_ = true;
 }
 

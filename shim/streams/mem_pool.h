@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "shim/base/lock_order.h"
+#include "shim/base/shard.h"
 #include "shim/base/spin_lock.h"
-#include "shim/base/thread_slot.h"
 #include "shim/driver/cuda.h"
 #include "shim/heap/geometry.h"
 
@@ -79,13 +79,13 @@ class MemPool {
   }
 
   bool change(std::int64_t used, std::int64_t taken) {
-    const std::size_t slot = thread_slot();
+    const std::size_t shard = thread_shard();
     if (is_crowded_.load(std::memory_order_relaxed)) [[unlikely]]
-      return change_share(shares_[slot], used, taken);
+      return change_share(shares_[shard], used, taken);
     const std::lock_guard lock(lock_);
     if (taken > 0 && figures_.taken + taken + drivers_used_ > most_) return false;
-    if (slot != last_slot_) [[unlikely]]
-      note_turn(slot);
+    if (shard != last_shard_) [[unlikely]]
+      note_turn(shard);
     apply(used, taken);
     return true;
   }
@@ -100,7 +100,7 @@ class MemPool {
       grow();
   }
   void grow();
-  void note_turn(std::size_t slot);
+  void note_turn(std::size_t shard);
   // Returns how many had been active.
   int collect_shares();
 
@@ -117,9 +117,9 @@ class MemPool {
   std::int64_t drivers_used_ = 0;
   std::int64_t drivers_reserved_ = 0;
   std::int64_t most_ = 0;
-  std::size_t last_slot_ = 0;
+  std::size_t last_shard_ = 0;
   unsigned turns_ = 0;
-  std::array<Share, kThreadSlots> shares_;
+  std::array<Share, kThreadShards> shares_;
 };
 
 inline MemPool& mem_pool_of(void* owner) { return *static_cast<MemPool*>(owner); }

@@ -1,7 +1,48 @@
-// A StreamCache's blocks. stream_fences.cpp has how its memory leaves.
+// A StreamCache's stream and its blocks. stream_fences.cpp and stream_recall.cpp have how its memory leaves.
 #include "shim/streams/stream_cache.h"
 
 namespace hbmshim::streams {
+
+bool StreamCache::open(const Binding& binding) {
+  const std::lock_guard mutex(mutex_);
+  const std::lock_guard lock(lock_);
+  // The program may drop a live block, which then has to wait for the last fence.
+  const bool is_unused =
+      binding_.stream.handle == nullptr && !needs_fence_ && (fences_.empty() || arena_.live() == 0);
+  if (!is_unused || (binding_.context != nullptr && binding_.context != binding.context)) return false;
+  for (; !fences_.empty(); fences_.pop_front()) inherited_.push_back(std::move(fences_.front()));
+  binding_ = binding;
+  other_work_ = binding.stream.handle == CU_STREAM_LEGACY ? &DefaultStreams::blocking_work()
+                : binding.is_blocking                     ? &DefaultStreams::legacy_work()
+                                                          : &DefaultStreams::context_waits();
+  barrier_ = 1;
+  arena_.pack_tightly_from(binding.tight_from);
+  waited_ = last_free_ = 0;
+  ++openings_;
+  return true;
+}
+
+void StreamCache::close() {
+  const std::lock_guard mutex(mutex_);
+  recall_locked(Occasion::kClosing);
+  const std::lock_guard lock(lock_);
+  binding_.stream = {};
+}
+
+void StreamCache::context_ended(const work::Context& ended) {
+  const std::lock_guard mutex(mutex_);
+  if (binding_.context != &ended) return;
+  {
+    const std::lock_guard lock(lock_);
+    binding_ = {};
+    needs_fence_ = false;
+    unwaited_ = 0;
+  }
+  while (!fences_.empty()) release_first(fences_);
+  while (!inherited_.empty()) release_first(inherited_);
+  spare_events_.clear();  // they have gone with the context
+  recall_locked(Occasion::kWanted);
+}
 
 CUdeviceptr StreamCache::allocate_in(heap::Range range, bool is_pending, std::uint64_t bytes,
                                      MemPool& owner) {

@@ -179,22 +179,22 @@ CUresult Context::record(Reach reach, CUevent event) {
 }
 
 // Makes one of our own streams wait for an event that `record_event` records in the context `recorder`.
-CUresult Context::make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event) {
+CUresult Context::make_wait(CUstream& kept, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event) {
   const driver::RelaxedCapture relaxed;
   CUstream waiter = nullptr;
-  HBMSHIM_TRY(own_stream(slot, waiter));
+  HBMSHIM_TRY(own_stream(kept, waiter));
   return order_after(waiter, handle_, recorder, record_event);
 }
 
-CUresult Context::own_stream(CUstream& slot, CUstream& stream) {
+CUresult Context::own_stream(CUstream& kept, CUstream& stream) {
   const std::lock_guard lock(mutex_);
-  if (slot == nullptr) {
+  if (kept == nullptr) {
     const driver::ScopedContext scope(handle_);
     HBMSHIM_TRY(scope.status());
     HBMSHIM_TRY(driver::cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    slot = stream;
+    kept = stream;
   }
-  stream = slot;
+  stream = kept;
   return CUDA_SUCCESS;
 }
 

@@ -101,8 +101,8 @@ class Context {
   CUresult for_each_peer_user(FunctionRef<CUresult(Context&, Reach)> visit);
   CUresult wait_for_each_peer_user(Captures& captures);
   CUresult record(Reach reach, CUevent event);
-  CUresult make_wait(CUstream& slot, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event);
-  CUresult own_stream(CUstream& slot, CUstream& stream);
+  CUresult make_wait(CUstream& kept, CUcontext recorder, FunctionRef<CUresult(CUevent)> record_event);
+  CUresult own_stream(CUstream& kept, CUstream& stream);
 
   const CUcontext handle_;
   const CUdevice device_;

@@ -36,7 +36,7 @@ CUresult DeferredFrees::hold_for_context(pool::Pool& pool, const heap::Block& bl
   }
   const Waiter waiter{{&pool, block, Moment{moments.load()}}, context_fences_.last()};
   const std::uint64_t passed = context_fences_.passed();
-  Queue& queue = by_thread_[thread_slot()];
+  Queue& queue = by_thread_[thread_shard()];
   const std::lock_guard lock(queue.lock);
   queue.release_front(kReapedPerFree, passed);
   if (!queue.waiters) queue.waiters.emplace();

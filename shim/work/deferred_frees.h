@@ -57,7 +57,7 @@ class DeferredFrees {
   SharedWait shared_record_;
   std::atomic<driver::Submissions::Stamp> recorded_ = 0;  // before the last of the context's fences
   FenceTimeline context_fences_{FenceTimeline::Order::kInOrder};
-  std::array<Queue, kThreadSlots> by_thread_;
+  std::array<Queue, kThreadShards> by_thread_;
   std::atomic<std::uint64_t> stalled_before_ = 0;
 
   FenceTimeline stream_fences_{FenceTimeline::Order::kAnyOrder};

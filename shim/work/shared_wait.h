@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "shim/base/scope_exit.h"
+#include "shim/base/shard.h"
 #include "shim/base/spin_lock.h"
-#include "shim/base/thread_slot.h"
 #include "shim/driver/cuda.h"
 
 namespace hbmshim::work {

@@ -54,7 +54,7 @@ TEST(Gate, GivesUpOnACallInFlight) {
 
 TEST(Gate, LosesNoCountWhenThreadsShareSlots) {
   {
-    std::vector<std::jthread> threads(4 * kThreadSlots);
+    std::vector<std::jthread> threads(4 * kThreadShards);
     for (std::jthread& thread : threads) {
       thread = std::jthread([] {
         for (int call = 0; call < 20'000; ++call) const Gate::Ticket ticket;

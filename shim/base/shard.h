@@ -6,7 +6,7 @@
 
 namespace hbmshim {
 
-inline constexpr std::size_t kThreadSlots = 32;
+inline constexpr std::size_t kThreadShards = 32;
 // Two cache lines, as processors fetch them in pairs.
 inline constexpr std::size_t kApart = 128;
 
@@ -21,7 +21,7 @@ inline std::size_t thread_number() {
   return number;
 }
 
-// Below kThreadSlots, and the same for a thread's whole life. Threads may share one.
-inline std::size_t thread_slot() { return thread_number() % kThreadSlots; }
+// Below kThreadShards, and the same for a thread's whole life. Threads may share one.
+inline std::size_t thread_shard() { return thread_number() % kThreadShards; }
 
 }  // namespace hbmshim

@@ -1,4 +1,4 @@
-#include "shim/memory/graph_room.h"
+#include "shim/memory/graph_demand.h"
 
 #include "shim/driver/scopes.h"
 #include "shim/quota/driver_pools.h"
@@ -15,7 +15,7 @@ DriverPools::Figures graph_memory(CUdevice device) {
 
 }  // namespace
 
-GraphRoom::GraphRoom(DeviceMemory& device, const driver::GraphNeed& need, Clock::duration wait)
+GraphDemand::GraphDemand(DeviceMemory& device, const driver::GraphNeed& need, Clock::duration wait)
     : device_(device), need_(need) {
   const DriverPools::Figures now = graph_memory(device.ordinal());
   if (need.reserved_when_mapped == now.reserved) return;  // most likely it has its memory still
@@ -27,17 +27,17 @@ GraphRoom::GraphRoom(DeviceMemory& device, const driver::GraphNeed& need, Clock:
                  !find(least, {.bytes = least, .wait = wait});
 }
 
-void GraphRoom::note_mapped(CUgraphExec executable) const {
+void GraphDemand::note_mapped(CUgraphExec executable) const {
   device_.graph_needs().note_mapped(executable, graph_memory(device_.ordinal()).reserved);
 }
 
-bool GraphRoom::has_free(std::uint64_t bytes) const {
+bool GraphDemand::has_free(std::uint64_t bytes) const {
   if (bytes == 0) return true;
   const auto now = device_.snapshot_in_any_context();
   return !now || now->free >= round_up(bytes, DriverPools::kStep);
 }
 
-bool GraphRoom::find(std::uint64_t bytes, Need need) const {
+bool GraphDemand::find(std::uint64_t bytes, Need need) const {
   const auto look = [&]() -> Status { return has_free(bytes) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY; };
   need.failure = look();
   return !need.failure->is_short() || !device_.reclaim(need, look).is_short();

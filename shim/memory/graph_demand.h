@@ -7,10 +7,10 @@ namespace hbmshim::memory {
 
 // A cuGraphLaunch or cuGraphUpload that runs out of memory keeps all that it has taken. Neither the next call
 // nor cuDeviceGraphMemTrim gets that back, so failing and trying again would lose the card step by step.
-class GraphRoom {
+class GraphDemand {
  public:
   // Finds what the graph is likely to need, and waits up to `wait` for what it needs for certain.
-  GraphRoom(DeviceMemory& device, const driver::GraphNeed& need, Clock::duration wait);
+  GraphDemand(DeviceMemory& device, const driver::GraphNeed& need, Clock::duration wait);
 
   DeviceMemory& device() const { return device_; }
   const driver::GraphNeed& need() const { return need_; }
