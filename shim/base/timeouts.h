@@ -100,10 +100,13 @@ inline constexpr Clock::duration kSplitStreak = 1s;
 inline constexpr int kRestFromPausing = 10;
 // At most this, if only the holes ran out: there may be new ones by the time that a neighbour asks.
 inline constexpr Clock::duration kRestWithoutObstacle = 1s;
-// For each driver call that a move needs in order to end, or to be undone.
-inline constexpr Wait kCallInMove{2s, 100us, 10ms};
+// For each driver call that undoes a move that has failed.
+inline constexpr Wait kUndoneMove{2s, 100us, 10ms};
+// For a cuMemUnmap or cuMemRelease that fails in a move.
+inline constexpr Wait kReleaseInMove{300ms, 100us, 10ms};
 
-static_assert(kAtGate.longest_pause < kBetweenPauses && kPauseIfWanted + kLongestMove < kNeighbours.timeout);
+static_assert(kAtGate.longest_pause < kBetweenPauses &&
+              kPauseIfWanted + kLongestMove + kReleaseInMove.timeout < kNeighbours.timeout);
 static_assert(2 * kRestWithoutObstacle <= kNeighbours.timeout);
 
 // For the passes of a Turnstile.

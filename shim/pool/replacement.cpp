@@ -19,10 +19,17 @@ CUresult copy(CUdeviceptr from, CUdeviceptr to, std::span<const Extent> pieces) 
   if (result == CUDA_SUCCESS) result = driver::cuStreamSynchronize(CU_STREAM_LEGACY);
   // The pieces are about to be unmapped, and no copy may still be running then.
   if (result != CUDA_SUCCESS) {
-    poll_until(timeouts::kCallInMove,
+    poll_until(timeouts::kUndoneMove,
                [] { return driver::cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY; });
   }
   return result;
+}
+
+// The program cannot go on without the old mapping, so each call that leads back to it is repeated for a
+// while.
+template <typename Entry, typename... Args>
+bool succeeds(const Entry& entry, Args... args) {
+  return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
 }
 
 // Counts the pieces that it has mapped, also if it fails.
@@ -37,6 +44,20 @@ CUresult map_and_fill(std::span<const Extent> pieces, CUdeviceptr base, CUdevice
 }
 
 }  // namespace
+
+bool is_released_in_time(FunctionRef<CUresult()> release) {
+  static constinit std::atomic<Clock::time_point> no_waiting_until{};
+  CUresult result = CUDA_SUCCESS;
+  const auto is_settled = [&] {
+    result = release();
+    // These two say that it is gone already: see driver::clean_up.
+    const bool is_gone = result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_DEINITIALIZED;
+    return result == CUDA_SUCCESS || is_gone || Clock::now() < no_waiting_until.load();
+  };
+  if (!poll_until(timeouts::kReleaseInMove, is_settled))
+    no_waiting_until = Clock::now() + timeouts::kRestFromPausing * timeouts::kReleaseInMove.timeout;
+  return result == CUDA_SUCCESS;
+}
 
 // The old handle gets the second address, not the pieces: cuMemSetAccess takes its time for each handle.
 CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUdeviceptr base,

@@ -4,28 +4,20 @@
 #include <span>
 
 #include "shim/base/function_ref.h"
-#include "shim/base/timeouts.h"
 #include "shim/driver/clean_up.h"
 #include "shim/pool/extent.h"
 
 namespace hbmshim::pool {
 
-// For a call without which a move can go neither on nor back. Returns whether it has succeeded in time.
-template <typename Entry, typename... Args>
-bool succeeds(const Entry& entry, Args... args) {
-  CUresult result = CUDA_SUCCESS;
-  poll_until(timeouts::kCallInMove, [&] {
-    result = entry(args...);
-    return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
-  });
-  return result == CUDA_SUCCESS;
-}
+// Whether `release` has succeeded within timeouts::kReleaseInMove. After it has not, no call waits for a
+// while.
+bool is_released_in_time(FunctionRef<CUresult()> release);
 
 // The next step uses the room that this cuMemUnmap or cuMemRelease makes, and would otherwise go over a
 // limit.
 template <typename Entry, typename... Args>
 void free_during_move(const Entry& entry, Args... args) {
-  if (!succeeds(entry, args...)) driver::clean_up(entry, args...);
+  if (!is_released_in_time([&] { return entry(args...); })) driver::clean_up(entry, args...);
 }
 
 // Maps `pieces`, which lie within `old`, in its place at `base` plus their offsets, and copies their bytes.

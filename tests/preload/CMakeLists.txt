@@ -77,7 +77,7 @@ target_link_libraries(preload_puppet PRIVATE preload_calls)
 add_executable(preload_tests
   support/recorded.cpp support/shim_test.cpp fault_test.cpp free_test.cpp giving_back_test.cpp interception_test.cpp ipc_test.cpp
   life_cycle_test.cpp managed_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
-  graph_room_test.cpp quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
+  graph_demand_test.cpp quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
   split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
   support/holes.cpp split_deadline_test.cpp split_fault_test.cpp split_restless_test.cpp split_routes_test.cpp

@@ -88,13 +88,25 @@ TEST_F(Holes, AMoveOutlastsAReleaseThatFailsSeveralTimes) {
   cudasim_block("cuMemcpyDtoDAsync");
   auto mover = on_thread([] { EXPECT_CU(try_allocate(4 * kPage)); });
   EXPECT_TRUE(cudasim_wait_until_blocked("cuMemcpyDtoDAsync", 20'000));
-  cudasim_fail_from("cuMemRelease", 1, CUDA_ERROR_UNKNOWN);
+  cudasim_fail_next("cuMemRelease", 3, CUDA_ERROR_UNKNOWN);
   cudasim_unblock("cuMemcpyDtoDAsync");
-  EXPECT_TRUE(eventually([] { return cudasim_faults_fired() >= 5; }));
-  cudasim_reset();
   mover.get();
+  EXPECT_EQ(cudasim_faults_fired(), 3U);
   EXPECT_TRUE(are_intact());
   EXPECT_LE(cudasim_card_peak(0), limit());
+}
+
+TEST_F(Holes, ReleasesThatAlwaysFailAreWaitedForOnce) {
+  begin(Bound::kCard);
+  fill();
+  keep(kTwoRuns);
+  cudasim_fail_from("cuMemRelease", 1, CUDA_ERROR_UNKNOWN);
+  EXPECT_CU_EQ(try_allocate(4 * kPage), CUDA_ERROR_OUT_OF_MEMORY);
+  // A wait makes up to 38 tries. Each of a dozen more releases makes three without one, the keeper's
+  // included.
+  EXPECT_LT(cudasim_faults_fired(), 4 * 38U);
+  cudasim_reset();
+  EXPECT_TRUE(have_stamps());
 }
 
 // As when another process takes the room between the old handle's release and the pieces' return.

@@ -56,10 +56,10 @@ auto with_rule(const char* function, Action action) {
   return action(controls().rules[key_of(function)]);
 }
 
-void plan_failures(const char* function, unsigned nth, bool once, CUresult error) {
+void plan_failures(const char* function, unsigned nth, unsigned count, CUresult error) {
   with_rule(function, [=](Rule& rule) {
     rule.first_failure = rule.calls + nth;
-    rule.last_failure = once ? rule.first_failure : ~0ULL;
+    rule.last_failure = rule.first_failure + count - 1;
     rule.error = error;
   });
 }
@@ -108,11 +108,15 @@ using cudasim::Rule;
 using cudasim::with_rule;
 
 void cudasim_fail_once(const char* function, unsigned nth, CUresult error) {
-  cudasim::plan_failures(function, nth, true, error);
+  cudasim::plan_failures(function, nth, 1, error);
 }
 
 void cudasim_fail_from(const char* function, unsigned nth, CUresult error) {
-  cudasim::plan_failures(function, nth, false, error);
+  cudasim::plan_failures(function, nth, ~0U, error);
+}
+
+void cudasim_fail_next(const char* function, unsigned count, CUresult error) {
+  cudasim::plan_failures(function, 1, count, error);
 }
 
 unsigned cudasim_faults_fired() {

@@ -40,6 +40,8 @@ extern "C" {
 void cudasim_fail_once(const char* function, unsigned nth, CUresult error);
 // The same for the nth next call and every later one, until cudasim_reset.
 void cudasim_fail_from(const char* function, unsigned nth, CUresult error);
+// The same for the next `count` calls.
+void cudasim_fail_next(const char* function, unsigned count, CUresult error);
 // How many calls were made to fail since the last cudasim_reset.
 unsigned cudasim_faults_fired(void);
 // The name of the last of them, or NULL.

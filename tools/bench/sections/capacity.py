@@ -15,9 +15,9 @@ def measure(bench: Bench) -> None:
         with bench.keep_going():
             judge_share(bench, f"blocks of {name}", compare(bench, "fill", size), "filled", 0.99)
     with bench.keep_going():
-        runs = measure_holes(bench, 256 * MIB)
+        runs = measure_holes(bench, 512 * MIB)
         share = runs.samples_of(SYNC, "written")[0] / runs.samples_of(SYNC, "card")[0]
-        bench.report.at_least("one block after a 256 MiB checkerboard, of the card", share, 0.45, percent)
+        bench.report.at_least("one block after a 512 MiB checkerboard, of the card", share, 0.45, percent)
     with bench.keep_going():
         runs = compare(bench, "churn")
         show_share(bench, "20 MiB blocks after churn", runs, "filled")

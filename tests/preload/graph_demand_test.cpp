@@ -5,7 +5,7 @@
 namespace hbmshim::test {
 namespace {
 
-class GraphRoom : public ShimTest {
+class GraphDemand : public ShimTest {
  protected:
   // Far more than the pool leaves free.
   static constexpr size_t kNeed = kGiB;
@@ -48,20 +48,20 @@ class GraphRoom : public ShimTest {
   CUstream stream_ = nullptr;
 };
 
-TEST_F(GraphRoom, IsFoundForALaunch) {
+TEST_F(GraphDemand, IsFoundForALaunch) {
   begin();
   EXPECT_CU(cuGraphLaunch(new_executable(), stream_));
   EXPECT_EQ(reserved(), kNeed);
   EXPECT_GT(mapped_bytes(), kGiB);
 }
 
-TEST_F(GraphRoom, IsFoundForAnUpload) {
+TEST_F(GraphDemand, IsFoundForAnUpload) {
   begin();
   EXPECT_CU(cuGraphUpload(new_executable(), stream_));
   EXPECT_EQ(reserved(), kNeed);
 }
 
-TEST_F(GraphRoom, IsFoundForAnInstantiationThatUploads) {
+TEST_F(GraphDemand, IsFoundForAnInstantiationThatUploads) {
   begin();
   CUgraphExec executable = nullptr;
   CUDA_GRAPH_INSTANTIATE_PARAMS params{.flags = CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, .hUploadStream = stream_};
@@ -69,13 +69,13 @@ TEST_F(GraphRoom, IsFoundForAnInstantiationThatUploads) {
   EXPECT_EQ(reserved(), kNeed);
 }
 
-TEST_F(GraphRoom, IsFoundWhenTheAllocationsFitOnlyOneAfterTheOther) {
+TEST_F(GraphDemand, IsFoundWhenTheAllocationsFitOnlyOneAfterTheOther) {
   begin({"HBMSHIM_WAIT=600"});
   EXPECT_CU(cuGraphLaunch(new_executable(8), stream_));
   EXPECT_EQ(reserved(), kNeed);
 }
 
-TEST_F(GraphRoom, IsFoundAgainAfterATrim) {
+TEST_F(GraphDemand, IsFoundAgainAfterATrim) {
   begin();
   CUgraphExec executable = new_executable();
   ASSERT_CU(cuGraphLaunch(executable, stream_));
@@ -86,7 +86,7 @@ TEST_F(GraphRoom, IsFoundAgainAfterATrim) {
   EXPECT_EQ(reserved(), kNeed);
 }
 
-TEST_F(GraphRoom, IsAllFoundAtOnceAfterARefusal) {
+TEST_F(GraphDemand, IsAllFoundAtOnceAfterARefusal) {
   begin();
   cudasim_fail_once("cuGraphLaunch", 2, CUDA_ERROR_OUT_OF_MEMORY);
   CUgraphExec executable = new_executable();
@@ -97,7 +97,7 @@ TEST_F(GraphRoom, IsAllFoundAtOnceAfterARefusal) {
   EXPECT_EQ(cudasim_calls("cuGraphLaunch"), 3U);
 }
 
-TEST_F(GraphRoom, ThatIsMissingLeavesTheRefusalToTheDriver) {
+TEST_F(GraphDemand, ThatIsMissingLeavesTheRefusalToTheDriver) {
   begin();
   allocate(3 * kGiB + 512 * kMiB);
   EXPECT_CU_EQ(cuGraphLaunch(new_executable(), stream_), CUDA_ERROR_OUT_OF_MEMORY);
