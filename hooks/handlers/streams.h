@@ -114,7 +114,7 @@ CUresult make_context_wait(Runtime& /*runtime*/, const auto& real, auto... args)
 // Around the handler of every call that puts work in a stream.
 [[gnu::always_inline]] inline CUresult submit(Runtime& runtime, CUstream stream, const auto& handle) {
   if (streams::StreamCache::is_any_due()) [[unlikely]]
-    api::fence_due_caches(runtime);
+    api::fence_due_caches(runtime, stream);
   const CUresult result = handle();
   streams::DefaultStreams::note_work(stream);
   return result;

@@ -70,10 +70,10 @@ CUresult destroy_stream(Runtime& runtime, CUstream stream, DriverCall call) {
   return runtime.captures().destroy_stream(stream, call);
 }
 
-[[gnu::noinline]] void fence_due_caches(Runtime& runtime) {
+[[gnu::noinline]] void fence_due_caches(Runtime& runtime, CUstream stream) {
   InsideHook::defer_cancellation();
-  StreamCache::forget_due();
-  for (const auto& device : runtime.devices()) device->streams().fence_due();
+  StreamCache::forget_due_for_thread();
+  for (const auto& device : runtime.devices()) device->streams().fence_due(stream);
 }
 
 }  // namespace hbmshim::api

@@ -36,7 +36,7 @@ inline void note_operation(CUstream stream) {
 }
 
 // For StreamCache::is_any_due, before a submission.
-void fence_due_caches(Runtime& runtime);
+void fence_due_caches(Runtime& runtime, CUstream stream);
 
 // `bytes` of the streams' memory have gone back to the device's pool.
 inline void note_released(DeviceMemory& device, std::uint64_t bytes) {

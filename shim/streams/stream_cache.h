@@ -119,10 +119,11 @@ class StreamCache {
   void recall_by_user();
   // Reaps, and gives the pool those of Arena::remove_spare_pages, as far as the stream is done with them.
   void repay_spare_pages(std::uint32_t least);
-  // A fence before a submission, if too much is unfenced. The memory stays, since it packs best in one piece.
-  void fence_if_due();
-  static bool is_any_due() { return is_due_.load(std::memory_order_relaxed) || is_due_for_thread_; }
-  static void forget_due() { is_due_ = is_due_for_thread_ = false; }
+  // A fence before a submission to `stream`, if too much is unfenced. The memory stays, since it packs best
+  // in one piece. If that is this cache's stream, it also waits for a fence that another thread is recording.
+  void fence_if_due(CUstream stream);
+  static bool is_any_due() { return due_caches_.load(std::memory_order_relaxed) > 0 || is_due_for_thread_; }
+  static void forget_due_for_thread() { is_due_for_thread_ = false; }
   // Moves what is behind fences that have passed to the Commons.
   void reap();
   // The fences with memory behind them that came between these two, and have not failed.
@@ -152,7 +153,7 @@ class StreamCache {
   };
   enum class Occasion : std::uint8_t { kWanted, kByUser, kClosing };
 
-  // The spin lock is held for these four.
+  // The spin lock is held for these.
   CUdeviceptr allocate_locked(std::uint64_t bytes, MemPool& owner) {
     const heap::Span* span = arena_.allocate(bytes, &owner);
     if (span == nullptr) return 0;
@@ -179,9 +180,15 @@ class StreamCache {
     if (unfenced_ < binding_.most_unfenced) return;
     if (binding_.stream.handle == CU_STREAM_PER_THREAD) {
       is_due_for_thread_ = true;
-    } else if (!is_due_.load(std::memory_order_relaxed)) {
-      is_due_ = true;
+    } else {
+      set_due(true);
     }
+  }
+  void set_due(bool is_due) {
+    if (std::exchange(is_due_, is_due) != is_due) due_caches_ += is_due ? 1 : -1;
+  }
+  bool lacks_fence() const {
+    return needs_fence_ && unfenced_ >= binding_.most_unfenced && can_name_stream();
   }
 
   // The mutex is held for the rest.
@@ -189,6 +196,7 @@ class StreamCache {
   bool can_name_stream() const;
   bool is_done_locked();
   void recall_locked(Occasion occasion);
+  void fence_in_place();
   void put_back(heap::Range range);
   CUresult record_fence(Occasion occasion, std::optional<std::uint64_t> exact_bytes);
   CUresult with_event(FunctionRef<CUresult(CUevent)> record);
@@ -197,7 +205,7 @@ class StreamCache {
   bool follow(work::Context& recorder, const Fence& fence);
   static bool has_passed(Fence& fence);
 
-  alignas(kApart) static inline constinit std::atomic<bool> is_due_ = false;
+  alignas(kApart) static inline constinit std::atomic<int> due_caches_ = 0;
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool is_due_for_thread_ = false;
 
   // What a hit needs comes first. The binding changes under both locks, while the program has no such stream.
@@ -209,6 +217,7 @@ class StreamCache {
   Stamp last_free_ = 0;
   std::uint64_t freed_last_ = 0;  // at that stamp
   bool needs_fence_ = false;      // a free has come since the last fence
+  bool is_due_ = false;           // until the fence is in the stream, so that no submission overtakes it
   std::uint64_t unfenced_ = 0;
   std::uint64_t unwaited_ = 0;
   std::uint64_t received_ = 0;

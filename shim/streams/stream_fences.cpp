@@ -75,17 +75,26 @@ bool StreamCache::is_done_locked() {
   return true;
 }
 
-void StreamCache::fence_if_due() {
-  {
-    const std::lock_guard lock(lock_);
-    if (unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
-  }
-  reap();
-  const std::lock_guard mutex(mutex_);
+void StreamCache::fence_if_due(CUstream stream) {
+  std::unique_lock lock(lock_);
+  const bool is_wanted = lacks_fence();
+  const bool must_wait = is_wanted || (stream == binding_.stream.handle && can_name_stream());
+  if (!must_wait && !is_due_) return;
+  lock.unlock();
+  if (is_wanted) reap();
+  // cuEventRecord can block behind a kernel that waits for work in another stream.
+  const auto mutex = must_wait ? std::unique_lock(mutex_) : std::unique_lock(mutex_, std::try_to_lock);
+  if (!mutex) return;
+  if (is_wanted) fence_in_place();
+  lock.lock();
+  set_due(lacks_fence() && binding_.stream.handle != CU_STREAM_PER_THREAD);
+}
+
+void StreamCache::fence_in_place() {
   if (fenced_.is_full()) recall_locked(Occasion::kWanted);
   FenceMap fresh = fenced_.is_open() ? FenceMap() : FenceMap(pool_.geometry().address_bytes());
   std::unique_lock lock(lock_);
-  if (!needs_fence_ || unfenced_ < binding_.most_unfenced || !can_name_stream()) return;
+  if (!lacks_fence()) return;
   if (fresh.is_open()) std::swap(fenced_, fresh);
   fenced_.note_fence();
   needs_fence_ = false;

@@ -203,8 +203,8 @@ void StreamMemory::recall_surplus(Which which) {
   }
 }
 
-void StreamMemory::fence_due() {
-  for (StreamCache& cache : caches_) cache.fence_if_due();
+void StreamMemory::fence_due(CUstream stream) {
+  for (StreamCache& cache : caches_) cache.fence_if_due(stream);
 }
 
 std::size_t StreamMemory::waiting(Clock::time_point after, work::Moment before) const {

@@ -60,7 +60,7 @@ class StreamMemory {
   // Recalls caches if they hold much more than the pools have reserved, as after a peak in each of them.
   enum class Which : std::uint8_t { kAll, kResting };
   void recall_surplus(Which which);
-  void fence_due();
+  void fence_due(CUstream stream);
 
   std::size_t waiting(Clock::time_point after, work::Moment before) const;
   bool has_fences() const;

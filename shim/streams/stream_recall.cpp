@@ -42,8 +42,8 @@ void StreamCache::recall_locked(Occasion occasion) {
   const bool needs_fence =
       needs_fence_ && !is_done &&
       (arena_.free_bytes() > 0 || occasion == Occasion::kClosing || binding_.stream.handle == nullptr);
-  const bool is_exact =
-      driver::Submissions::none_since(last_free_) || (unfenced_ >= binding_.most_unfenced && is_any_due());
+  const bool is_exact = driver::Submissions::none_since(last_free_) ||
+                        (unfenced_ >= binding_.most_unfenced && (is_due_ || is_due_for_thread_));
   const auto exact_bytes = is_exact ? std::optional(freed_last_) : std::nullopt;
   const std::vector<FenceMap::Run> runs = fenced_.runs_of(arena_.remove_free());
   const FenceMap ended = std::exchange(fenced_, {});

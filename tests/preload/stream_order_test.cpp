@@ -164,6 +164,32 @@ TEST_F(StreamOrder, FencedMemoryStaysWithItsStreamAndLaterFreesDoNotHoldItUp) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+TEST_F(StreamOrder, NoKernelOvertakesAFenceThatAnotherThreadIsRecording) {
+  start();
+  const Kernels kernels;
+  CUstream stream = new_stream();
+  CUstream other = new_stream();
+  const CUdeviceptr word = allocate(4);
+  const CUdeviceptr block = allocate_on(stream, 800 * kMiB);
+  MUST(kernels.fill(block, 1, 1, stream));
+  MUST(cuMemFreeAsync(block, stream));
+  cudasim_block("cuEventRecord");
+  auto recorder = on_thread([&] { MUST(cuMemsetD8Async(word, 1, 1, other)); });
+  ASSERT_TRUE(cudasim_wait_until_blocked("cuEventRecord", 20'000));
+  SpinFlag flag;
+  auto launcher = on_thread([&] { MUST(kernels.spin(flag.address(), stream)); });
+  EXPECT_EQ(launcher.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+  MUST(cuMemsetD8Async(word, 1, 1, other));  // other streams are not held up
+  cudasim_unblock("cuEventRecord");
+  recorder.get();
+  launcher.get();
+
+  on_thread([&] { allocate(kTooLargeForTwo); }).get();
+  flag.release();
+  MUST(cuCtxSynchronize());
+  EXPECT_FALSE(flag.timed_out());
+}
+
 TEST_F(StreamOrder, AStreamGetsBackABlockThatLiesBehindTwoOfItsFences) {
   start({"HBMSHIM_POOL=grow"});
   const Kernels kernels;
