@@ -37,10 +37,10 @@ Range Commons::extend(Range loan) {
 }
 
 std::uint64_t Commons::repay(pool::Pool& pool, std::uint64_t keep, std::uint32_t least) {
-  if (saturating_sub(bytes(), keep) < heap::kPage) return 0;
   const std::lock_guard lock(lock_);
   const std::uint64_t before = bytes();
   std::uint64_t due = saturating_sub(before, keep) / heap::kPage * kPageGrains;
+  if (due == 0) return 0;
   std::vector<Range> ranges;
   grains_.visit_free(least, [&](heap::SpanId id) {
     const Range pages = grains_.groups_in(grains_[id]);

@@ -107,12 +107,13 @@ void MemPool::reset_peak(CUmemPool_attribute attribute) {
     figures_.reserved_high = figures_.reserved + drivers_reserved_;
 }
 
-bool MemPool::shrink(std::uint64_t keep, std::uint64_t pending) {
+std::uint64_t MemPool::shrink(std::uint64_t keep, std::uint64_t pending) {
   const std::lock_guard lock(lock_);
-  if (figures_.reserved <= in_steps(keep)) return false;
+  if (figures_.reserved <= in_steps(keep)) return 0;
   collect_shares();
   const std::int64_t least = in_steps(std::max(std::max<std::int64_t>(figures_.taken, 0) + pending, keep));
-  return least < std::exchange(figures_.reserved, std::min(figures_.reserved, least));
+  const std::int64_t before = std::exchange(figures_.reserved, std::min(figures_.reserved, least));
+  return before - figures_.reserved;
 }
 
 bool MemPool::is_above_threshold() {

@@ -53,8 +53,8 @@ class MemPool {
   bool has_drivers_part() const { return has_drivers_part_.load(std::memory_order_relaxed); }
   // For CU_MEMPOOL_ATTR_USED_MEM_HIGH or CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH.
   void reset_peak(CUmemPool_attribute attribute);
-  // Lowers what is reserved to `keep`, but not below the blocks and `pending`. Returns whether it fell.
-  bool shrink(std::uint64_t keep, std::uint64_t pending);
+  // Lowers what is reserved to `keep`, but not below the blocks and `pending`. Returns by how much.
+  std::uint64_t shrink(std::uint64_t keep, std::uint64_t pending);
   // What a wait for the GPU leaves reserved.
   std::uint64_t threshold() const { return threshold_ / kStep * kStep; }
   bool is_above_threshold();

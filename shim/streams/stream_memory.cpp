@@ -107,7 +107,8 @@ std::optional<std::uint64_t> StreamMemory::drop(StreamCache& holder, CUdeviceptr
   if (freed.owner == nullptr) return std::nullopt;
   freed.owner->remove(freed.bytes);
   if (holder.is_closed()) holder.recall();
-  return freed.owner->shrink(freed.owner->threshold(), unwaited()) ? release_waited() : 0;
+  const std::uint64_t shrunk = freed.owner->shrink(freed.owner->threshold(), unwaited());
+  return shrunk > 0 ? release_waited(shrunk) : 0;
 }
 
 std::uint64_t StreamMemory::stream_waited(StreamCache& cache) {
@@ -132,8 +133,7 @@ std::uint64_t StreamMemory::event_waited() {
 }
 
 std::uint64_t StreamMemory::trim(MemPool& mem_pool, std::uint64_t keep) {
-  mem_pool.shrink(keep, unwaited());
-  return release_waited();
+  return release_waited(mem_pool.shrink(keep, unwaited()));
 }
 
 std::uint64_t StreamMemory::unwaited() const {
@@ -143,17 +143,23 @@ std::uint64_t StreamMemory::unwaited() const {
 }
 
 std::uint64_t StreamMemory::shrink_to_thresholds() {
-  bool has_shrunk = false;
-  for (MemPool& mem_pool : mem_pools_.all())
-    has_shrunk |= mem_pool.is_above_threshold() && mem_pool.shrink(mem_pool.threshold(), unwaited());
-  return has_shrunk ? release_waited() : 0;
+  std::uint64_t shrunk = 0;
+  for (MemPool& mem_pool : mem_pools_.all()) {
+    if (mem_pool.is_above_threshold()) shrunk += mem_pool.shrink(mem_pool.threshold(), unwaited());
+  }
+  return shrunk > 0 ? release_waited(shrunk) : 0;
 }
 
-std::uint64_t StreamMemory::release_waited() {
+// The keeper may have seen the pools shrink, and be releasing the same memory. It must be back in the pool,
+// and reported, by the time that the program's call returns. So the caches that look empty are recalled too.
+std::uint64_t StreamMemory::release_waited(std::uint64_t shrunk) {
+  if (!is_in_use()) return 0;
   for (StreamCache& cache : caches_) {
-    if (const StreamCache::Figures figures = cache.figures(); figures.free > figures.unwaited) cache.recall();
+    const StreamCache::Figures figures = cache.figures();
+    if (figures.free > figures.unwaited || figures.unwaited == 0) cache.recall();
   }
-  return reap();
+  reap_fences();
+  return std::max(shrunk, commons_.repay(*pool_, mem_pools_.spare()));
 }
 
 void StreamMemory::recall(const StreamCache* asking) {

@@ -71,7 +71,7 @@ class StreamMemory {
  private:
   std::uint64_t unwaited() const;
   std::uint64_t shrink_to_thresholds();
-  std::uint64_t release_waited();
+  std::uint64_t release_waited(std::uint64_t shrunk);
   void reap_fences();
 
   MemPools mem_pools_;
