@@ -38,9 +38,9 @@ inline void note_operation(CUstream stream) {
 // For StreamCache::is_any_due, before a submission.
 void fence_due_caches(Runtime& runtime, CUstream stream);
 
-// `bytes` of the streams' memory have gone back to the device's pool.
+// `bytes` of the streams' memory have gone back to the device's pool, or will once a fence has passed.
 inline void note_released(DeviceMemory& device, std::uint64_t bytes) {
-  device.presence().note(memory::Presence::Change::kFree, bytes);
+  device.presence().note(memory::Presence::Change::kOrderedFree, bytes);
 }
 
 }  // namespace hbmshim::api

@@ -55,6 +55,19 @@ TEST_F(StreamMemory, AStrangerHasItWhenTheDriverWouldLetGo) {
   EXPECT_CU(stranger.attempt("allocate", {kLargeShare}));
 }
 
+// A new library may have submitted work unseen, so the memory has to go by way of a fence.
+TEST_F(StreamMemory, AStrangerHasItAlsoRightAfterALibraryIsLoaded) {
+  start();
+  Puppet stranger({kWithoutShim});
+  stranger.run("start");
+  CUstream stream = new_stream();
+  MUST(cuMemFreeAsync(allocate_on(stream, kLargeShare), stream));
+  ASSERT_NE(dlopen("libresolv.so.2", RTLD_NOW), nullptr);
+  cudasim_fail_once("cuEventQuery", 1, CUDA_ERROR_NOT_READY);  // on a card, an event takes some microseconds
+  MUST(cuStreamSynchronize(stream));
+  EXPECT_CU(stranger.attempt("allocate", {kLargeShare}));
+}
+
 TEST_F(StreamMemory, FreeAndReservedAddUpAfterAPeakInEachStream) {
   start({"HBMSHIM_POOL=900M"});
   MUST(cuMemFree(allocate(1)));
