@@ -61,7 +61,7 @@ def test_ucx_sees_what_it_sees_without_the_shim(version: str) -> None:
     print(truth, seen)
     assert seen["listens"]
     assert all(block["known"] and len(block["events"]) == 2 for block in seen["blocks"])
-    # An old UCX cannot patch every driver.
+    # An old UCX cannot patch every driver from every distance.
     assert seen == truth or not truth["listens"]
 
 

@@ -54,6 +54,16 @@ class Ucx(unittest.TestCase):
                     self.assertEqual(seen, truth)
                     self.assertEqual(served >= len(truth["blocks"]), name in ("default", "limit"))
 
+    def test_finds_a_hook_for_each_function_that_it_patches(self):
+        """Whether it can patch one of the driver's own depends on how far apart they are loaded."""
+        symbols = subprocess.check_output(["nm", "-D", "--defined-only", SHIM["LD_PRELOAD"]], text=True)
+        for version in VERSIONS:
+            module = next(version.rglob("libucm_cuda.so*")).read_bytes()
+            patched = {name.decode() for name in re.findall(rb"ucm_override_(cu[A-Z]\w+)", module)}
+            self.assertIn("cuMemAlloc_v2", patched)
+            no_driver_has = {"cuMemFreeHost_v2"}
+            self.assertEqual(patched - no_driver_has - set(symbols.split()), set(), version)
+
 
 if __name__ == "__main__":
     unittest.main()
