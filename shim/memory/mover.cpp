@@ -32,7 +32,8 @@ Mover::Yield Mover::take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgen
   const std::uint64_t step = 2 * streak > pool.usage().holes ? pool::Pool::kEverything : streak;
   const std::uint64_t most = urgency == Urgency::kWanted ? kLargestStep : pool::Pool::kEverything;
   Yield yield = move(pool, plan.offsets, std::max(bytes - unused, std::min(step, most)), urgency);
-  streak_bytes_ = streak + yield.freed;
+  // It grows with the work that was done: the fuller the chunks, the more each step copies through the host.
+  streak_bytes_ = streak + std::max(yield.freed, yield.moved);
   streak_until_ = Clock::now() + timeouts::kSplitStreak;
   yield.freed += unused;
   pool.hold_off();
@@ -71,6 +72,7 @@ Mover::Yield Mover::move(pool::Pool& pool, std::span<const std::uint64_t> offset
     });
     if (!has_context) yield.obstacle = "the device has no context that works";
     yield.freed += figures.freed;
+    yield.moved += figures.moved;
     report(figures);
     if (goes_on()) sleep_for(timeouts::kBetweenPauses);
   }

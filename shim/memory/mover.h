@@ -25,6 +25,7 @@ class Mover {
 
   struct Yield {
     std::uint64_t freed = 0;
+    std::uint64_t moved = 0;
     std::string obstacle;  // why the rest was left; empty if there was no more
   };
   // A step of this size keeps the keeper from its other work for well under timeouts::kNeighbours.

@@ -24,18 +24,27 @@ TEST_F(ShimTest, HalfOfTheRoomCanBeHadWhenOneBlockInFourIsKept) {
   for (uint32_t i = 0; i < blocks.size(); i += 4) EXPECT_TRUE(has_stamp(blocks[i], kBlock, i)) << i;
 }
 
+class Filling : public Holes {
+ protected:
+  // Returns how many of the allocations had to split chunks.
+  int steps_to_fill(size_t chunks, Pages live) {
+    begin(Bound::kCard, {}, chunks * kChunk);
+    fill();
+    keep(live);
+    int steps = 0;
+    for (size_t pauses = 0; try_allocate(kChunk) == CUDA_SUCCESS;)
+      steps += std::exchange(pauses, logged("device 0: split ")) != logged("device 0: split ") ? 1 : 0;
+    EXPECT_LT(reported_free(), kChunk);
+    EXPECT_TRUE(are_intact());
+    return steps;
+  }
+};
+
 // In steps of the smallest size, it would take 14.
-TEST_F(Holes, AreTakenInEverLargerStepsByAProgramThatGoesOnFilling) {
-  begin(Bound::kCard, {}, 40 * kChunk);
-  fill();
-  keep(0b1);
-  int steps = 0;
-  for (size_t pauses = 0; try_allocate(kChunk) == CUDA_SUCCESS;)
-    steps += std::exchange(pauses, logged("device 0: split ")) != logged("device 0: split ") ? 1 : 0;
-  EXPECT_LT(reported_free(), kChunk);
-  EXPECT_LE(steps, 8);
-  EXPECT_TRUE(are_intact());
-}
+TEST_F(Filling, TakesTheHolesInEverLargerSteps) { EXPECT_LE(steps_to_fill(40, 0b1), 8); }
+
+// Each step begins with seven chunks that go by way of the host. Doubling what was freed would take three.
+TEST_F(Filling, TakesTheHolesOfFullChunksInFewerSteps) { EXPECT_LE(steps_to_fill(80, 0b0111'1111), 2); }
 
 class Splitting : public HolesWith<Bounded> {
  protected:
