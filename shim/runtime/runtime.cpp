@@ -129,6 +129,8 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
 }
 
 void Runtime::at_exit() {
+  // The driver is about to shut down. Frees must ask it from now on, or they would miss its error.
+  driver::Submissions::note_unseen();
   Runtime* runtime = active();
   if (runtime == nullptr || InsideHook::holds()) return;
   const Uncancellable inside;

@@ -157,6 +157,8 @@ TEST_P(Exit, LateFreesGetTheDriversAnswers) {
     const uint64_t block = puppet.run("allocate", {8 * kMiB});
     puppet.run("export", {block});  // starts a thread, whose exit handler then runs before the puppet's
     puppet.run("free_in_destructor", {block});
+    // For the keeper to check the loaded libraries, after which a free on an idle GPU skips the driver.
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
     puppet.close_input();
     std::vector<CUresult> results = {puppet.finish(), puppet.finish()};
     EXPECT_EQ(puppet.wait(), 0);
