@@ -52,7 +52,7 @@ TEST(Gate, GivesUpOnACallInFlight) {
   stuck.wait();
 }
 
-TEST(Gate, LosesNoCountWhenThreadsShareSlots) {
+TEST(Gate, LosesNoCountWhenThreadsShareShards) {
   {
     std::vector<std::jthread> threads(4 * kThreadShards);
     for (std::jthread& thread : threads) {
