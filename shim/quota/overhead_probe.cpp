@@ -16,6 +16,8 @@ namespace {
 // starve a job for good, so only this much is believed.
 constexpr std::uint64_t kBelievedInNoise = 32 * kMiB;
 constexpr auto kNoiseLasts = std::chrono::milliseconds(200);
+// A survey stands in for a reading that open charges prevent, for this long.
+constexpr auto kReadingLasts = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -82,32 +84,55 @@ Status OverheadProbe::around(FunctionRef<Status()> call) {
   }
   survey();
   std::unique_lock lock(mutex_);
-  const bool alone = ++measuring_calls_ == 1;  // else the outer measurement includes this one
+  const bool is_first = ++measuring_calls_ == 1;  // else the outer measurement includes this one
   lock.unlock();
-  const auto before = alone ? patiently_unexplained() : std::nullopt;
+  const auto before = is_first ? patiently_unexplained() : std::nullopt;
+  lock.lock();
+  if (const auto reading = before ? before : expected_reading(); reading && !baseline_)
+    baseline_ = {*reading, account_.held(Category::kOverhead)};
+  lock.unlock();
+
   const Status result = call();
-  const auto after = before ? patiently_unexplained() : std::nullopt;
 
   lock.lock();
+  const bool reads = baseline_ && (is_first || measuring_calls_ == 1);
+  lock.unlock();
+  const auto after = reads ? patiently_unexplained() : std::nullopt;
+  lock.lock();
   --measuring_calls_;
-  last_foreign_.reset();
-  if (!after) return result;
-  last_reading_ = *after;
-  const std::uint64_t believed = Clock::now() < noisy_until_ ? kBelievedInNoise : ledger::kNoLimit;
-  const std::uint64_t growth = std::min(saturating_sub(*after, *before), believed);
-  if (growth > kBelievedInNoise) last_growth_ = growth;
-  const std::uint64_t overhead = account_.held(Category::kOverhead) + growth;
-  const std::uint64_t floor = std::min(overhead, context_estimate(device_));
-  account_.set(
-      Category::kOverhead,
-      std::max(floor, saturating_sub(overhead, std::min(saturating_sub(*before, *after), believed))));
+  if (after && baseline_) charge_change(*baseline_, *after);
   return result;
 }
 
+std::optional<std::uint64_t> OverheadProbe::expected_reading() const {
+  if (!last_foreign_ || Clock::now() - surveyed_at_.load() > kReadingLasts) return std::nullopt;
+  return *last_foreign_ + account_.held(Category::kOverhead);
+}
+
+void OverheadProbe::charge_change(Baseline since, std::uint64_t reading) {
+  // A context that was made or has ended meanwhile is in the account already.
+  const std::uint64_t before =
+      saturating_sub(since.reading + account_.held(Category::kOverhead), since.overhead);
+  const std::uint64_t believed = Clock::now() < noisy_until_ ? kBelievedInNoise : ledger::kNoLimit;
+  const std::uint64_t growth = std::min(saturating_sub(reading, before), believed);
+  if (growth > kBelievedInNoise) last_growth_ = growth;
+  const std::uint64_t grown = account_.held(Category::kOverhead) + growth;
+  const std::uint64_t overhead =
+      std::max(std::min(grown, context_estimate(device_)),
+               saturating_sub(grown, std::min(saturating_sub(before, reading), believed)));
+  account_.set(Category::kOverhead, overhead);
+  baseline_ = measuring_calls_ > 0 ? std::optional(Baseline{reading, overhead}) : std::nullopt;
+  last_reading_ = reading;
+  last_foreign_ = saturating_sub(reading, overhead);
+}
+
 void OverheadProbe::survey() {
+  const auto still = account_.stable_reading();
   const auto reading = unexplained();
   const std::lock_guard lock(mutex_);
-  if (!reading || measuring_calls_ > 0) return;
+  // A reading from before another thread's measurement would take back what that has charged.
+  if (!reading || measuring_calls_ > 0 || account_.stable_reading() != still) return;
+  if (baseline_) charge_change(*baseline_, *reading);
   const std::uint64_t overhead = account_.held(Category::kOverhead);
   // Other members' claims are in the ledger before they are on the card, so a low reading proves nothing
   // then.

@@ -41,7 +41,7 @@ class OverheadProbe {
   std::optional<std::uint64_t> card_used() const;
   // The card's used memory that no member of the group has charged as anything but overhead.
   std::optional<std::uint64_t> unexplained();
-  // Makes a call, and charges the change as overhead.
+  // Makes a call, and charges the change as overhead. If an open Charge prevents that, the next survey does.
   Status around(FunctionRef<Status()> call);
   // Notes what neighbours are doing, and takes back overhead that the card cannot be holding.
   void survey();
@@ -49,8 +49,16 @@ class OverheadProbe {
  private:
   static constexpr std::int64_t kUnknown = -1;
 
+  struct Baseline {
+    std::uint64_t reading;
+    std::uint64_t overhead;  // as charged at that time
+  };
+
   std::optional<Account::StableReading> stable_reading() const;
   std::optional<std::uint64_t> patiently_unexplained();
+  // Both need mutex_.
+  std::optional<std::uint64_t> expected_reading() const;
+  void charge_change(Baseline since, std::uint64_t reading);
 
   const CUdevice device_;
   const CUuuid uuid_;
@@ -64,6 +72,7 @@ class OverheadProbe {
 
   Ranked<Rank::kProbe> mutex_;  // for the rest
   int measuring_calls_ = 0;
+  std::optional<Baseline> baseline_;  // from before the calls whose change has yet to be charged
   std::optional<std::uint64_t> last_foreign_;
   std::uint64_t last_reading_ = 0;
   std::uint64_t last_growth_ = 0;  // the last large one that around() charged

@@ -143,6 +143,21 @@ TEST_F(Quota, AnEstimateDoesNotChargeANeighboursMemoryForGood) {
   EXPECT_TRUE(is_at_limit(Hoard().exhaust(kBlocks).last));
 }
 
+TEST_F(Quota, AnEstimateIncludesWhatWasTakenBesideAnOpenCharge) {
+  start({"HBMSHIM_POOL=off", "CUDASIM_NVML_NO_FIGURES=1"});
+  Hoard hoard;
+  ASSERT_TRUE(hoard.take(kFlatArray, 2 * kMiB));  // for a recent reading
+  cudasim_block("cuMemCreate");
+  auto other = on_thread([] { EXPECT_TRUE(Hoard().take(kPhysical, 2 * kMiB)); });
+  ASSERT_TRUE(cudasim_wait_until_blocked("cuMemCreate", 20'000));
+  const uint64_t before = cudasim_process_bytes(0);
+  EXPECT_TRUE(hoard.take(kSolidArray, 256 * kMiB));
+  EXPECT_GT(cudasim_process_bytes(0) - before, 264 * kMiB) << "tiling adds too little to show anything";
+  cudasim_unblock("cuMemCreate");
+  other.get();
+  EXPECT_TRUE(eventually([&] { return charged() == cudasim_process_bytes(0); })) << charged();
+}
+
 TEST_F(Quota, ThreadsOnDifferentRoutesStopAtTheLimitTogether) {
   start({"HBMSHIM_POOL=auto"});
   std::vector<std::future<void>> threads;
