@@ -23,17 +23,21 @@ void retry_later(std::function<void()> action) noexcept;
 void retry_clean_ups();
 bool has_retries();
 
-// For cuMemUnmap, cuMemRelease and cuMemAddressFree, whose failure would keep memory or addresses for good.
-// CUDA_ERROR_INVALID_VALUE says that they are gone already, and by later they could be somebody else's. But
-// cuMemAddressFree also gives it while a failed cuMemUnmap waits for its retry.
+// CUDA_ERROR_INVALID_VALUE says that the memory or the addresses are gone already, and by later they could be
+// somebody else's. But cuMemAddressFree also gives it while a failed cuMemUnmap waits for its retry.
 template <typename Entry, typename... Args>
-void clean_up(const Entry& entry, Args... args) {
-  const bool follows_failure = has_retries();
-  const CUresult result = entry(args...);
+void finish_clean_up(CUresult result, bool follows_failure, const Entry& entry, Args... args) {
   if (result == CUDA_SUCCESS) return;
   log_failure(entry, result);
   if (result != CUDA_ERROR_INVALID_VALUE || follows_failure)
     retry_later([&entry, args...] { logged(entry, args...); });
+}
+
+// For cuMemUnmap, cuMemRelease and cuMemAddressFree, whose failure would keep memory or addresses for good.
+template <typename Entry, typename... Args>
+void clean_up(const Entry& entry, Args... args) {
+  const bool follows_failure = has_retries();
+  finish_clean_up(entry(args...), follows_failure, entry, args...);
 }
 
 }  // namespace hbmshim::driver

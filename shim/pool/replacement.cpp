@@ -45,7 +45,7 @@ CUresult map_and_fill(std::span<const Extent> pieces, CUdeviceptr base, CUdevice
 
 }  // namespace
 
-bool is_released_in_time(FunctionRef<CUresult()> release) {
+CUresult release_patiently(FunctionRef<CUresult()> release) {
   static constinit std::atomic<Clock::time_point> no_waiting_until{};
   CUresult result = CUDA_SUCCESS;
   const auto is_settled = [&] {
@@ -56,7 +56,7 @@ bool is_released_in_time(FunctionRef<CUresult()> release) {
   };
   if (!poll_until(timeouts::kReleaseInMove, is_settled))
     no_waiting_until = Clock::now() + timeouts::kRestFromPausing * timeouts::kReleaseInMove.timeout;
-  return result == CUDA_SUCCESS;
+  return result;
 }
 
 // The old handle gets the second address, not the pieces: cuMemSetAccess takes its time for each handle.

@@ -9,15 +9,16 @@
 
 namespace hbmshim::pool {
 
-// Whether `release` has succeeded within timeouts::kReleaseInMove. After it has not, no call waits for a
-// while.
-bool is_released_in_time(FunctionRef<CUresult()> release);
+// Repeats `release` for up to timeouts::kReleaseInMove, and returns its last result. After that has not been
+// enough, no call waits for a while.
+CUresult release_patiently(FunctionRef<CUresult()> release);
 
 // The next step uses the room that this cuMemUnmap or cuMemRelease makes, and would otherwise go over a
 // limit.
 template <typename Entry, typename... Args>
 void free_during_move(const Entry& entry, Args... args) {
-  if (!is_released_in_time([&] { return entry(args...); })) driver::clean_up(entry, args...);
+  const bool follows_failure = driver::has_retries();
+  driver::finish_clean_up(release_patiently([&] { return entry(args...); }), follows_failure, entry, args...);
 }
 
 // Maps `pieces`, which lie within `old`, in its place at `base` plus their offsets, and copies their bytes.
