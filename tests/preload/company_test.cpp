@@ -133,6 +133,8 @@ TEST_F(SharedCard, AStoppedHolderIsNamedAndNotCountedOn) {
   Puppet holder({"HBMSHIM_POOL=6G"});
   holder.run("start");
   holder.run("free", {holder.run("allocate", {6 * kGiB})});
+  // Alone on the card, it leaves its figures to the keeper's next round.
+  ASSERT_TRUE(eventually([&] { return meeting::read_all_seats(path("run")).at(0).record.unused.idle > 0; }));
   holder.stop();
   Puppet other;
   other.run("start");
