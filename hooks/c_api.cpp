@@ -22,6 +22,8 @@ using runtime::Runtime;
 
 // Far more than the structure will ever have, and far less than a wild value would overwrite.
 constexpr std::size_t kLargestStats = 4096;
+// No driver call that these functions make returns it.
+constexpr CUresult kCannotMove = CUDA_ERROR_NOT_MAPPED_AS_ARRAY;
 
 hbmshim_status status_of(const char* function, CUresult result) {
   switch (result) {
@@ -39,6 +41,8 @@ hbmshim_status status_of(const char* function, CUresult result) {
       return HBMSHIM_ERROR_OUT_OF_MEMORY;
     case CUDA_ERROR_NOT_SUPPORTED:
       return HBMSHIM_ERROR_NOT_SUPPORTED;
+    case kCannotMove:
+      return HBMSHIM_ERROR_CANNOT_MOVE;
     default:
       log::warn("%s failed with %s", function, driver::error_name(result));
       return HBMSHIM_ERROR_DRIVER;
@@ -100,6 +104,12 @@ HBMSHIM_API hbmshim_status hbmshim_trim(int device, size_t keep_bytes, size_t* r
     const std::uint64_t released = api::trim(*found, keep_bytes);
     if (released_bytes != nullptr) *released_bytes = released;
     return CUDA_SUCCESS;
+  });
+}
+
+HBMSHIM_API hbmshim_status hbmshim_swap_out() {
+  return once_active(__func__, [](Runtime& runtime) {
+    return runtime.swapper() == nullptr || runtime.swapper()->swap_out().empty() ? CUDA_SUCCESS : kCannotMove;
   });
 }
 

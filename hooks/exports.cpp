@@ -6,6 +6,7 @@
 #include "hooks/handlers/managed.h"
 #include "hooks/handlers/nvml.h"
 #include "hooks/handlers/page_locked.h"
+#include "hooks/handlers/physical.h"
 #include "hooks/handlers/pool.h"
 #include "hooks/handlers/quota.h"
 #include "hooks/handlers/streams.h"

@@ -94,14 +94,17 @@ template <std::size_t Index>
 CUresult on_query_address(Runtime& runtime, const auto& real, auto... args) {
   std::tuple all(args...);
   auto& address = std::get<Index>(all);
-  const CUdeviceptr query_address = api::locate(runtime, std::bit_cast<CUdeviceptr>(address)).query_address;
-  address = std::bit_cast<std::remove_reference_t<decltype(address)>>(query_address);
-  return std::apply([&](auto... changed) { return retry(runtime, real, changed...); }, all);
+  const auto named = std::bit_cast<CUdeviceptr>(address);
+  address =
+      std::bit_cast<std::remove_reference_t<decltype(address)>>(api::locate(runtime, named).query_address);
+  return retry(runtime,
+               [&] { return api::while_mapped(runtime, named, [&] { return std::apply(real, all); }); });
 }
 
-CUresult handle_for_range(Runtime& runtime, const auto& real, void* handle, CUdeviceptr address,
+CUresult handle_for_range(Runtime& runtime, const auto& real, void* handle, CUdeviceptr address, size_t bytes,
                           auto... rest) {
-  return api::export_dma_buf(runtime, address, [&](CUdeviceptr at) { return real(handle, at, rest...); });
+  return api::export_dma_buf(runtime, address, bytes,
+                             [&](CUdeviceptr at) { return real(handle, at, bytes, rest...); });
 }
 
 CUresult ipc_export(Runtime& runtime, const auto& real, CUipcMemHandle* handle, CUdeviceptr address) {
@@ -144,7 +147,11 @@ CUresult disable_peer_access(Runtime& runtime, const auto& real, CUcontext peer)
 }
 
 CUresult begin_capture(Runtime& runtime, const auto& real, CUstream stream, auto... rest) {
-  return api::begin_capture(runtime, real.resolve_stream(stream), [&] { return real(stream, rest...); });
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  if constexpr ((std::is_same_v<decltype(rest), CUstreamCaptureMode> || ...))
+    mode = std::get<CUstreamCaptureMode>(std::tuple(rest...));
+  return api::begin_capture(runtime, real.resolve_stream(stream), mode,
+                            [&] { return real(stream, rest...); });
 }
 
 CUresult begin_graphics_capture(Runtime& runtime, const auto& real, CUstream stream, auto parameters) {

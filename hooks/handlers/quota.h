@@ -6,7 +6,6 @@
 #include "shim/api/card_size.h"
 #include "shim/api/graphs.h"
 #include "shim/api/overhead.h"
-#include "shim/api/physical.h"
 
 namespace hbmshim::hooks::handlers {
 
@@ -72,32 +71,6 @@ CUresult launch_kernel(Runtime& runtime, const auto& real, auto... args) {
     stream = config->hStream;
   }
   return api::launch_kernel(runtime, function, real.resolve_stream(stream), [&] { return real(args...); });
-}
-
-CUresult create_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,
-                         size_t bytes, const CUmemAllocationProp* properties, unsigned long long flags) {
-  return api::create_physical(runtime, handle, bytes, properties,
-                              [&] { return real(handle, bytes, properties, flags); });
-}
-
-CUresult release_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle handle) {
-  return api::release_physical(runtime, handle, [&] { return real(handle); });
-}
-
-CUresult retain_physical(Runtime& runtime, const auto& real, CUmemGenericAllocationHandle* handle,
-                         void* address) {
-  return api::retain_physical(runtime, handle, reinterpret_cast<CUdeviceptr>(address),
-                              [&](CUdeviceptr at) { return real(handle, reinterpret_cast<void*>(at)); });
-}
-
-CUresult map_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes, size_t offset,
-                      CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  return api::map_physical(runtime, address, bytes, handle,
-                           [&] { return real(address, bytes, offset, handle, flags); });
-}
-
-CUresult unmap_physical(Runtime& runtime, const auto& real, CUdeviceptr address, size_t bytes) {
-  return api::unmap_physical(runtime, address, bytes, [&](CUdeviceptr at) { return real(at, bytes); });
 }
 
 CUresult create_array(Runtime& runtime, const auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* flat) {

@@ -1,5 +1,7 @@
 #include "shim/api/address_info.h"
 
+#include "shim/memory/growable.h"
+
 namespace hbmshim::api {
 namespace {
 
@@ -45,6 +47,20 @@ std::optional<StreamBlock> find_stream_block(Runtime& runtime, CUdeviceptr addre
 void set_pin(Runtime& runtime, CUdeviceptr address, heap::Pin pin, bool on) {
   if (runtime.addresses().pool_containing(address)->set_pin(address, pin, on)) return;
   if (const auto found = find_stream_block(runtime, address)) found->holder->set_pin(address, pin, on);
+}
+
+CUresult while_mapped(Runtime& runtime, CUdeviceptr address, DriverCall call) {
+  if (runtime.physicals().around(address) == nullptr &&
+      runtime.addresses().around<memory::Growable>(address) == nullptr)
+    return call();
+  const driver::Gate::Ticket ticket;
+  return call();
+}
+
+void pin_mapped_range(Runtime& runtime, CUdeviceptr address, std::size_t bytes) {
+  if (const auto buffer = runtime.addresses().around<memory::Growable>(address)) buffer->pin();
+  const driver::Gate::Ticket ticket;
+  runtime.physicals().pin_range(address, bytes);
 }
 
 AddressInfo locate(Runtime& runtime, CUdeviceptr address) {

@@ -32,4 +32,10 @@ std::optional<StreamBlock> find_stream_block(Runtime& runtime, CUdeviceptr addre
 // For the live block of a pool, or of a stream's cache, around the address.
 void set_pin(Runtime& runtime, CUdeviceptr address, heap::Pin pin, bool on);
 
+// For a query that the driver answers about the address itself. Memory that can be swapped is brought back
+// first.
+CUresult while_mapped(Runtime& runtime, CUdeviceptr address, DriverCall call);
+// Before a call that lets something else reach the program's own mappings, or a growable buffer.
+void pin_mapped_range(Runtime& runtime, CUdeviceptr address, std::size_t bytes);
+
 }  // namespace hbmshim::api

@@ -60,8 +60,12 @@ Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address,
   if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
     return bypass_pool(runtime, context, address, bytes, call);
   const bool capturing = runtime.captures().any();
+  const bool is_forbidden = capturing && !runtime.captures().allow_allocation();
+  // A hit was not tried beside a capture.
+  if (const CUdeviceptr hit = capturing && !is_forbidden ? device->take_mapped(bytes, *context) : 0; hit != 0)
+    return {CUDA_SUCCESS, Grant::Source::kPool, hit};
   const Grant grant = device->allocate(
-      {capturing ? Order::kDriverFirst : Order::kPoolFirst, bytes, context}, [&](Margin margin) {
+      {is_forbidden ? Order::kDriverFirst : Order::kPoolFirst, bytes, context}, [&](Margin margin) {
         return attempt_in_driver(runtime, !capturing && margin == Margin::kKeep ? device : nullptr, address,
                                  bytes, call);
       });

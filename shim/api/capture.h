@@ -5,7 +5,7 @@
 
 namespace hbmshim::api {
 
-CUresult begin_capture(Runtime& runtime, CUstream stream, DriverCall call);
+CUresult begin_capture(Runtime& runtime, CUstream stream, CUstreamCaptureMode mode, DriverCall call);
 CUresult end_capture(Runtime& runtime, CUstream stream, DriverCall call);
 
 }  // namespace hbmshim::api

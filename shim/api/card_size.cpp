@@ -23,7 +23,7 @@ CUresult memory_info(Runtime& runtime, std::size_t* free, std::size_t* total, Dr
   if (total != nullptr) *total = std::min<std::uint64_t>(*total, now.allowance.limit);
   if (free == nullptr) return CUDA_SUCCESS;
   // Programs add what their stream-ordered pools have reserved and do not use, so none of that is free.
-  *free = saturating_sub(now.obtainable({.idle = true, .holes = true, .neighbours = true}),
+  *free = saturating_sub(now.obtainable({.idle = true, .holes = true, .neighbours = true, .swappable = true}),
                          device->streams().reserved_in_pool());
   return CUDA_SUCCESS;
 }

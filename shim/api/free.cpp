@@ -52,6 +52,7 @@ CUresult wait_for_owner(Runtime& runtime, Context& owner, DriverCallAt call) {
 }
 
 [[gnu::noinline]] bool hold_back(Runtime& runtime, pool::Pool& pool, const heap::Block& block) {
+  const driver::Gate::Exemption exemption;
   const auto no_capture = runtime.captures().exclude(PassKind::kBrief);
   return no_capture && work::owner_of(block).release_after_all_work(pool, block) == CUDA_SUCCESS;
 }
@@ -83,6 +84,7 @@ CUresult free_untraced(Runtime& runtime, CUdeviceptr address, DriverCallAt call)
 [[gnu::noinline]] CUresult free_async_slowly(Runtime& runtime, CUdeviceptr address, CUstream stream,
                                              DriverCallAt call) {
   InsideHook::defer_cancellation();
+  const driver::Gate::Exemption exemption;
   // A block of the driver's leaves the account now, but stays on the card for a while, as overhead.
   if (const auto region = runtime.addresses().around(address, kFreedByDriver); region && region->charge())
     region->charge()->account()->mark_stale();

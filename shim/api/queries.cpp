@@ -70,12 +70,23 @@ void describe_block(Runtime& runtime, const AddressInfo& info, CUdeviceptr addre
   }
 }
 
+// The driver calls a handle on the host host memory, which a program would then read with the CPU.
+void hide_spill(const memory::Physical::Ref& memory, std::span<const CUpointer_attribute> attributes,
+                void* const* values) {
+  if (memory == nullptr || memory->home() == nullptr) return;
+  for (std::size_t i = 0; i < attributes.size(); ++i) {
+    if (values[i] == nullptr) continue;
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) store<unsigned>(values[i], CU_MEMORYTYPE_DEVICE);
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) store<int>(values[i], memory->home()->device);
+  }
+}
+
 }  // namespace
 
 CUresult address_range(Runtime& runtime, CUdeviceptr address, CUdeviceptr* base, std::size_t* bytes,
                        DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
-  HBMSHIM_TRY(call(info.query_address));
+  HBMSHIM_TRY(while_mapped(runtime, info.query_address, [&] { return call(info.query_address); }));
   if (info.base != 0 && base != nullptr) *base = info.base;
   if (info.base != 0 && bytes != nullptr) *bytes = info.bytes;
   return CUDA_SUCCESS;
@@ -84,8 +95,11 @@ CUresult address_range(Runtime& runtime, CUdeviceptr address, CUdeviceptr* base,
 CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned count,
                             const CUpointer_attribute* attributes, void* const* values, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
-  HBMSHIM_TRY(call(info.query_address));
-  if (info.query_address == address && info.base == 0) return CUDA_SUCCESS;
+  HBMSHIM_TRY(while_mapped(runtime, info.query_address, [&] { return call(info.query_address); }));
+  if (info.query_address == address && info.base == 0) {
+    hide_spill(runtime.physicals().around(address), {attributes, count}, values);
+    return CUDA_SUCCESS;
+  }
   for (unsigned i = 0; i < count; ++i) {
     if (values[i] == nullptr) continue;
     if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER ||
@@ -98,7 +112,8 @@ CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned coun
   return CUDA_SUCCESS;
 }
 
-CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, DriverCallAt call) {
+CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, std::size_t bytes, DriverCallAt call) {
+  pin_mapped_range(runtime, address, bytes);
   const AddressInfo info = locate(runtime, address);
   if (info.base == 0) return call(info.query_address);
   if (info.import == nullptr) set_pin(runtime, address, heap::kDmaBuf, true);
@@ -108,7 +123,7 @@ CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, DriverCallAt call
 CUresult set_pointer_attribute(Runtime& runtime, const void* value, CUpointer_attribute attribute,
                                CUdeviceptr address, DriverCallAt call) {
   const AddressInfo info = locate(runtime, address);
-  HBMSHIM_TRY(call(info.query_address));
+  HBMSHIM_TRY(while_mapped(runtime, info.query_address, [&] { return call(info.query_address); }));
   if (info.base == 0 || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_SUCCESS;
   unsigned on = 0;
   std::memcpy(&on, value, sizeof on);

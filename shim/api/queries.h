@@ -15,7 +15,7 @@ CUresult pointer_attributes(Runtime& runtime, CUdeviceptr address, unsigned coun
                             const CUpointer_attribute* attributes, void* const* values, DriverCallAt call);
 
 // cuMemGetHandleForAddressRange. A dma-buf must be made of the block's real memory, and pins it.
-CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, DriverCallAt call);
+CUresult export_dma_buf(Runtime& runtime, CUdeviceptr address, std::size_t bytes, DriverCallAt call);
 
 CUresult set_pointer_attribute(Runtime& runtime, const void* value, CUpointer_attribute attribute,
                                CUdeviceptr address, DriverCallAt call);

@@ -15,6 +15,7 @@ Status reclaim(Runtime& runtime, const Target& target, const Status& failure, Fu
 
 template <typename Attempt>
 Status retry_on_oom(Runtime& runtime, const Target& target, const Attempt& attempt) {
+  driver::Gate::wait_while_away();
   const Status status = attempt();
   return status.is_short() ? reclaim(runtime, target, status, attempt) : status;
 }

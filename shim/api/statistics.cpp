@@ -26,8 +26,8 @@ hbmshim_stats statistics(Runtime& runtime, DeviceMemory& device) {
     if (window->is_open() && window->owner()->device() == device.ordinal())
       stats.window_bytes += window->bytes();
   }
-  if (const pool::Pool* pool = device.spill_pool())
-    stats.spilled_bytes = pool->backing().bytes(pool::Place::kHost);
+  stats.spilled_bytes = device.host().held();
+  stats.swapped_bytes = device.bytes_at(pool::Place::kSwapped);
   return stats;
 }
 

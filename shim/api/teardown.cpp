@@ -11,6 +11,7 @@ namespace {
 
 // The driver's reference counts cannot be seen, so whether a context ended is found out afterwards.
 CUresult tear_down(Runtime& runtime, FunctionRef<bool(const Context&)> may_end, DriverCall call) {
+  const driver::Gate::Exemption exemption;
   std::vector<Context*> contexts = runtime.contexts().all();
   std::erase_if(contexts, [&](const Context* context) { return !may_end(*context); });
   std::vector<std::unique_ptr<quota::Freeing>> estimates;

@@ -109,6 +109,38 @@ static_assert(kAtGate.longest_pause < kBetweenPauses &&
               kPauseIfWanted + kLongestMove + kReleaseInMove.timeout < kNeighbours.timeout);
 static_assert(2 * kRestWithoutObstacle <= kNeighbours.timeout);
 
+// For swap.
+
+// A process that has just got its memory keeps it for this long, or it might never get to use it.
+inline constexpr Clock::duration kShortestStay = 100ms;
+// For the GPU, by a process that seems idle. If that is not enough, it has a long kernel and is busy.
+inline constexpr Clock::duration kPauseIfIdle = 50ms;
+// By a process without swap, for a holder that has yet to reach HBMSHIM_SWAP_AFTER.
+inline constexpr Clock::duration kLongestWaitForIdle = 10s;
+// For a holder's answer, besides the time for its copies at so many bytes a second.
+inline constexpr Clock::duration kSwapAnswer = 10s;
+inline constexpr std::uint64_t kSlowestCopy = 200'000'000;
+// Room is left to a waiter that is ahead for this long. Its seat may be made up.
+inline constexpr Clock::duration kGivingWay = 15s;
+// A waiter looks after a tenth of the time since anything has happened, within these bounds.
+inline constexpr Clock::duration kWaiterPause = 1ms;
+inline constexpr Clock::duration kLongestWaiterPause = 100ms;
+// For the library's other threads to leave the memory alone.
+inline constexpr Wait kOwnThreads{3s, 100us, 2ms};
+// Once the process exits, a held call brings the memory back by itself after this long. By then exit() is
+// most likely waiting for that call, and not about to shut the driver down.
+inline constexpr Clock::duration kHeldAtExit = 1s;
+// Spilled memory comes back in pauses of at most this, as the job is slow until all of it has.
+inline constexpr Clock::duration kLongestReturnOfSpill = 1s;
+// For unmapping what a failed return has not filled. Going on without that would give the program wrong
+// bytes.
+inline constexpr Wait kUndoneReturn{Wait::kForever, 100us, 100ms};
+// A held call looks this often whether the process is back, unless that is under way.
+inline constexpr Clock::duration kWhileAway = 10ms;
+
+static_assert(kOwnThreads.timeout + kPauseIfNeeded < kSwapAnswer && kSwapAnswer < kGivingWay);
+static_assert(kPauseIfWanted + kLongestReturnOfSpill < kOwnThreads.timeout);
+
 // For the passes of a Turnstile.
 
 // A thread that waits for the GPU is inside cuCtxSynchronize by then, where the driver looks after it.

@@ -56,6 +56,13 @@ class Turnstile {
       return came || enter();
     }
 
+    // The same, for one pause of the caller's own, which must not throw.
+    bool retry_after(FunctionRef<void()> pause) {
+      --count_;
+      pause();
+      return enter();
+    }
+
    private:
     bool enter() {
       ++count_;  // before the check: a closer either sees this pass, or this pass sees the closer

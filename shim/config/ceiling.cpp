@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "shim/config/accounts.h"
 #include "shim/config/printable.h"
@@ -64,6 +65,22 @@ void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& lo
                   [&](auto& entry) { return asks_for_more(entry, system.ceiling); })) {
     loaded.warnings.push_back("the limit is lowered to the one in " + printable(path));
   }
+}
+
+void hold_to_turns(const Settings& system, const std::string& path, Loaded& loaded) {
+  Settings& settings = loaded.settings;
+  const auto hold = [&](auto& value, auto held, const char* key) {
+    if (std::exchange(value, held) != held)
+      loaded.warnings.push_back(std::string("the setting ") + key + " is held to the one in " +
+                                printable(path));
+  };
+  // A lower cap of the process's own would shield it from the priorities that the machine allows.
+  hold(settings.max_priority, system.max_priority, "max_priority");
+  if (geteuid() != 0) hold(settings.priority, std::min(settings.priority, system.max_priority), "priority");
+  if (system.swap == 0) return;
+  hold(settings.swap, std::max(settings.swap, system.swap), "swap");
+  hold(settings.swap_after, std::min(settings.swap_after, system.swap_after), "swap_after");
+  hold(settings.turn, std::min(settings.turn, system.turn), "turn");
 }
 
 }  // namespace hbmshim::config

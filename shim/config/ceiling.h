@@ -20,4 +20,7 @@ Limit choose_ceiling(Limit general, const std::vector<PersonalLimit>& lines, uid
 // `path` sets by itself.
 void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& loaded);
 
+// The same for what `system` says of swap and priorities, with or without a limit.
+void hold_to_turns(const Settings& system, const std::string& path, Loaded& loaded);
+
 }  // namespace hbmshim::config

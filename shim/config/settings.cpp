@@ -95,6 +95,7 @@ Loaded load_with_system_file(const std::string& path) {
   report_unknown_variables(loaded);
   const bool is_container_limit = apply_hami_variables(loaded);
 
+  hold_to_turns(system, path, loaded);
   if (!settings.ceiling.empty()) {
     hold_to_ceiling(system, path, loaded);
   } else {

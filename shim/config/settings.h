@@ -14,6 +14,7 @@
 namespace hbmshim::config {
 
 inline constexpr std::size_t kLongestGroup = 64;  // bytes
+inline constexpr int kHighestPriority = 1'000'000;
 
 struct PoolSetting {
   enum class Kind { kAuto, kGrow, kOff, kBytes, kPercent };
@@ -46,7 +47,12 @@ struct Settings {
   bool group_is_shared = false;    // by all users of a container
   std::chrono::milliseconds wait{0};
   std::uint64_t spill = 0;
-  std::string trace;  // a folder; empty: no trace
+  std::uint64_t swap = 0;
+  std::chrono::milliseconds swap_after = std::chrono::seconds(2);
+  std::chrono::milliseconds turn = std::chrono::seconds(30);
+  int priority = 0;
+  int max_priority = kHighestPriority;  // it binds everybody but root
+  std::string trace;                    // a folder; empty: no trace
   std::uint64_t trace_cap = std::uint64_t{1} << 30;
   bool uvm = false;
   std::string cupti;  // empty: search for it

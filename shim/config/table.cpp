@@ -63,16 +63,28 @@ bool parse_group(std::string_view text, Settings& settings) {
   return true;
 }
 
-bool parse_wait(std::string_view text, Settings& settings) {
+template <std::chrono::milliseconds Settings::*kMember>
+bool parse_time_into(std::string_view text, Settings& settings) {
   const auto time = parse_duration(text);
-  if (time) settings.wait = *time;
+  if (time) settings.*kMember = *time;
   return time.has_value();
 }
 
-bool parse_spill(std::string_view text, Settings& settings) {
+template <std::uint64_t Settings::*kMember>
+bool parse_host_memory_into(std::string_view text, Settings& settings) {
   const auto bytes = parse_size(text);
   if (!bytes && !equals_any_case(text, "none")) return false;
-  settings.spill = bytes.value_or(0);
+  settings.*kMember = bytes.value_or(0);
+  return true;
+}
+
+template <int Settings::*kMember>
+bool parse_priority_into(std::string_view text, Settings& settings) {
+  const bool is_negative = consume(text, "-");
+  if (!is_negative) consume(text, "+");
+  const auto number = parse_ordinal(text);
+  if (!number || *number > kHighestPriority) return false;
+  settings.*kMember = is_negative ? -*number : *number;
   return true;
 }
 
@@ -133,6 +145,10 @@ bool parse_path_into(std::string_view text, Settings& settings) {
 }
 
 constexpr std::string_view kSwitchForms = "1 or 0 (also on/off, true/false, yes/no)";
+
+constexpr std::string_view kTimeForms =
+    "a time (500ms, 30s, 2m, 1h; a bare number is seconds) of at most 10000h";
+constexpr std::string_view kPriorityForms = "a whole number from -1000000 to 1000000";
 
 constexpr std::array kSettings = {
     SettingSpec{
@@ -225,10 +241,10 @@ constexpr std::array kSettings = {
     SettingSpec{
         .variable = "HBMSHIM_WAIT",
         .placeholder = "TIME",
-        .forms = "a time (500ms, 30s, 2m, 1h; a bare number is seconds) of at most 10000h",
+        .forms = kTimeForms,
         .default_text = "0",
         .help = "How long an allocation waits for room before it fails.",
-        .parse = parse_wait,
+        .parse = parse_time_into<&Settings::wait>,
     },
     SettingSpec{
         .variable = "HBMSHIM_SPILL",
@@ -236,8 +252,49 @@ constexpr std::array kSettings = {
         .forms = "a size (32G) or none",
         .default_text = "none",
         .help = "Host memory that may back this process's allocations once the card or the limit is full.",
-        .parse = parse_spill,
+        .parse = parse_host_memory_into<&Settings::spill>,
         .takes_sizes = true,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_SWAP",
+        .placeholder = "SIZE",
+        .forms = "a size (32G) or none",
+        .default_text = "none",
+        .help = "Host memory to which this process may be moved when another needs the room.",
+        .parse = parse_host_memory_into<&Settings::swap>,
+        .takes_sizes = true,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_SWAP_AFTER",
+        .placeholder = "TIME",
+        .forms = kTimeForms,
+        .default_text = "2s",
+        .help = "A process that has given the GPU nothing for this long is idle, and makes way for anybody.",
+        .parse = parse_time_into<&Settings::swap_after>,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_TURN",
+        .placeholder = "TIME",
+        .forms = kTimeForms,
+        .default_text = "30s",
+        .help = "How long a busy process that allows swap keeps the card while an equal one waits.",
+        .parse = parse_time_into<&Settings::turn>,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_PRIORITY",
+        .placeholder = "N",
+        .forms = kPriorityForms,
+        .default_text = "0",
+        .help = "A higher one takes room from a lower one that allows swap, even a busy one.",
+        .parse = parse_priority_into<&Settings::priority>,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_MAX_PRIORITY",
+        .placeholder = "N",
+        .forms = kPriorityForms,
+        .default_text = "1000000",
+        .help = "For /etc/hbmshim.conf: the highest priority that anybody but root can have.",
+        .parse = parse_priority_into<&Settings::max_priority>,
     },
     SettingSpec{
         .variable = "HBMSHIM_TRACE",

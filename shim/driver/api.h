@@ -34,6 +34,7 @@
   X(cuEventDestroy_v2, true)              \
   X(cuEventQuery, true)                   \
   X(cuEventRecord, true)                  \
+  X(cuEventSynchronize, true)             \
   X(cuFuncGetAttribute, true)             \
   X(cuGetErrorName, true)                 \
   X(cuGraphChildGraphNodeGetGraph, false) \
@@ -45,6 +46,11 @@
   X(cuGraphExecDestroy, false)            \
   X(cuGraphUpload, false)                 \
   X(cuKernelGetAttribute, false)          \
+  X(cuLaunchKernel, true)                 \
+  X(cuLinkAddData_v2, true)               \
+  X(cuLinkComplete, true)                 \
+  X(cuLinkCreate_v2, true)                \
+  X(cuLinkDestroy, true)                  \
   X(cuMemAddressFree, true)               \
   X(cuMemAddressReserve, true)            \
   X(cuMemAlloc_v2, true)                  \
@@ -54,6 +60,8 @@
   X(cuMemFree_v2, true)                   \
   X(cuMemGetAllocationGranularity, true)  \
   X(cuMemGetInfo_v2, true)                \
+  X(cuMemHostRegister_v2, true)           \
+  X(cuMemHostUnregister, true)            \
   X(cuMemImportFromShareableHandle, true) \
   X(cuMemMap, true)                       \
   X(cuMemPoolGetAccess, false)            \
@@ -66,10 +74,14 @@
   X(cuMemcpy3DPeer, true)                 \
   X(cuMemcpy3DPeerAsync, true)            \
   X(cuMemcpyDtoDAsync_v2, true)           \
+  X(cuMemcpyDtoHAsync_v2, true)           \
+  X(cuMemcpyHtoDAsync_v2, true)           \
   X(cuMemcpyPeer, true)                   \
   X(cuMemcpyPeerAsync, true)              \
   X(cuMemsetD8Async, true)                \
   X(cuMipmappedArrayDestroy, false)       \
+  X(cuModuleGetFunction, true)            \
+  X(cuModuleLoadData, true)               \
   X(cuPointerGetAttribute, true)          \
   X(cuPointerGetAttributes, true)         \
   X(cuStreamCreate, true)                 \

@@ -9,6 +9,7 @@ Gate::Closure::Closure(Clock::time_point deadline, FunctionRef<bool()> drain)
     : turn_(closing_mutex_, std::defer_lock) {
   // A profiler's callback can allocate from inside a launch, whose Ticket would then never come back.
   if (depth_ > 0 || !poll_until(timeouts::kAtGate.until(deadline), [&] { return turn_.try_lock(); })) return;
+  if (is_away()) return;
 
   deadline_ = deadline;
   turnstile_.close();
@@ -34,11 +35,27 @@ Gate::Closure::~Closure() {
   turnstile_.open();
 }
 
+void Gate::Closure::stay_away(void (*wait)()) {
+  wait_while_away_ = wait;
+  is_closed_ = false;
+  --depth_;
+}
+
+void Gate::come_back() {
+  wait_while_away_ = nullptr;
+  turnstile_.open();
+}
+
 void Gate::wait_until_open(Turnstile<>::Pass& pass) {
-  while (!pass.wait(timeouts::kAtGate)) {
+  const auto step_back = [] {
+    if (const auto wait = wait_while_away_.load(); wait != nullptr) return wait();
+    sleep_for(timeouts::kAtGate.longest_pause);
     Clock::time_point deadline = deadline_;
     if (Clock::now() > deadline && deadline_.compare_exchange_strong(deadline, kNoDeadline))
       turnstile_.open();
+  };
+  // The pass is counted when is_away() is asked, so the next Closure waits for an exempt call.
+  while (!(exemptions_ > 0 && is_away()) && !pass.retry_after(step_back)) {
   }
 }
 
@@ -62,6 +79,7 @@ void Gate::note_bypass(const char* how) noexcept {
 void Gate::reset() {
   turnstile_.reset();
   is_draining_ = false;
+  wait_while_away_ = nullptr;
   deadline_ = kNoDeadline;
 }
 

@@ -51,11 +51,32 @@ class Gate {
     // False: the gate is open, and nothing has changed.
     explicit operator bool() const { return is_closed_; }
     bool calls_have_ended() const { return calls_have_ended_; }
+    // Leaves the gate closed until come_back(). A call that is held meanwhile runs `wait` again and again.
+    void stay_away(void (*wait)());
 
    private:
     std::unique_lock<Ranked<Rank::kGate>> turn_;
     bool calls_have_ended_ = false;
     bool is_closed_ = false;
+  };
+
+  // Whether the process's memory may be off the card.
+  static bool is_away() { return wait_while_away_.load(std::memory_order_relaxed) != nullptr; }
+  static void come_back();
+  // For a call that needs no Ticket, but would take memory of the card.
+  static void wait_while_away() {
+    if (!is_away()) return;
+    const Ticket ticket;
+  }
+
+  // While it lives, this thread's calls are not held for the process's being away. It is for the threads that
+  // move the memory, and for calls that only let go of things, so that a suspended program can end.
+  class Exemption {
+   public:
+    Exemption() { ++exemptions_; }
+    Exemption(const Exemption&) = delete;
+    Exemption& operator=(const Exemption&) = delete;
+    ~Exemption() { --exemptions_; }
   };
 
   // To be taken before a wait for the GPU, which then covers all submissions up to this stamp. It is 0 while
@@ -78,6 +99,9 @@ class Gate {
   // The next Ticket calls `listener`, once. It must take no lock.
   static void on_next_call(Turnstile<>::Listener listener) { turnstile_.listener() = listener; }
 
+  // Whether that has yet to happen.
+  static bool awaits_call() { return turnstile_.listener() != nullptr; }
+
   // For a forked child, which inherits the state but not the threads.
   static void reset();
 
@@ -93,7 +117,9 @@ class Gate {
   static inline constinit std::atomic<bool> is_draining_ = false;
   static inline constinit Ranked<Rank::kGate> closing_mutex_;
   static inline constinit std::atomic<const char*> bypass_ = nullptr;
+  static inline constinit std::atomic<void (*)()> wait_while_away_ = nullptr;
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int depth_ = 0;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int exemptions_ = 0;
 };
 
 }  // namespace hbmshim::driver

@@ -42,6 +42,7 @@ class RelaxedCapture {
   }
 
   explicit operator bool() const { return swapped_; }
+  CUstreamCaptureMode previous() const { return mode_; }
 
  private:
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -23,7 +23,7 @@
 #endif
 
 /* Goes up whenever something is added. */
-#define HBMSHIM_API_VERSION 1
+#define HBMSHIM_API_VERSION 2
 /* The longest name of a mark or a range, in bytes. */
 #define HBMSHIM_MAX_NAME_BYTES 1024
 
@@ -36,7 +36,8 @@ enum {
   HBMSHIM_ERROR_NO_CONTEXT = 4,    /* none is current, or the buffer's own has ended */
   HBMSHIM_ERROR_OUT_OF_MEMORY = 5, /* the card or the limit is full */
   HBMSHIM_ERROR_NOT_SUPPORTED = 6, /* the device has no pool, or no virtual memory management */
-  HBMSHIM_ERROR_DRIVER = 7         /* a driver call failed; the log names the error */
+  HBMSHIM_ERROR_DRIVER = 7,        /* a driver call failed; the log names the error */
+  HBMSHIM_ERROR_CANNOT_MOVE = 8    /* the memory has stayed on the card; the log names the cause */
 };
 
 /* The library's HBMSHIM_API_VERSION, or 0 if it is not loaded. */
@@ -60,6 +61,7 @@ typedef struct hbmshim_stats {
   uint64_t growable_bytes;    /* the part of live_bytes that growable buffers hold */
   uint64_t window_bytes;      /* outside the pool */
   uint64_t spilled_bytes;     /* host memory */
+  uint64_t swapped_bytes;     /* off the card until the next GPU call, or hbmshim resume */
 } hbmshim_stats;
 
 /* Pass sizeof *stats. Exactly that much is written, with 0 for members that the library does not know. */
@@ -68,6 +70,12 @@ HBMSHIM_API hbmshim_status hbmshim_get_stats(int device, hbmshim_stats* stats, s
 /* Gives idle chunks back to the driver until at most `keep_bytes` of them are left. From then on the pool
  * maps no more than that ahead; SIZE_MAX lifts this. `released_bytes` may be null. */
 HBMSHIM_API hbmshim_status hbmshim_trim(int device, size_t keep_bytes, size_t* released_bytes);
+
+/* ---- Swap. */
+
+/* Waits for the GPU, and moves all the process's memory that can move to the host. Its next GPU call, on any
+ * thread, brings that back, and waits for room if it must. */
+HBMSHIM_API hbmshim_status hbmshim_swap_out(void);
 
 /* ---- Marks and ranges in the trace. They succeed without a trace too. Ranges nest within a thread. */
 
@@ -117,6 +125,8 @@ static inline const char* hbmshim_phrase_(hbmshim_status status) {
       return "the device has no pool, or no virtual memory management";
     case HBMSHIM_ERROR_DRIVER:
       return "a call to the CUDA driver failed";
+    case HBMSHIM_ERROR_CANNOT_MOVE:
+      return "the memory cannot leave the card";
     default:
       return "unknown status";
   }
@@ -162,6 +172,7 @@ HBMSHIM_CALL_(hbmshim_get_stats, (int device, hbmshim_stats* stats, size_t stats
               (device, stats, stats_bytes))
 HBMSHIM_CALL_(hbmshim_trim, (int device, size_t keep_bytes, size_t* released_bytes),
               (device, keep_bytes, released_bytes))
+HBMSHIM_CALL_(hbmshim_swap_out, (void), ())
 HBMSHIM_CALL_(hbmshim_mark, (const char* name), (name))
 HBMSHIM_CALL_(hbmshim_range_push, (const char* name), (name))
 HBMSHIM_CALL_(hbmshim_range_pop, (void), ())

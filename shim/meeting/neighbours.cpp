@@ -5,6 +5,7 @@
 #include "shim/base/log.h"
 #include "shim/base/processes.h"
 #include "shim/config/printable.h"
+#include "shim/meeting/turns.h"
 
 namespace hbmshim::meeting {
 
@@ -58,7 +59,7 @@ Spare Neighbours::spare(Count count) const {
   const auto add = [&](const Seat& seat, std::uint64_t bytes) {
     if (seat.is_silent) return;
     spare.on_card += bytes;
-    if (topics_.size() > 1 && seat.record.group_topic == topics_.back()) spare.in_group += bytes;
+    if (is_in_group(seat)) spare.in_group += bytes;
   };
   const bool is_sure = count == Count::kSure;
   for (const Seat& seat : seats_with(Mark::kOffersIdle))
@@ -66,6 +67,33 @@ Spare Neighbours::spare(Count count) const {
   for (const Seat& seat : seats_with(Mark::kOffersHoles))
     add(seat, is_sure ? seat.record.unused.movable_holes : seat.record.unused.holes);
   return spare;
+}
+
+std::vector<Seat> Neighbours::rivals(int max_priority) const {
+  std::vector<Seat> found = seats();
+  std::erase_if(found, [](const Seat& seat) { return seat.is_silent; });
+  for (Seat& seat : found) {
+    std::int64_t& priority = seat.record.swap.tenure.priority;
+    if (seat.user != 0) priority = std::min<std::int64_t>(priority, max_priority);
+  }
+  return found;
+}
+
+Spare Neighbours::swappable(const Tenure& tenure, int max_priority) const {
+  const Clock::time_point now = Clock::now();
+  const Seat self{.id = id_, .record = {.swap = {.tenure = tenure, .want = {.since = now}}}};
+  Spare spare;
+  for (const Seat& seat : rivals(max_priority)) {
+    const std::uint64_t bytes = will_make_way(seat, self, now) ? seat.record.swap.holding.swappable : 0;
+    spare.on_card += bytes;
+    if (is_in_group(seat)) spare.in_group += bytes;
+  }
+  return spare;
+}
+
+Seat Neighbours::own_seat() {
+  const std::lock_guard lock(mutex_);
+  return {uuid_, id_, geteuid(), record_};
 }
 
 void Neighbours::offer(Offer offer, bool offers) {

@@ -43,6 +43,19 @@ class Neighbours {
   enum class Count : std::uint8_t { kSure, kPossible };
   Spare spare(Count count) const;
 
+  // Those that answer, with no priority above `max_priority` unless they are root's.
+  std::vector<Seat> rivals(int max_priority) const;
+  // What they would swap out for a process with this tenure.
+  Spare swappable(const Tenure& tenure, int max_priority) const;
+  bool is_in_group(const Seat& seat) const {
+    return topics_.size() > 1 && seat.record.group_topic == topics_.back();
+  }
+  // As the others see it.
+  Seat own_seat();
+  // Whether there may be an Order, or a Waiter's question, for this process.
+  bool is_addressed() const { return roster_.has_any(Mark::kAddresses, id_); }
+  const Roster& roster() const { return roster_; }
+
   void offer(Offer offer, bool offers);
   bool offers_any() const { return offers_ != 0; }
   // Those that this process has not answered, on the card and in its group. For one thread only.
@@ -53,6 +66,7 @@ class Neighbours {
 
  private:
   friend class Request;
+  friend class Waiter;
 
   static Mark offer_mark(Offer offer) {
     return offer == Offer::kHoles ? Mark::kOffersHoles : Mark::kOffersIdle;
@@ -73,6 +87,7 @@ class Neighbours {
   const LastingFolder place_;
   std::atomic<unsigned> offers_ = 0;  // a bit for each Offer
   std::map<Id, Offer> answered_;
+  std::atomic<bool> has_waiter_ = false;
 
   std::mutex mutex_;  // for the rest
   SeatFile seat_;

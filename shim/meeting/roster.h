@@ -15,9 +15,17 @@
 
 namespace hbmshim::meeting {
 
-enum class Mark : std::uint8_t { kPresent, kOffersIdle, kOffersHoles, kAsksIdle, kAsksHoles, kAnswered };
+enum class Mark : std::uint8_t {
+  kPresent,
+  kOffersIdle,
+  kOffersHoles,
+  kAsksIdle,
+  kAsksHoles,
+  kAnswered,
+  kAddresses,  // an Order or a Waiter's question, for the process that is the topic
+};
 
-// What a mark is about: a card, a group on a card, or a ledger.
+// What a mark is about: a card, a group on a card, a ledger, or a process.
 using Topic = Id;
 inline Topic topic_of(const Hash& hash) { return hash.value() >> (64 - kIdBits); }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <ctime>
@@ -25,15 +26,29 @@ std::uint64_t check_word(const SeatRecord& record) {
   return Hash().add({reinterpret_cast<const char*>(&record), offsetof(SeatRecord, check)}).value();
 }
 
-// The bound keeps sums over seats from wrapping.
+// The bounds keep sums over seats, and of times, from wrapping.
+constexpr std::uint64_t kLargestCard = std::uint64_t{1} << 48;
+
+bool makes_sense(const SwapRecord& swap) {
+  const auto is_time = [](Clock::duration time) {
+    return static_cast<std::uint64_t>(time.count()) >> 61 == 0;
+  };
+  const Tenure& tenure = swap.tenure;
+  const Holding& holding = swap.holding;
+  return tenure.residence <= Residence::kSuspended && is_time(tenure.idle_at.time_since_epoch()) &&
+         is_time(tenure.stays_until.time_since_epoch()) && is_time(tenure.turn_from.time_since_epoch()) &&
+         is_time(tenure.turn) && is_time(swap.want.since.time_since_epoch()) &&
+         std::max({holding.movable, holding.swappable, holding.pinned, holding.swapped, swap.want.bytes,
+                   swap.want.lacks, swap.moved, swap.to_move}) <= kLargestCard;
+}
+
 bool makes_sense(const SeatRecord& record) {
-  constexpr std::uint64_t kLargestCard = std::uint64_t{1} << 48;
   const Unused& unused = record.unused;
   return record.magic == SeatRecord::kMagic && record.check == check_word(record) &&
          record.card_bytes <= kLargestCard && record.mapped <= record.card_bytes &&
          unused.idle <= record.mapped && unused.holes <= record.mapped - unused.idle &&
          unused.movable_holes <= unused.holes && unused.in_driver_pools <= kLargestCard &&
-         record.waiting_since >= 0;
+         record.waiting_since >= 0 && makes_sense(record.swap);
 }
 
 // Calls `visit` with the card and the id of each file that is named as a seat, for at most `longest`.

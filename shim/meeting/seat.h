@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shim/meeting/roster.h"
+#include "shim/meeting/swap_record.h"
 
 namespace hbmshim::meeting {
 
@@ -24,7 +25,7 @@ struct Unused {
 };
 
 struct SeatRecord {
-  static constexpr std::uint64_t kMagic = 0x31544145534d4248;  // HBMSEAT1
+  static constexpr std::uint64_t kMagic = 0x32544145534d4248;  // HBMSEAT2
 
   std::uint64_t magic = kMagic;
   std::int64_t pid = 0;
@@ -39,6 +40,7 @@ struct SeatRecord {
   std::uint64_t waiting_calls = 0;
   std::uint64_t waits_for = 0;     // bytes, as far as they are known
   std::int64_t waiting_since = 0;  // seconds since 1970
+  SwapRecord swap;
   std::uint64_t check = 0;
 
   bool operator==(const SeatRecord&) const = default;

@@ -4,7 +4,6 @@
 #include "shim/base/log.h"
 #include "shim/driver/clean_up.h"
 #include "shim/memory/device_supply.h"
-#include "shim/memory/growable.h"
 #include "shim/memory/keeper.h"
 #include "shim/pool/choice.h"
 #include "shim/pool/registration.h"
@@ -57,8 +56,10 @@ DeviceMemory::DeviceMemory(const driver::Card& card, std::unique_ptr<quota::Devi
 }
 
 Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
-  const bool can_spill = request.owner != nullptr && request.may_spill && open_spill_pool() != nullptr &&
-                         request.owner->can_use_pool();
+  driver::Gate::wait_while_away();
+  const bool can_spill =
+      (request.on_host != nullptr || (request.owner != nullptr && request.owner->can_use_pool())) &&
+      request.may_spill && open_spill_pool() != nullptr;
   Need need{request.bytes, can_spill ? shared_.settings.spill : 0, shared_.settings.wait};
   DeviceSupply supply(*this, request, driver);
   if (request.order != Request::Order::kPoolFirst) {
@@ -104,6 +105,7 @@ CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(
   HBMSHIM_TRY(read_free(free));
   now = pool::MemorySnapshot::of(open != nullptr ? open->usage() : heap::Usage{}, free, quota_->allowance());
   now.evictable = saturating_sub(card_.bytes, now.mapped + now.free + context_bytes_);
+  now.swapped = bytes_at(pool::Place::kSwapped);
   return CUDA_SUCCESS;
 }
 
@@ -115,15 +117,18 @@ CUresult DeviceMemory::snapshot_with_neighbours(pool::MemorySnapshot& now,
   // What a neighbour gives back between the two readings is in neither.
   for (int readings = 1; neighbours.are_there(); ++readings) {
     now.neighbours = neighbours.spare(meeting::Neighbours::Count::kSure);
+    now.swappable = neighbours.swappable(shared_.standing.tenure(), shared_.standing.max_priority());
     pool::MemorySnapshot again;
     if (readings == kMostReadings || snapshot(again, read_free) != CUDA_SUCCESS || again.free == now.free)
       break;
     now = again;
   }
   // Another user's figures may be made up.
-  now.neighbours.on_card =
-      std::min(now.neighbours.on_card, saturating_sub(card_.bytes, now.mapped + now.free + context_bytes_));
+  const std::uint64_t elsewhere = held_by_others(now.free);
+  now.neighbours.on_card = std::min(now.neighbours.on_card, elsewhere);
   now.neighbours.in_group = std::min(now.neighbours.in_group, now.allowance.others);
+  now.swappable.on_card = std::min(now.swappable.on_card, elsewhere - now.neighbours.on_card);
+  now.swappable.in_group = std::min(now.swappable.in_group, now.allowance.others - now.neighbours.in_group);
   return CUDA_SUCCESS;
 }
 
@@ -154,6 +159,31 @@ void DeviceMemory::reap() {
   shared_.contexts.reap(ordinal());
   streams_.reap();
   if (spill_pool() != nullptr) spill_pool()->give_back_unless_busy();
+}
+
+std::uint64_t DeviceMemory::bytes_at(pool::Place place) const {
+  std::uint64_t bytes = physicals_.at(place);
+  for (const pool::Pool* open : {pool(), spill_pool()})
+    bytes += open != nullptr ? open->backing().bytes(place) : 0;
+  return bytes;
+}
+
+meeting::Holding DeviceMemory::holding() const {
+  meeting::Holding now{.listens = has_keeper_ ? 1U : 0U,
+                       .pinned = pinned_in_pools_ + physicals_.pinned,
+                       .swapped = bytes_at(pool::Place::kSwapped)};
+  // While the process is away, the idle chunks are those that were swapped with blocks in them.
+  const std::uint64_t idle = pool() != nullptr && now.swapped == 0 ? pool()->usage().idle : 0;
+  if (mover_.can_move()) now.movable = saturating_sub(bytes_at(pool::Place::kCard), idle + now.pinned);
+  now.swappable = std::min(now.movable, saturating_sub(shared_.settings.swap, shared_.standing.swapped()));
+  return now;
+}
+
+void DeviceMemory::count_pins() {
+  std::uint64_t bytes = 0;
+  for (const pool::Pool* open : {pool(), spill_pool()})
+    bytes += open != nullptr ? open->backing().pinned_bytes() : 0;
+  pinned_in_pools_ = bytes;
 }
 
 std::uint64_t DeviceMemory::addresses() const { return pool::address_allowance() / card_.device_count; }
@@ -188,7 +218,7 @@ pool::Pool* DeviceMemory::open_pool_once() {
   budget_ = pool::Budget::of(setting, backing->geometry(), now.free, now.allowance.room);
   presence_.neighbours();  // a warning about the runtime folder comes with the first allocation
   pool_ = make_pool(std::move(backing),
-                    {card_.bytes, keeps_spill_margin, nullptr, [this] { presence_.stir_and_publish(); },
+                    {card_.bytes, keeps_spill_margin, false, &host_, [this] { presence_.stir_and_publish(); },
                      [this](heap::Usage& usage) { streams_.count(usage); }});
   pool_is_settled_ = true;
   lock.unlock();  // starting a thread takes a lock of the loader's
@@ -207,12 +237,11 @@ pool::Pool* DeviceMemory::open_spill_pool() {
   if (shared_.settings.spill == 0 || spill_is_settled_) return spill_pool();
   std::unique_lock lock(opening_mutex_);
   if (spill_is_settled_) return spill_pool();
-  host_.emplace(ordinal(), shared_.spill_budget);
   std::string why_not;
   if (auto backing = pool::Backing::reserve_with_host(
-          ordinal(), host_->node(), host_->geometry(card_.bytes, quota_->limit()).within(addresses()),
+          ordinal(), host_.node(), host_.geometry(card_.bytes, quota_->limit()).within(addresses()),
           why_not)) {
-    spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, &*host_});
+    spill_pool_ = make_pool(std::move(backing), {card_.bytes, true, true, &host_});
   } else {
     log::warn("HBMSHIM_SPILL has no effect on device %d: %s", ordinal(), why_not.c_str());
   }
@@ -248,9 +277,6 @@ CUresult DeviceMemory::allow_peer(CUdevice peer) {
   const std::lock_guard lock(opening_mutex_);
   if (pool() != nullptr) HBMSHIM_TRY(pool()->allow_peer(peer));
   if (spill_pool() != nullptr) HBMSHIM_TRY(spill_pool()->allow_peer(peer));
-  for (const auto& buffer : shared_.addresses.all<Growable>()) {
-    if (buffer->owner()->device() == ordinal()) HBMSHIM_TRY(buffer->allow_peer(peer));
-  }
   allowed_peers_[peer] = true;
   return CUDA_SUCCESS;
 }
@@ -279,7 +305,8 @@ void DeviceMemory::context_ended(const work::Context& ended) {
 
 void DeviceMemory::publish_figures(std::uint64_t peak_busy) {
   const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
-  quota_->publish({usage.live, usage.idle, peak_busy});
+  const std::uint64_t on_card = pool() != nullptr ? pool()->backing().bytes(pool::Place::kCard) : 0;
+  quota_->publish({std::min(usage.live, on_card), driver::Gate::is_away() ? 0 : usage.idle, peak_busy});
   trace_.note_limit(*quota_);
   record_sample();
 }

@@ -5,10 +5,12 @@
 #include "shim/config/settings.h"
 #include "shim/driver/api.h"
 #include "shim/driver/card.h"
+#include "shim/meeting/standing.h"
 #include "shim/memory/address_map.h"
 #include "shim/memory/device_trace.h"
 #include "shim/memory/graph_needs.h"
 #include "shim/memory/mover.h"
+#include "shim/memory/physicals.h"
 #include "shim/memory/presence.h"
 #include "shim/memory/request.h"
 #include "shim/streams/stream_memory.h"
@@ -24,7 +26,14 @@ class DeviceMemory final : public quota::IdleChunks {
     const work::Contexts& contexts;
     work::Captures& captures;
     AddressMap& addresses;
+    Physicals& physicals;
     pool::SpillBudget& spill_budget;
+    meeting::Standing& standing;
+    // Closed while the process leaves the card or is away, since a keeper's call at the Gate would bring it
+    // back.
+    Turnstile<1>& keepers;
+    // For when another process has addressed this one about swap. No lock may be held.
+    std::function<void()> on_addressed;
     trace::Recorder* recorder;
   };
   DeviceMemory(const driver::Card& card, std::unique_ptr<quota::DeviceQuota> quota, const Shared& shared);
@@ -34,6 +43,10 @@ class DeviceMemory final : public quota::IdleChunks {
   quota::DeviceQuota& quota() const { return *quota_; }
   // The most that the process can ever have there.
   std::uint64_t capacity() const { return std::min(card_.bytes, quota_->limit()); }
+  const Shared& shared() const { return shared_; }
+  const DeviceTrace& trace() const { return trace_; }
+  pool::HostSupply& host() { return host_; }
+  Physical::Home& physicals() { return physicals_; }
   Presence& presence() { return presence_; }
   streams::StreamMemory& streams() { return streams_; }
   Mover& mover() { return mover_; }
@@ -49,6 +62,16 @@ class DeviceMemory final : public quota::IdleChunks {
   bool runs_without_pool() const { return pool_is_settled_ && pool() == nullptr; }
   // Only with an open pool.
   const pool::Budget& budget() const { return budget_; }
+
+  // Of the pools and the program's own handles together.
+  std::uint64_t bytes_at(pool::Place place) const;
+  // At most, if the card has that much free.
+  std::uint64_t held_by_others(std::uint64_t free) const {
+    return saturating_sub(card_.bytes, bytes_at(pool::Place::kCard) + free + context_bytes_);
+  }
+  // With the pins as of the last count_pins.
+  meeting::Holding holding() const;
+  void count_pins();
 
   // Holes that can never be taken back would strand memory, and small blocks leave few. And a small block
   // lies in one handle, as a network card needs it.
@@ -96,11 +119,12 @@ class DeviceMemory final : public quota::IdleChunks {
            streams_.waiting(Clock::now() - timeouts::kFences, before);
   }
 
-  // Lets another device reach the pools and the growable buffers, whether they are there yet or not.
+  // Lets another device reach the pools, whether they are there yet or not.
   CUresult allow_peer(CUdevice peer);
   bool is_open_to(CUdevice peer) const { return peer == ordinal() || allowed_peers_[peer]; }
 
   // No lock may be held.
+  void ensure_keeper();
   void context_registered();
   // No work of it is left, and it is no longer among the Contexts.
   void context_ended(const work::Context& ended);
@@ -123,7 +147,6 @@ class DeviceMemory final : public quota::IdleChunks {
   pool::Pool* open_pool_once();
   pool::Pool* open_spill_pool();
   pool::Pool* make_pool(std::unique_ptr<pool::Backing> backing, const pool::Pool::Options& options);
-  void ensure_keeper();
 
   const driver::Card card_;
   const std::unique_ptr<quota::DeviceQuota> quota_;
@@ -131,6 +154,8 @@ class DeviceMemory final : public quota::IdleChunks {
   const std::uint64_t context_bytes_;
   const bool may_be_registered_;
   DeviceTrace trace_;
+  pool::HostSupply host_{card_.ordinal, shared_.spill_budget, *quota_};
+  Physical::Home physicals_{card_.ordinal, *quota_, host_};
   streams::StreamMemory streams_;
   Reclaimer reclaimer_;
   Mover mover_;
@@ -138,14 +163,14 @@ class DeviceMemory final : public quota::IdleChunks {
   Presence presence_{*this};
 
   std::atomic<bool> has_keeper_ = false;
+  std::atomic<std::uint64_t> pinned_in_pools_ = 0;
 
-  Ranked<Rank::kOpening> opening_mutex_;  // for writing the next seven
+  Ranked<Rank::kOpening> opening_mutex_;  // for writing the rest
   std::atomic<bool> pool_is_settled_ = false;
   std::atomic<pool::Pool*> pool_ = nullptr;
   pool::Budget budget_;
   std::atomic<bool> spill_is_settled_ = false;
   std::atomic<pool::Pool*> spill_pool_ = nullptr;
-  std::optional<pool::HostSupply> host_;
   std::vector<std::atomic<bool>> allowed_peers_;  // by ordinal
 };
 

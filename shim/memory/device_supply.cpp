@@ -29,8 +29,40 @@ Status DeviceSupply::attempt(Margin margin) {
            took(Grant::Source::kPool, device_.pool()->map_and_allocate(bytes_in_pool(), owner_in_pool()));
   };
   if (grows(Request::Order::kPoolFirst)) return CUDA_SUCCESS;
+  if (waits_for_pool()) {
+    const bool is_over_limit =
+        device_.room_after_giving_back() < round_up(request_.bytes, device_.pool()->geometry().chunk_bytes);
+    return is_over_limit ? Status({Shortage::Of::kLimit, device_.ordinal(), request_.bytes})
+                         : CUDA_ERROR_OUT_OF_MEMORY;
+  }
   const Status status = driver_(margin);
   return status.is_short() && grows(Request::Order::kDriverFirst) ? CUDA_SUCCESS : status;
+}
+
+// A block of the driver's can never leave the card. So a process that takes turns has its neighbours make
+// room for whole chunks first.
+bool DeviceSupply::waits_for_pool() {
+  if (!waits_for_pool_) {
+    waits_for_pool_ = request_.order == Request::Order::kPoolFirst && device_.shared_.settings.swap > 0 &&
+                      SwapWait::is_possible(device_);
+  }
+  return *waits_for_pool_;
+}
+
+bool DeviceSupply::await_swap(const Shortage& shortage, Margin margin) {
+  SwapWait::End end = SwapWait::End::kNoProspect;
+  if (!swap_wait_ && Clock::now() >= no_waiting_until && SwapWait::is_possible(device_))
+    swap_wait_.emplace(device_, *this);
+  if (swap_wait_) end = swap_wait_->await(shortage, margin);
+  if (end == SwapWait::End::kInterrupted) no_waiting_until = Clock::now() + timeouts::kAfterInterrupt;
+  if (end == SwapWait::End::kTryAgain) return true;
+  swap_wait_.reset();
+  return std::exchange(waits_for_pool_, false).value_or(false);
+}
+
+void DeviceSupply::stop_awaiting_swap(bool is_served) {
+  if (swap_wait_ && is_served) swap_wait_->served();
+  swap_wait_.reset();
 }
 
 bool DeviceSupply::take_mapped() {
@@ -39,7 +71,7 @@ bool DeviceSupply::take_mapped() {
 
 bool DeviceSupply::take_mapped_spill() {
   pool::Pool& spill_pool = *device_.spill_pool();
-  return request_.bytes <= spill_pool.geometry().card_bytes &&
+  return request_.on_host == nullptr && request_.bytes <= spill_pool.geometry().card_bytes &&
          took(Grant::Source::kSpill, spill_pool.allocate(request_.bytes, request_.owner));
 }
 
@@ -50,10 +82,12 @@ bool DeviceSupply::spill() {
   // Asked first, so that a request that cannot fit does not cost the pool its idle chunks.
   std::string shortage = spill_shortage();
   if (shortage.empty() && request_.bytes <= spill_pool.geometry().card_bytes) {
-    give_back(pool::Pool::kEverything);
-    if (took(Grant::Source::kSpill, spill_pool.map_and_allocate(request_.bytes, request_.owner))) {
+    if (request_.on_host == nullptr) give_back(pool::Pool::kEverything);
+    if (request_.on_host != nullptr
+            ? device_.host_.reserve(request_.bytes, *request_.on_host) == CUDA_SUCCESS
+            : took(Grant::Source::kSpill, spill_pool.map_and_allocate(request_.bytes, request_.owner))) {
       static constinit std::atomic<bool> announced = false;
-      if (spill_pool.backing().bytes(pool::Place::kHost) == 0 || announced.exchange(true)) return true;
+      if (device_.host_.held() == 0 || announced.exchange(true)) return true;
       log::warn(
           "device %d: spilling to host memory, as there is no room for an allocation of %s. Work on "
           "spilled memory is many times slower. HBMSHIM_SPILL allows %s; hbmshim status shows how much "
@@ -77,12 +111,13 @@ bool DeviceSupply::spill() {
 std::string DeviceSupply::spill_shortage() {
   pool::Pool& spill_pool = *device_.spill_pool();
   spill_pool.give_back(pool::Pool::kEverything);
+  if (request_.on_host != nullptr) return device_.host_.shortage(request_.bytes);
   const pool::MemorySnapshot now = snapshot().value_or(pool::MemorySnapshot{});
   pool::Reach reach = pool::spill_margin(device_.card().bytes, now.allowance.limit);
   reach.idle = true;
   const std::uint64_t on_host =
       saturating_sub(std::min(request_.bytes, pool::Pool::kEverything / 2), now.obtainable(reach));
-  return device_.host_->shortage(round_up(on_host, spill_pool.geometry().chunk_bytes));
+  return device_.host_.shortage(round_up(on_host, spill_pool.geometry().chunk_bytes));
 }
 
 std::uint64_t DeviceSupply::bytes_in_pool() const {
@@ -104,7 +139,13 @@ std::uint64_t DeviceSupply::capacity() { return device_.capacity(); }
 
 std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
   auto now = device_.snapshot_in_any_context();
-  if (now) now->neighbours = device_.presence().neighbours().spare(meeting::Neighbours::Count::kPossible);
+  if (!now) return now;
+  const meeting::Neighbours& neighbours = device_.presence().neighbours();
+  const meeting::Standing& standing = device_.shared_.standing;
+  now->neighbours = neighbours.spare(meeting::Neighbours::Count::kPossible);
+  // On the card, MemorySnapshot::evictable covers it.
+  if (now->allowance.others > 0)
+    now->swappable = neighbours.swappable(standing.tenure(), standing.max_priority());
   return now;
 }
 

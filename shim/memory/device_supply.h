@@ -4,6 +4,7 @@
 #include "shim/base/interrupt.h"
 #include "shim/meeting/request.h"
 #include "shim/memory/device_memory.h"
+#include "shim/memory/swap_wait.h"
 
 namespace hbmshim::memory {
 
@@ -32,6 +33,9 @@ class DeviceSupply final : public Supply {
   bool have_all_answered() override { return !question_ || question_->is_answered(); }
   void stop_asking(bool in_vain) override;
 
+  bool await_swap(const Shortage& shortage, Margin margin) override;
+  void stop_awaiting_swap(bool is_served) override;
+
   Room room() override;
   void begin_wait(const Shortage& shortage, Clock::duration longest) override;
   bool pause(Clock::duration duration) override;
@@ -47,6 +51,7 @@ class DeviceSupply final : public Supply {
   std::uint64_t bytes_in_pool() const;
   void* owner_in_pool() const;
   bool took(Grant::Source source, CUdeviceptr address);
+  bool waits_for_pool();
   std::string spill_shortage();
 
   DeviceMemory& device_;
@@ -56,6 +61,8 @@ class DeviceSupply final : public Supply {
   Grant::Source source_ = Grant::Source::kDriver;
   CUdeviceptr address_ = 0;
   std::optional<meeting::Request> question_;
+  std::optional<SwapWait> swap_wait_;
+  std::optional<bool> waits_for_pool_;
   std::optional<Interrupt> interrupt_;
   std::uint64_t waits_for_ = 0;
   std::optional<driver::ProcessWatch> watch_;  // for a wait without a context

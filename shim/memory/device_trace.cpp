@@ -22,6 +22,11 @@ void DeviceTrace::paused(const pool::SplitFigures& figures) const {
                                 figures.moved, figures.freed});
 }
 
+void DeviceTrace::swapped(trace::Swap record) const {
+  record.device = device_;
+  if (recorder_ != nullptr) recorder_->write(record);
+}
+
 void DeviceTrace::sample(const quota::DeviceQuota& quota) {
   if (recorder_ == nullptr) return;
   const std::lock_guard lock(mutex_);

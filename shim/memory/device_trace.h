@@ -15,6 +15,7 @@ class DeviceTrace {
 
   void pool_opened(pool::Backing& backing) const;
   void paused(const pool::SplitFigures& figures) const;
+  void swapped(trace::Swap record) const;
   // Writes a trace::Sample if that has changed. The limit in it is as of the last note_limit, since reading
   // the ledger is too slow for each allocation.
   void sample(const quota::DeviceQuota& quota);

@@ -30,29 +30,17 @@ Status Growable::grow(std::uint64_t bytes, FunctionRef<CUresult(CUdeviceptr, std
   if (bytes <= size_) return CUDA_SUCCESS;
   const std::uint64_t count = divide_up(bytes, chunk_bytes()) - blocks_.size();
   added.reserve(count);
-  pool::WholeChunks taken;
-  if (count > 0) HBMSHIM_TRY(pool_.take_whole_chunks(count, owner(), taken));
-
-  const CUdeviceptr start = base_ + held_bytes_;
-  std::uint64_t mapped = 0;
-  ScopeExit undo([&] {
-    if (mapped > 0) driver::clean_up(driver::cuMemUnmap, start, mapped);
-    for (const auto& chunk : taken.chunks) pool_.return_whole_chunk(chunk.block);
-  });
-  for (const auto& chunk : taken.chunks) {
-    HBMSHIM_TRY(driver::cuMemMap(start + mapped, chunk_bytes(), 0, chunk.handle, 0));
-    mapped += chunk_bytes();
-  }
-  if (mapped > 0)
-    HBMSHIM_TRY(driver::cuMemSetAccess(start, mapped, taken.access.data(), taken.access.size()));
+  std::vector<heap::Block> taken;
+  if (count > 0) HBMSHIM_TRY(pool_.take_whole_chunks(count, owner(), base_ + held_bytes_, taken));
+  ScopeExit undo([&] { pool_.return_whole_chunks(taken, true); });
   HBMSHIM_TRY(prepare(base_ + size_, bytes - size_));
   undo.cancel();
 
-  for (const auto& chunk : taken.chunks) {
-    blocks_.push_back(chunk.block);
-    added.push_back(pool_.address_of(chunk.block));
+  for (const heap::Block& chunk : taken) {
+    blocks_.push_back(chunk);
+    added.push_back(pool_.address_of(chunk));
   }
-  held_bytes_ += mapped;
+  held_bytes_ += count * chunk_bytes();
   size_ = bytes;
   return CUDA_SUCCESS;
 }
@@ -62,19 +50,23 @@ CUresult Growable::shrink(std::uint64_t bytes, Changed& removed) {
   if (bytes >= size_) return CUDA_SUCCESS;
   const std::uint64_t kept = round_up(bytes, chunk_bytes());
   removed.reserve(blocks_.size());
-  if (kept < held_bytes_) HBMSHIM_TRY(driver::cuMemUnmap(base_ + kept, held_bytes_ - kept));
-  drop_chunks_from(kept, removed);
+  HBMSHIM_TRY(drop_chunks_from(kept, false, removed));
   size_ = bytes;
   return CUDA_SUCCESS;
 }
 
 void Growable::close() {
   const std::lock_guard lock(mutex_);
-  if (held_bytes_ > 0) driver::clean_up(driver::cuMemUnmap, base_, held_bytes_.load());
   Changed removed;
-  drop_chunks_from(0, removed);
+  drop_chunks_from(0, true, removed);
   size_ = 0;
   closed_ = true;
+}
+
+void Growable::pin() {
+  const std::lock_guard lock(mutex_);
+  for (heap::Block& chunk : blocks_)
+    chunk = pool_.set_pin(pool_.address_of(chunk), heap::kDmaBuf, true).value_or(chunk);
 }
 
 bool Growable::outlives_owner() {
@@ -82,18 +74,12 @@ bool Growable::outlives_owner() {
   return true;
 }
 
-void Growable::drop_chunks_from(std::uint64_t kept, Changed& removed) {
-  for (; blocks_.size() > kept / chunk_bytes(); blocks_.pop_back()) {
+CUresult Growable::drop_chunks_from(std::uint64_t kept, bool must, Changed& removed) {
+  HBMSHIM_TRY(pool_.return_whole_chunks(std::span(blocks_).subspan(kept / chunk_bytes()), must));
+  for (; blocks_.size() > kept / chunk_bytes(); blocks_.pop_back())
     removed.push_back(pool_.address_of(blocks_.back()));
-    pool_.return_whole_chunk(blocks_.back());
-  }
   held_bytes_ = kept;
-}
-
-CUresult Growable::allow_peer(CUdevice device) {
-  const std::lock_guard lock(mutex_);
-  const CUmemAccessDesc access = driver::read_write_from(device);
-  return held_bytes_ > 0 ? driver::cuMemSetAccess(base_, held_bytes_, &access, 1) : CUDA_SUCCESS;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace hbmshim::memory

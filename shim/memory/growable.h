@@ -36,12 +36,11 @@ class Growable : public Region {
   // Shrinks to nothing, for good.
   void close();
   bool outlives_owner() override;
-
-  // Opens the buffer to a device that the pool has been opened to.
-  CUresult allow_peer(CUdevice device);
+  // Keeps the chunks that it has now on the card, for as long as it has them.
+  void pin();
 
  private:
-  void drop_chunks_from(std::uint64_t kept, Changed& removed);
+  CUresult drop_chunks_from(std::uint64_t kept, bool must, Changed& removed);
   std::uint64_t chunk_bytes() const { return pool_.geometry().chunk_bytes; }
 
   pool::Pool& pool_;

@@ -9,6 +9,7 @@
 #include "shim/base/timeouts.h"
 #include "shim/driver/clean_up.h"
 #include "shim/memory/lookout.h"
+#include "shim/memory/overflow.h"
 #include "shim/work/unseen_work.h"
 
 namespace hbmshim::memory {
@@ -47,7 +48,12 @@ class Keeper {
         const auto pass = enter_driver();
         if (!pass) return;
         if (!has_lookout) neighbours_.keep_seat();
-        round();
+        if (const Turnstile<1>::Pass at_home(device_.shared().keepers); at_home) {
+          round();
+        } else {
+          round_while_away();
+        }
+        if (!has_lookout && neighbours_.is_addressed()) device_.shared().on_addressed();
       } catch (const std::exception& error) {
         log::debug("device %d: the keeper skips a round: %s", device_.ordinal(), error.what());
         come_back_in(timeouts::kKeeperRound);
@@ -83,6 +89,8 @@ class Keeper {
     free_at_rest_ = kNotWatched;
     if (has_context) {
       look_for_company(pool);
+      // Before the pool maps the new room ahead.
+      if (overflow_.balance()) come_back_in(timeouts::kBetweenPauses);
       if (pool != nullptr) resize(*pool, peak_busy, asked);
     }
     if (pool != nullptr) look_after_holes(*pool, has_context);
@@ -93,6 +101,19 @@ class Keeper {
 
     const bool has_work = driver::has_retries() || device_.waiting(work::DeferredFrees::now()) > 0;
     if (has_work || !requests.ids.empty()) last_activity_ = Clock::now();
+  }
+
+  // It makes no call that the Gate would hold. The process has no idle chunks, and cannot split any.
+  void round_while_away() {
+    const Presence::Activity activity = presence_.arm();
+    limit_ = quota_.limit();
+    free_at_rest_ = kNotWatched;
+    if (!driver::Gate::is_away()) return come_back_in(timeouts::kKeeperRound);
+    driver::retry_clean_ups();
+    if (activity.memory && device_.pool() != nullptr) device_.pool()->give_back_unless_busy();
+    for (const Offer offer : {Offer::kIdleChunks, Offer::kHoles}) neighbours_.offer(offer, false);
+    device_.publish_figures(0);
+    presence_.publish();
   }
 
   // What a stream-ordered pool has reserved stays its own, as with the driver, until somebody is short.
@@ -107,6 +128,7 @@ class Keeper {
   // On the lookout's thread.
   bool has_news() const {
     neighbours_.keep_seat();
+    if (neighbours_.is_addressed()) device_.shared().on_addressed();
     const std::uint64_t free = free_at_rest_;
     return quota_.limit() != limit_ || neighbours_.may_be_asked() || driver::has_retries() ||
            (neighbours_.offers_any() && quota_.allowance().overdraft > 0) ||
@@ -116,7 +138,7 @@ class Keeper {
   // Whether a change in the card's free memory may need a round, although this process does nothing.
   bool minds_free_memory(const pool::Pool* pool) const {
     if (quota_.is_estimated() || (quota_.has_group() && driver::Gate::bypass() != nullptr)) return true;
-    return pool != nullptr && (pool->usage().idle > 0 || pool->backing().bytes(pool::Place::kHost) > 0);
+    return device_.host().held() > 0 || (pool != nullptr && pool->usage().idle > 0);
   }
 
   std::uint64_t free_memory() const {
@@ -195,7 +217,7 @@ class Keeper {
     const std::uint64_t overdraft = usage.holes > 0 ? quota_.allowance().overdraft : 0;
     const std::uint64_t wanted =
         std::max(requests.empty() ? 0 : kFirstSplit, std::min(overdraft, Mover::kLargestStep));
-    if (wanted == 0) return mover.bring_back(pool);
+    if (wanted == 0) return;
     const Mover::Yield yield = mover.take_back_holes(pool, wanted, Urgency::kWanted);
     if (yield.freed >= wanted) return;
     mover.explain(pool, yield);
@@ -223,6 +245,7 @@ class Keeper {
   const work::Contexts& contexts_;
   const AddressMap& addresses_;
   std::optional<pool::Sizer> sizer_;
+  Overflow overflow_{device_};
 
   Clock::duration pause_{};  // before the next round
   Clock::time_point last_activity_ = Clock::now();

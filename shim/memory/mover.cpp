@@ -126,21 +126,6 @@ std::string Mover::timed_out(Clock::duration timeout, std::string obstacle) {
   return obstacle;
 }
 
-void Mover::bring_back(pool::Pool& pool) {
-  if (pool.backing().bytes(pool::Place::kHost) == 0 || is_resting()) return;
-  const Clock::time_point start = Clock::now();
-  std::uint64_t room = 0;
-  parts_.contexts.in_any(parts_.card.ordinal, [&] { room = pool.room(); });
-  std::vector<std::uint64_t> offsets;
-  for (const pool::Extent& extent : pool.backing().extents(0, pool.geometry().address_bytes())) {
-    if (extent.place != pool::Place::kHost || extent.pins != 0 || extent.bytes > room) continue;
-    room -= extent.bytes;
-    offsets.push_back(extent.offset);
-  }
-  move(pool, offsets, pool::Pool::kEverything, Urgency::kWanted);
-  rest_until_ = Clock::now() + timeouts::kRestFromPausing * (Clock::now() - start);
-}
-
 std::string Mover::look_for_unseen_work() {
   if (!parts_.is_enabled) return "";
   const std::optional<std::string> unseen = work::find_unseen_work();

@@ -35,8 +35,6 @@ class Mover {
   Yield take_back_holes(pool::Pool& pool, std::uint64_t bytes, Urgency urgency);
   // Splits the extents at `offsets` in turn, until `bytes` are freed.
   Yield move(pool::Pool& pool, std::span<const std::uint64_t> offsets, std::uint64_t bytes, Urgency urgency);
-  // Returns pieces that a split had to leave on the host, as far as the card has room.
-  void bring_back(pool::Pool& pool);
   // Logs an obstacle, unless that has just been done.
   void explain(const pool::Pool& pool, const Yield& yield);
 
@@ -51,14 +49,17 @@ class Mover {
   // Returns what is in the way of a move, if anything.
   std::string look_for_unseen_work();
 
+  // What is in the way of every move, as far as is known without a pause.
+  std::string standing_obstacle();
+
+  // Tells the log, the ledger and the trace of a pause.
+  void report(const pool::SplitFigures& figures);
   pool::SplitFigures totals() const;
 
  private:
-  std::string standing_obstacle();
   std::string pause_and_split(pool::Pool& pool, std::span<const std::uint64_t>& offsets, std::uint64_t bytes,
                               Urgency urgency, Clock::duration timeout, pool::SplitFigures& figures);
   std::string timed_out(Clock::duration timeout, std::string obstacle);
-  void report(const pool::SplitFigures& figures);
 
   const Parts parts_;
   std::atomic<bool> is_unmovable_ = false;

@@ -85,19 +85,24 @@ void Presence::stir_and_publish() {
 }
 
 void Presence::note_gpu_call() {
+  device_.shared_.standing.note_gpu_call();
   gpu_was_used_ = true;
   if (is_dozing_) alarm_.ring();
 }
 
 void Presence::publish() {
   const pool::Pool* pool = device_.pool();
-  if (pool == nullptr) return;
   const std::lock_guard lock(mutex_);
-  const heap::Usage usage = pool->usage();
+  const meeting::Holding holding = device_.holding();
+  // What is swapped cannot be given back, and the rest is asked for as live memory.
+  const heap::Usage usage = pool != nullptr && holding.swapped == 0 ? pool->usage() : heap::Usage{};
   const std::uint64_t holes = pool::MemorySnapshot::of(usage, 0, {}).holes;
   // Only the chunks at the two ends of a pinned block can have holes.
-  const std::uint64_t pinned = 2 * pool->backing().pinned_blocks() * pool->geometry().chunk_bytes;
+  const std::uint64_t pinned =
+      pool != nullptr ? 2 * pool->backing().pinned_blocks() * pool->geometry().chunk_bytes : 0;
   neighbours_->publish([&](meeting::SeatRecord& record) {
+    record.swap.tenure = device_.shared_.standing.tenure();
+    record.swap.holding = holding;
     record.mapped = std::min(usage.mapped, record.card_bytes);  // pieces can lie on the host
     record.unused.idle = usage.idle;
     record.unused.holes = holes;
@@ -132,6 +137,7 @@ Presence::Activity Presence::arm() {
 }
 
 void Presence::settle(const Activity& activity, bool has_context) {
+  device_.count_pins();
   const std::uint64_t limit = device_.quota().limit();
   std::optional<std::uint64_t> in_driver_pools;
   device_.shared_.contexts.in_any(device_.ordinal(),

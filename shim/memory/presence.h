@@ -36,6 +36,8 @@ class Presence {
   // For any other change, under any lock before Rank::kPresence.
   void stir();
   void stir_and_publish();
+  // Only once it has its seat.
+  void publish();
 
   // The process has made a GPU call, or the lookout has news. They take no lock.
   void note_gpu_call();
@@ -73,7 +75,6 @@ class Presence {
   void report(Change change, std::uint64_t bytes);
   void leave_nothing_to_strangers(Change change, std::uint64_t bytes, bool may_have_come);
   void set_flag(unsigned flag, bool is_set);
-  void publish();
 
   DeviceMemory& device_;
   std::atomic<unsigned> flags_ = 0;

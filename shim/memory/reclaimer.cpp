@@ -18,12 +18,12 @@ class Reclaimer::Search {
   Status run() {
     const bool fits = saturating_sub(known_bytes(), need_.spillable) <= supply_.capacity();
     try_remedies((need_.failure ? 0U : kMissed) | (fits ? kFits : 0U) | (need_.spillable > 0 ? kSpills : 0U) |
-                 (need_.wait > Clock::duration::zero() ? kWaits : 0U));
+                 (need_.wait > Clock::duration::zero() ? kWaits : 0U) | kSwaps);
     return status_;
   }
 
  private:
-  enum When : unsigned { kMissed = 1, kFits = 2, kWaits = 4, kSpills = 8 };
+  enum When : unsigned { kMissed = 1, kFits = 2, kWaits = 4, kSpills = 8, kSwaps = 16 };
 
   // Tries the remedies in order, and stops at the first that ends the shortage. One is skipped unless all of
   // its conditions hold. If none helps, the caller refuses the request.
@@ -39,6 +39,7 @@ class Reclaimer::Search {
         {&Search::wait_for_deferred_frees, kFits},
         {&Search::split_chunks, kFits},
         {&Search::ask_neighbours<meeting::Offer::kHoles>, kFits},
+        {&Search::swap_out_neighbours, kFits | kSwaps},
         {&Search::wait_for_room, kFits | kWaits},
         {&Search::spill, kSpills},
         {&Search::use_spill_margin, kFits | kSpills},
@@ -48,7 +49,8 @@ class Reclaimer::Search {
     });
   }
 
-  static constexpr pool::Reach kAll{.idle = true, .holes = true, .neighbours = true, .evictable = true};
+  static constexpr pool::Reach kAll{
+      .idle = true, .holes = true, .neighbours = true, .swappable = true, .evictable = true};
 
   // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
   bool wait_for_backlog() {
@@ -152,13 +154,20 @@ class Reclaimer::Search {
     }
   }
 
+  // Others' live memory. Each time that some has come, the remedies above are tried again.
+  bool swap_out_neighbours() {
+    bool served = false;
+    const ScopeExit stop([&] { supply_.stop_awaiting_swap(served); });
+    while (!served && supply_.await_swap(shortage(), margin_)) served = try_remedies(kFits);
+    return served;
+  }
+
   // Repeats the remedies on the card for as long as HBMSHIM_WAIT says.
   bool wait_for_room() {
     is_waiting_ = true;
     const ScopeExit end([&] { is_waiting_ = false; });
-    return memory::wait_for_room(supply_, timer_,
-                                 {status_.shortage.of, status_.shortage.device, known_bytes()},
-                                 start_ + need_.wait, [&] { return try_remedies(kFits); });
+    return memory::wait_for_room(supply_, timer_, shortage(), start_ + need_.wait,
+                                 [&] { return try_remedies(kFits | kSwaps); });
   }
 
   bool spill() { return succeeded(supply_.spill()); }
@@ -166,10 +175,11 @@ class Reclaimer::Search {
   // Spill must never refuse what would fit without it, so the request is tried once more as one that cannot.
   bool use_spill_margin() {
     margin_ = Margin::kUse;
-    return try_remedies(kFits);
+    return try_remedies(kFits | kSwaps);
   }
 
   std::uint64_t known_bytes() const { return std::max(need_.bytes, status_.shortage.bytes); }
+  Shortage shortage() const { return {status_.shortage.of, status_.shortage.device, known_bytes()}; }
   bool use_own_memory() { return (need_.bytes > 0 && try_again()) || give_back_idle_chunks(); }
   bool try_again() { return !(status_ = supply_.attempt(margin_)).is_short(); }
 

@@ -18,7 +18,8 @@ enum class Margin : std::uint8_t { kKeep, kUse };
 // Whether a request would be refused without a split, or has another way.
 enum class Urgency : std::uint8_t { kNeeded, kWanted };
 
-// What the remedies act on: one request, and the device that it is for. Only split() and pause() wait.
+// What the remedies act on: one request, and the device that it is for. Only split(), await_swap() and
+// pause() wait.
 class Supply {
  public:
   // Tries the request on the card, by whatever route it has. A failure has no other effect.
@@ -49,6 +50,10 @@ class Supply {
   virtual bool have_all_answered() = 0;
   // Names those who have not answered, if that was `in_vain`.
   virtual void stop_asking(bool in_vain) = 0;
+
+  // Waits for neighbours to swap out, until another attempt may succeed. False if there is no such prospect.
+  virtual bool await_swap(const Shortage& shortage, Margin margin) = 0;
+  virtual void stop_awaiting_swap(bool is_served) = 0;
 
   // What could be had now, as far as the figures tell. Nothing if there are none for the card.
   struct Room {

@@ -9,8 +9,8 @@ namespace hbmshim::memory {
 struct Request {
   enum class Order : std::uint8_t {
     kPoolFirst,
-    // During a stream capture only cuMemAlloc knows whether the thread may allocate, and it must invalidate
-    // the capture if not. If all that it lacks is memory, the pool may still have a hole that fits.
+    // During a stream capture that forbids the thread to allocate, cuMemAlloc must invalidate the
+    // capture. If all that it lacks is memory, the pool may still have a hole that fits.
     kDriverFirst,
     kDriverOnly,
   };
@@ -21,6 +21,8 @@ struct Request {
   // For cuMemAllocAsync. The pool then lends whole pages for this cache, in place of serving a block.
   const streams::StreamCache* borrower = nullptr;
   bool may_spill = true;
+  // For cuMemCreate, which spills by making its handle on the host, and not into the spill pool.
+  const FunctionRef<CUresult()>* on_host = nullptr;
 };
 
 // The program's own call, charged to the quota. It stores its result where the program wants it.

@@ -7,7 +7,6 @@
 #include "shim/base/host_memory.h"
 #include "shim/base/log.h"
 #include "shim/base/scope_exit.h"
-#include "shim/driver/mapping.h"
 #include "shim/pool/replacement.h"
 
 namespace hbmshim::pool {
@@ -133,7 +132,8 @@ CUresult Backing::create(heap::Slot slot, Place place) {
 }
 
 CUresult Backing::move(heap::Slot from, heap::Slot to) {
-  HBMSHIM_TRY(driver::cuMemUnmap(base_ + offset_of(from), geometry_.chunk_bytes));
+  if (extents_.at(offset_of(from)).place != Place::kSwapped)
+    HBMSHIM_TRY(driver::cuMemUnmap(base_ + offset_of(from), geometry_.chunk_bytes));
   Extent extent = remove(offset_of(from));
   extent.offset = offset_of(to);
   const CUresult result = map(extent);
@@ -143,9 +143,11 @@ CUresult Backing::move(heap::Slot from, heap::Slot to) {
 }
 
 CUresult Backing::destroy(heap::Slot slot) {
-  if (!driver::logged(driver::cuMemUnmap, base_ + offset_of(slot), geometry_.chunk_bytes))
+  const bool is_mapped = extents_.at(offset_of(slot)).place != Place::kSwapped;
+  if (is_mapped && !driver::logged(driver::cuMemUnmap, base_ + offset_of(slot), geometry_.chunk_bytes))
     return CUDA_ERROR_UNMAP_FAILED;
-  driver::clean_up(driver::cuMemRelease, remove(offset_of(slot)).handle);
+  const Extent gone = remove(offset_of(slot));
+  if (is_mapped) driver::clean_up(driver::cuMemRelease, gone.handle);
   report(slot, false, false);
   return CUDA_SUCCESS;
 }
@@ -162,9 +164,12 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
       free_during_move(driver::cuMemRelease, piece.handle);
   };
   ScopeExit undo([&] { release_pieces(); });
-  for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
-  HBMSHIM_TRY(pieces.empty() ? driver::cuMemUnmap(base_ + old.offset, old.bytes)
-                             : map_in_place_of(old, pieces, base_, access_, release_pieces));
+  const bool is_mapped = old.place != Place::kSwapped;
+  if (is_mapped) {
+    for (; created < pieces.size(); ++created) HBMSHIM_TRY(create_handle(pieces[created]));
+    HBMSHIM_TRY(pieces.empty() ? driver::cuMemUnmap(base_ + old.offset, old.bytes)
+                               : map_in_place_of(old, pieces, base_, access_, release_pieces));
+  }
   undo.cancel();
   {
     const std::lock_guard lock(mutex_);
@@ -172,8 +177,87 @@ CUresult Backing::replace(const Extent& old, std::span<const Run> runs, Place pl
     for (const Extent& piece : pieces) count(entries.at(piece.offset) = with_new_serial(piece), 1);
     extents_.merge(entries);
   }
-  free_during_move(driver::cuMemRelease, old.handle);
+  if (is_mapped) free_during_move(driver::cuMemRelease, old.handle);
   report_gaps(old, pieces);
+  return CUDA_SUCCESS;
+}
+
+std::vector<driver::View> Backing::views_of(const Extent& extent) const {
+  std::vector<driver::View> views = {{base_ + extent.offset, extent.bytes, 0, access_}};
+  if (extent.alias != 0) views.push_back({extent.alias, extent.bytes, 0, access_});
+  return views;
+}
+
+void Backing::put(const Extent& changed) {
+  const std::lock_guard lock(mutex_);
+  count(std::exchange(extents_.at(changed.offset), changed), -1);
+  count(changed, 1);
+}
+
+CUresult Backing::vacate(std::uint64_t offset) {
+  Extent extent = extents_.at(offset);
+  HBMSHIM_TRY(driver::unmap_all(extent.handle, views_of(extent)));
+  free_during_move(driver::cuMemRelease, std::exchange(extent.handle, 0));
+  extent.place = Place::kSwapped;
+  put(extent);
+  return CUDA_SUCCESS;
+}
+
+CUresult Backing::restore(std::uint64_t offset, Place place) {
+  Extent extent = with_new_serial(extents_.at(offset));
+  const std::vector<driver::View> views = views_of(extent);
+  extent.place = place;
+  if (place == Place::kHost && !host_can_hold(extent.bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+  HBMSHIM_TRY(create_handle(extent));
+  const CUresult result = driver::map_all(extent.handle, views);
+  if (result == CUDA_SUCCESS) {
+    put(extent);
+  } else {
+    free_during_move(driver::cuMemRelease, extent.handle);
+  }
+  return result;
+}
+
+CUresult Backing::add_aliases(std::span<const heap::Block> chunks, CUdeviceptr address) {
+  std::size_t added = 0;
+  ScopeExit undo([&] { remove_aliases(chunks.first(added), true); });
+  CUdeviceptr opened_to = address;
+  // One cuMemSetAccess for each run of chunks that are mapped.
+  const auto open_run = [&] {
+    const CUdeviceptr start = std::exchange(opened_to, address + geometry_.chunk_bytes);
+    return start < address ? driver::cuMemSetAccess(start, address - start, access_.data(), access_.size())
+                           : CUDA_SUCCESS;
+  };
+  for (; added < chunks.size(); ++added, address += geometry_.chunk_bytes) {
+    Extent extent = extents_.at(chunks[added].offset);
+    HBMSHIM_TRY(extent.place == Place::kSwapped
+                    ? open_run()
+                    : driver::cuMemMap(address, extent.bytes, 0, extent.handle, 0));
+    extent.alias = address;
+    put(extent);
+  }
+  HBMSHIM_TRY(open_run());
+  undo.cancel();
+  return CUDA_SUCCESS;
+}
+
+CUresult Backing::remove_aliases(std::span<const heap::Block> chunks, bool must) {
+  const auto is_swapped = [&](const heap::Block& chunk) {
+    return extents_.at(chunk.offset).place == Place::kSwapped;
+  };
+  for (auto first = std::ranges::find_if_not(chunks, is_swapped); first != chunks.end(); must = true) {
+    const auto end = std::find_if(first, chunks.end(), is_swapped);
+    const CUdeviceptr address = extents_.at(first->offset).alias;
+    const std::uint64_t bytes = (end - first) * geometry_.chunk_bytes;
+    if (must) {
+      driver::clean_up(driver::cuMemUnmap, address, bytes);
+    } else {
+      HBMSHIM_TRY(driver::cuMemUnmap(address, bytes));
+    }
+    first = std::find_if_not(end, chunks.end(), is_swapped);
+  }
+  const std::lock_guard lock(mutex_);
+  for (const heap::Block& chunk : chunks) extents_.at(chunk.offset).alias = 0;
   return CUDA_SUCCESS;
 }
 
@@ -201,7 +285,9 @@ void Backing::count(const Extent& extent, int sign) {
 
 // Takes over the handle: it is released if it cannot be mapped.
 CUresult Backing::map(const Extent& extent) {
-  const CUresult result = driver::map(base_ + extent.offset, extent.bytes, extent.handle, access_);
+  const CUresult result = extent.place != Place::kSwapped
+                              ? driver::map(base_ + extent.offset, extent.bytes, extent.handle, access_)
+                              : CUDA_SUCCESS;
   if (result != CUDA_SUCCESS) {
     driver::clean_up(driver::cuMemRelease, extent.handle);
     return result;
@@ -226,8 +312,13 @@ CUresult Backing::allow_peer(CUdevice device) {
   for (auto next = extents_.begin(); next != extents_.end();) {
     const std::uint64_t start = next->first;
     std::uint64_t end = start;
-    for (; next != extents_.end() && next->first == end; ++next) end = next->second.end();
-    HBMSHIM_TRY(driver::cuMemSetAccess(base_ + start, end - start, &access, 1));
+    for (; next != extents_.end() && next->first == end && next->second.place != Place::kSwapped; ++next) {
+      const Extent& extent = next->second;
+      if (extent.alias != 0) HBMSHIM_TRY(driver::cuMemSetAccess(extent.alias, extent.bytes, &access, 1));
+      end = extent.end();
+    }
+    if (end == start) ++next;
+    if (end > start) HBMSHIM_TRY(driver::cuMemSetAccess(base_ + start, end - start, &access, 1));
   }
   access_.push_back(access);
   return CUDA_SUCCESS;
@@ -258,6 +349,21 @@ std::vector<Extent> Backing::extents_locked(std::uint64_t offset, std::uint64_t 
   std::vector<Extent> found;
   for_each_overlapping(extents_, offset, bytes, [&](const Extent& extent) { found.push_back(extent); });
   return found;
+}
+
+std::uint64_t Backing::pinned_bytes() const {
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard pins(pins_lock_);
+  std::uint64_t bytes = 0;
+  std::uint64_t counted_to = 0;
+  for (const auto& [offset, block] : pinned_) {
+    if (block.pins == heap::kSecondMapping) continue;
+    for_each_overlapping(extents_, offset, block.bytes, [&](const Extent& extent) {
+      if (extent.offset >= counted_to && extent.place == Place::kCard) bytes += extent.bytes;
+      counted_to = std::max(counted_to, extent.end());
+    });
+  }
+  return bytes;
 }
 
 void Backing::set_pins(const heap::Block& block, heap::Pins pins, bool on) {

@@ -13,6 +13,7 @@
 #include "shim/base/descriptor.h"
 #include "shim/base/lock_order.h"
 #include "shim/base/spin_lock.h"
+#include "shim/driver/mapping.h"
 #include "shim/pool/extent.h"
 
 namespace hbmshim::pool {
@@ -52,6 +53,8 @@ class Backing {
     const std::lock_guard lock(pins_lock_);
     return pinned_.size();
   }
+  // Of the extents on the card that something else can reach.
+  std::uint64_t pinned_bytes() const;
   // Descriptors for up to `count` extents of a block with heap::kIpcExport, from its extent `first` on.
   std::vector<Descriptor> share(const heap::Block& block, std::size_t first, std::size_t count) const;
 
@@ -74,12 +77,20 @@ class Backing {
   // Puts new handles behind `runs` of `old`, with the same contents, and gives the rest of it back. After a
   // failure nothing has changed. Unless `runs` is empty, see map_in_place_of for what it needs.
   CUresult replace(const Extent& old, std::span<const Run> runs, Place place);
+  // To Place::kSwapped and back, without the contents. After a failure nothing has changed.
+  CUresult vacate(std::uint64_t offset);
+  CUresult restore(std::uint64_t offset, Place place);
+
+  // Maps the chunks one after the other from `address` on, all or none.
+  CUresult add_aliases(std::span<const heap::Block> chunks, CUdeviceptr address);
+  // Unless it `must`, it changes nothing if cuMemUnmap fails.
+  CUresult remove_aliases(std::span<const heap::Block> chunks, bool must);
+
   // Whether that much can be put on the host.
   bool host_can_hold(std::uint64_t bytes);
 
   // Opens all extents, present and future, to another device.
   CUresult allow_peer(CUdevice device);
-  const std::vector<CUmemAccessDesc>& access() const { return access_; }
 
  private:
   Backing(CUdevice device, const heap::Geometry& geometry);
@@ -92,6 +103,8 @@ class Backing {
   void report_gaps(const Extent& old, std::span<const Extent> pieces) const;
   CUresult create_handle(Extent& extent) const;
   CUresult map(const Extent& extent);
+  std::vector<driver::View> views_of(const Extent& extent) const;
+  void put(const Extent& changed);
   void count(const Extent& extent, int sign);
   Extent remove(std::uint64_t offset);
   bool is_exported(const heap::Block& block) const;
@@ -107,7 +120,7 @@ class Backing {
   CUmemAllocationProp host_properties_{};
   bool has_host_properties_ = false;
   std::vector<CUmemAccessDesc> access_;
-  std::array<std::atomic<std::uint64_t>, 2> bytes_{};  // by Place
+  std::array<std::atomic<std::uint64_t>, 3> bytes_{};  // by Place
 
   std::atomic<std::size_t> piece_count_ = 0;
 

@@ -6,7 +6,8 @@
 
 namespace hbmshim::pool {
 
-enum class Place : std::uint8_t { kCard, kHost };
+// At kSwapped there is no handle, and nothing is mapped. The Gate is closed for as long as anything is there.
+enum class Place : std::uint8_t { kCard, kHost, kSwapped };
 
 // Whole pages, in bytes from the start of the pool's addresses.
 struct Run {
@@ -23,6 +24,7 @@ struct Extent {
   CUmemGenericAllocationHandle handle = 0;
   heap::Pins pins = 0;       // of all the blocks that touch it
   std::uint64_t serial = 0;  // no other extent of the process has it, nor this one at another place
+  CUdeviceptr alias = 0;     // where a growable buffer maps it too
 
   std::uint64_t end() const { return offset + bytes; }
   heap::Range pages() const {

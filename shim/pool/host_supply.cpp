@@ -18,15 +18,14 @@ constexpr std::uint64_t kBytesBetweenChecks = 64 * kMiB;
 
 }  // namespace
 
-bool SpillBudget::take(std::uint64_t bytes) {
-  for (std::uint64_t used = used_; bytes <= bytes_ - used;) {
-    if (used_.compare_exchange_weak(used, used + bytes)) return true;
-  }
-  return false;
-}
+int HostSupply::node() const { return driver::host_node(device_); }
 
-HostSupply::HostSupply(CUdevice device, SpillBudget& budget)
-    : node_(driver::host_node(device)), budget_(budget) {}
+CUresult HostSupply::properties(CUmemAllocationProp& chosen) {
+  const std::lock_guard lock(mutex_);
+  if (!properties_) HBMSHIM_TRY(choose_host_properties(node(), chosen));
+  properties_ = chosen = properties_.value_or(chosen);
+  return CUDA_SUCCESS;
+}
 
 heap::Geometry HostSupply::geometry(std::uint64_t card_bytes, std::uint64_t limit) const {
   const auto machine = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -37,28 +36,42 @@ heap::Geometry HostSupply::geometry(std::uint64_t card_bytes, std::uint64_t limi
 }
 
 std::uint64_t HostSupply::room() const {
-  return std::min(budget_.left(), host_room(node_, budget_.used()).bytes);
+  return std::min(budget_.left(), host_room(node(), budget_.used()).bytes);
 }
 
 std::string HostSupply::shortage(std::uint64_t bytes) const {
   if (const std::uint64_t left = budget_.left(); bytes > left)
     return "HBMSHIM_SPILL has " + size_text(left) + " of " + size_text(budget_.bytes()) + " left";
-  if (const HostRoom host = host_room(node_, budget_.used()); bytes > host.bytes)
+  if (const HostRoom host = host_room(node(), budget_.used()); bytes > host.bytes)
     return "the host can spare " + size_text(host.bytes) + ", going by " + host.bound;
   return {};
 }
 
-CUresult HostSupply::fill(Backing& backing, heap::Slot first, heap::Slot count) {
+CUresult HostSupply::reserve(std::uint64_t bytes, FunctionRef<CUresult()> create) {
+  std::uint64_t used = budget_.used_;
+  do {
+    if (bytes > saturating_sub(budget_.bytes_, used)) return CUDA_ERROR_OUT_OF_MEMORY;
+  } while (!budget_.used_.compare_exchange_weak(used, used + bytes));
+  const ScopeExit settle([&] { budget_.used_ -= bytes; });
+  return create();
+}
+
+CUresult HostSupply::fill(Backing& backing, heap::Slot first, heap::Slot count) const {
   const std::uint64_t chunk = backing.geometry().chunk_bytes;
   std::uint64_t missing = count * chunk;
-  if (!budget_.take(missing)) return CUDA_ERROR_OUT_OF_MEMORY;
-  const ScopeExit settle([&] { budget_.put_back(missing); });
   for (heap::Slot i = 0; i < count; ++i, missing -= chunk) {
-    if (i * chunk % kBytesBetweenChecks == 0 && host_room(node_, budget_.used() - missing).bytes < missing)
+    if (i * chunk % kBytesBetweenChecks == 0 && host_room(node(), budget_.used() - missing).bytes < missing)
       return CUDA_ERROR_OUT_OF_MEMORY;
     HBMSHIM_TRY(backing.create(first + i, Place::kHost));
   }
   return CUDA_SUCCESS;
+}
+
+void HostSupply::note(std::uint64_t before, std::uint64_t after) {
+  if (before == after) return;
+  budget_.used_ += after - before;
+  const std::lock_guard lock(mutex_);
+  quota_.publish_spilled(held_ += after - before);
 }
 
 }  // namespace hbmshim::pool

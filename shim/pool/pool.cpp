@@ -85,11 +85,13 @@ Status Pool::create_chunks(heap::Slot first, heap::Slot count) {
     update(charge);
     if (!is_spill()) return status;
   }
-  const ScopeExit settle([&] {
-    Charge charge = quota_.charge(0);
-    update(charge);
+  return options_.host->reserve((count - created) * geometry().chunk_bytes, [&] {
+    const ScopeExit settle([&] {
+      Charge charge = quota_.charge(0);
+      update(charge);
+    });
+    return options_.host->fill(*backing_, first + created, count - created);
   });
-  return options_.host->fill(*backing_, first + created, count - created);
 }
 
 Status Pool::create_idle_chunks(std::uint64_t bytes) {
@@ -117,30 +119,29 @@ void Pool::update(Charge& charge) {
   const std::uint64_t before = std::exchange(charged_on_card_, backing_->bytes(Place::kCard));
   charge.add(category, saturating_sub(charged_on_card_, before));
   charge.remove(category, saturating_sub(before, charged_on_card_));
-  if (!is_spill()) return;
   const std::uint64_t on_host = backing_->bytes(Place::kHost);
-  options_.host->put_back(saturating_sub(std::exchange(taken_from_host_, on_host), on_host));
-  quota_.publish_spilled(on_host);
+  if (options_.host != nullptr) options_.host->note(std::exchange(taken_from_host_, on_host), on_host);
 }
 
-Status Pool::take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& taken) {
+Status Pool::take_whole_chunks(std::uint64_t count, void* owner, CUdeviceptr alias,
+                               std::vector<heap::Block>& taken) {
   quota_.refresh_if_stale();
   const std::lock_guard mapping(mapping_mutex_);
-  taken.access = backing_->access();
-  taken.chunks.reserve(count);
+  taken.reserve(count);
   ScopeExit undo([&] {
-    for (const WholeChunks::Chunk& chunk : std::exchange(taken.chunks, {})) return_whole_chunk(chunk.block);
+    for (const heap::Block& chunk : std::exchange(taken, {})) release(chunk);
+    options_.on_idle_change();
   });
   const auto take_idle = [&] {
     const std::lock_guard lock(shared_heap_);
-    while (taken.chunks.size() < count) {
+    while (taken.size() < count) {
       const auto block = heap_.allocate_chunk(owner);
       if (!block) return;
-      taken.chunks.push_back({*block});
+      taken.push_back(*block);
     }
   };
   // Asked first, so that a request that cannot be met does not show in the peak, or map the whole card.
-  const auto missing = [&] { return (count - taken.chunks.size()) * geometry().chunk_bytes; };
+  const auto missing = [&] { return (count - taken.size()) * geometry().chunk_bytes; };
   if (const std::uint64_t fresh = saturating_sub(missing(), trimmed_idle_bytes(missing())); fresh > 0) {
     if (const auto now = snapshot(); now && fresh > now->on_card({})) return CUDA_ERROR_OUT_OF_MEMORY;
     HBMSHIM_TRY(create_idle_chunks(fresh));
@@ -148,18 +149,22 @@ Status Pool::take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& ta
   take_idle();
   // Other threads' blocks may have landed in the chunks meanwhile.
   for (; missing() > 0; take_idle()) HBMSHIM_TRY(create_idle_chunks(missing()));
-  for (WholeChunks::Chunk& chunk : taken.chunks) {
-    chunk.handle = backing_->extents(chunk.block.offset, 1).front().handle;
-    backing_->set_pins(chunk.block, heap::kSecondMapping, true);
-  }
+  HBMSHIM_TRY(backing_->add_aliases(taken, alias));
+  for (const heap::Block& chunk : taken) backing_->set_pins(chunk, heap::kSecondMapping, true);
   undo.cancel();
   return CUDA_SUCCESS;
 }
 
-void Pool::return_whole_chunk(const heap::Block& block) {
-  backing_->set_pins(block, heap::kSecondMapping, false);
-  release(block);
+CUresult Pool::return_whole_chunks(std::span<const heap::Block> chunks, bool must) {
+  if (chunks.empty()) return CUDA_SUCCESS;
+  const std::lock_guard mapping(mapping_mutex_);
+  HBMSHIM_TRY(backing_->remove_aliases(chunks, must));
+  for (const heap::Block& chunk : chunks) {
+    backing_->set_pins(chunk, heap::kSecondMapping, false);
+    release(chunk);
+  }
   options_.on_idle_change();
+  return CUDA_SUCCESS;
 }
 
 void Pool::revive(const heap::Block& block) {
@@ -289,11 +294,6 @@ bool Pool::resize(FunctionRef<Resize(const MemorySnapshot&)> decide) {
     hold_off();
   }
   return status == CUDA_SUCCESS;
-}
-
-std::uint64_t Pool::room() const {
-  const auto now = snapshot();
-  return now ? now->obtainable({}) : 0;
 }
 
 void Pool::hold_off() { hold_until_ = Clock::now() + timeouts::kHoldOff; }

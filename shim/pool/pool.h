@@ -20,16 +20,6 @@ struct Totals {
   std::uint64_t given_back = 0;
 };
 
-// Blocks that are one chunk each, for mapping at a second address.
-struct WholeChunks {
-  struct Chunk {
-    heap::Block block;
-    CUmemGenericAllocationHandle handle;
-  };
-  std::vector<Chunk> chunks;
-  std::vector<CUmemAccessDesc> access;  // the devices that the pool is open to
-};
-
 // The heap's spin lock is all that a hit, a free or a query takes. The mapping mutex serialises whatever maps
 // or unmaps; only a split waits for the GPU under it.
 //
@@ -42,8 +32,9 @@ class Pool {
   struct Options {
     std::uint64_t card_bytes = 0;
     bool keeps_spill_margin = false;
-    // Makes it a spill pool, whose chunks come from the card while that has room and then from the host.
-    HostSupply* host = nullptr;
+    // Its chunks come from the card while that has room, and then from the host.
+    bool is_spill = false;
+    HostSupply* host = nullptr;  // a spill pool needs one
     // Called before idle memory is made or given back, and after it is made. The mapping mutex may be held.
     std::function<void()> on_idle_change = [] {};
     // Adds what has become of the pages that are lent. It may take only spin locks.
@@ -51,7 +42,7 @@ class Pool {
   };
   Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Options& options);
 
-  bool is_spill() const { return options_.host != nullptr; }
+  bool is_spill() const { return options_.is_spill; }
   bool contains(CUdeviceptr address) const { return address - base_ < address_bytes_; }
   CUdeviceptr address_of(const heap::Block& block) const { return base_ + block.offset; }
   const heap::Geometry& geometry() const { return backing_->geometry(); }
@@ -76,10 +67,12 @@ class Pool {
     backing_->set_pins(block, pins, on);
   }
 
-  // Takes `count` idle or new chunks, or none. They may come out of the spill margin. It needs such a
-  // context.
-  Status take_whole_chunks(std::uint64_t count, void* owner, WholeChunks& taken);
-  void return_whole_chunk(const heap::Block& block);
+  // Takes `count` idle or new chunks as one block each, or none, and maps them from `alias` on as well. They
+  // may come out of the spill margin. It needs such a context.
+  Status take_whole_chunks(std::uint64_t count, void* owner, CUdeviceptr alias,
+                           std::vector<heap::Block>& taken);
+  // See Backing::remove_aliases.
+  CUresult return_whole_chunks(std::span<const heap::Block> chunks, bool must);
 
   // See heap::Heap. Addresses must be ones that the pool contains.  A block's pins last until its release.
   std::optional<heap::Block> find(CUdeviceptr address) const { return shared_heap_.find(address - base_); }
@@ -109,12 +102,11 @@ class Pool {
   // Gives `decide` a snapshot and does what it says, with no mapping in between. A context of the device must
   // be current. Returns whether chunks were mapped.
   bool resize(FunctionRef<Resize(const MemorySnapshot&)> decide);
-  // What the card and the limit have room for. It needs such a context.
-  std::uint64_t room() const;
   // Keeps resize() from mapping for a while, so that memory given back is not taken straight again.
   void hold_off();
   // For reading usage() and the card's free memory as of one moment.
   MappingLock pause_mapping() { return MappingLock(mapping_mutex_); }
+  MappingLock try_pause_mapping() { return {mapping_mutex_, std::try_to_lock}; }
 
   CUresult allow_peer(CUdevice device);
 
@@ -124,6 +116,7 @@ class Pool {
 
  private:
   friend class Splitter;
+  friend class Swapping;
 
   // The mapping mutex is held for these.
   std::optional<MemorySnapshot> snapshot() const;

@@ -16,20 +16,7 @@ CUresult copy(CUdeviceptr from, CUdeviceptr to, std::span<const Extent> pieces) 
     result =
         driver::cuMemcpyDtoDAsync_v2(to + piece.offset, from + piece.offset, piece.bytes, CU_STREAM_LEGACY);
   }
-  if (result == CUDA_SUCCESS) result = driver::cuStreamSynchronize(CU_STREAM_LEGACY);
-  // The pieces are about to be unmapped, and no copy may still be running then.
-  if (result != CUDA_SUCCESS) {
-    poll_until(timeouts::kUndoneMove,
-               [] { return driver::cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY; });
-  }
-  return result;
-}
-
-// The program cannot go on without the old mapping, so each call that leads back to it is repeated for a
-// while.
-template <typename Entry, typename... Args>
-bool succeeds(const Entry& entry, Args... args) {
-  return poll_until(timeouts::kUndoneMove, [&] { return entry(args...) == CUDA_SUCCESS; });
+  return finish_copies(result);
 }
 
 // Counts the pieces that it has mapped, also if it fails.
@@ -44,6 +31,15 @@ CUresult map_and_fill(std::span<const Extent> pieces, CUdeviceptr base, CUdevice
 }
 
 }  // namespace
+
+CUresult finish_copies(CUresult begun) {
+  const CUresult result = begun == CUDA_SUCCESS ? driver::cuStreamSynchronize(CU_STREAM_LEGACY) : begun;
+  if (result != CUDA_SUCCESS) {
+    poll_until(timeouts::kUndoneMove,
+               [] { return driver::cuStreamQuery(CU_STREAM_LEGACY) != CUDA_ERROR_NOT_READY; });
+  }
+  return result;
+}
 
 CUresult release_patiently(FunctionRef<CUresult()> release) {
   static constinit std::atomic<Clock::time_point> no_waiting_until{};
@@ -77,10 +73,10 @@ CUresult map_in_place_of(const Extent& old, std::span<const Extent> pieces, CUde
 
   bool is_back = true;
   for (const Extent& piece : pieces.first(mapped))
-    is_back = is_back && succeeds(driver::cuMemUnmap, base + piece.offset, piece.bytes);
+    is_back = is_back && driver::succeeds(driver::cuMemUnmap, base + piece.offset, piece.bytes);
   release_pieces();  // first, as they may have taken the memory that page tables need
-  is_back = is_back && succeeds(driver::cuMemMap, home, old.bytes, 0, old.handle, 0) &&
-            succeeds(driver::cuMemSetAccess, home, old.bytes, access.data(), access.size());
+  is_back = is_back && driver::succeeds(driver::cuMemMap, home, old.bytes, 0, old.handle, 0) &&
+            driver::succeeds(driver::cuMemSetAccess, home, old.bytes, access.data(), access.size());
   if (is_back) return result;
   log::warn("the driver refuses to map the memory at %#llx again; using it will fault", home);
   return CUDA_ERROR_MAP_FAILED;

@@ -9,6 +9,9 @@
 
 namespace hbmshim::pool {
 
+// Waits for the legacy stream, also after a failure to begin a copy: its memory is about to be unmapped.
+CUresult finish_copies(CUresult begun);
+
 // Repeats `release` for up to timeouts::kReleaseInMove, and returns its last result. After that has not been
 // enough, no call waits for a while.
 CUresult release_patiently(FunctionRef<CUresult()> release);

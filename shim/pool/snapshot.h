@@ -14,6 +14,7 @@ struct Reach {
   bool idle = false;
   bool holes = false;
   bool neighbours = false;  // what they would give back
+  bool swappable = false;   // what they would swap out
   bool evictable = false;
   std::uint64_t card_margin = 0;
   std::uint64_t limit_margin = 0;
@@ -28,6 +29,8 @@ struct MemorySnapshot {
   // The most that the driver could free by itself: it evicts managed pages, and trims its own pools.
   std::uint64_t evictable = 0;
   meeting::Spare neighbours;  // only where the caller has asked for it
+  meeting::Spare swappable;   // the same
+  std::uint64_t swapped = 0;  // the process's own, for which the room is not free
 
   static MemorySnapshot of(const heap::Usage& pool, std::uint64_t free, const quota::Allowance& allowance) {
     return {pool.mapped, pool.idle, free, allowance,

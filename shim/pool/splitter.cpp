@@ -62,7 +62,7 @@ Splitter::Plan Splitter::plan() {
   return plan;
 }
 
-Status Splitter::split(std::uint64_t offset, SplitFigures& figures) {
+Status Splitter::split(std::uint64_t offset, SplitFigures& figures, Place place) {
   const std::vector<Extent> found = pool_.backing_->extents(offset, 1);
   if (found.empty() || found.front().pins != 0) return CUDA_SUCCESS;
   const Extent& old = found.front();
@@ -77,7 +77,20 @@ Status Splitter::split(std::uint64_t offset, SplitFigures& figures) {
     for (const heap::Range hole : holes) pool_.heap_.add_pages(hole);
   });
 
-  return replace(old, between(holes, old), figures);
+  const std::vector<Run> live = between(holes, old);
+  return place == Place::kCard ? replace(old, live, figures) : replace_off_card(old, live, place, figures);
+}
+
+Status Splitter::replace_off_card(const Extent& old, std::span<const Run> live, Place place,
+                                  SplitFigures& figures) {
+  const std::uint64_t moved = bytes_in(live);
+  if (place == old.place && moved == old.bytes) return CUDA_SUCCESS;
+  if (place == Place::kHost && !pool_.backing_->host_can_hold(moved)) return CUDA_ERROR_OUT_OF_MEMORY;
+  quota::Charge charge = pool_.quota_.charge(0);
+  HBMSHIM_TRY(pool_.backing_->replace(old, live, place));
+  pool_.update(charge);
+  figures += {.splits = 1, .moved = moved, .freed = old.bytes - moved};
+  return CUDA_SUCCESS;
 }
 
 Status Splitter::replace(const Extent& old, std::span<const Run> live, SplitFigures& figures) {

@@ -11,6 +11,8 @@ namespace hbmshim::pool {
 class Splitter {
  public:
   explicit Splitter(Pool& pool) : pool_(pool), mapping_(pool.mapping_mutex_) {}
+  // For a caller that holds the mutex.
+  Splitter(Pool& pool, std::adopt_lock_t /*tag*/) : pool_(pool) {}
 
   struct Plan {
     std::vector<std::uint64_t> offsets;  // of the extents to split, those with the least to copy first
@@ -18,18 +20,19 @@ class Splitter {
   };
   Plan plan();
 
-  // Moves the live pages of the extent at `offset` to new handles on the card, and adds that to `figures`. It
+  // Moves the live pages of the extent at `offset` to new handles at `place`, and adds that to `figures`. It
   // leaves alone an extent that is pinned or gone. Whatever fails, every live byte stays mapped and intact.
   //
   // The GPU must be idle and the Gate closed. A context of the device must be current.
-  Status split(std::uint64_t offset, SplitFigures& figures);
+  Status split(std::uint64_t offset, SplitFigures& figures, Place place = Place::kCard);
 
  private:
   Status replace(const Extent& old, std::span<const Run> live, SplitFigures& figures);
+  Status replace_off_card(const Extent& old, std::span<const Run> live, Place place, SplitFigures& figures);
   Status replace_through_host(const Extent& old, std::span<const Run> live);
 
   Pool& pool_;
-  const Pool::MappingLock mapping_;
+  const Pool::MappingLock mapping_{};
 };
 
 }  // namespace hbmshim::pool

@@ -3,7 +3,9 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 
+#include "shim/base/units.h"
 #include "shim/quota/charge.h"
 
 namespace hbmshim::quota {
@@ -23,6 +25,12 @@ class ChargedAllocation {
   ~ChargedAllocation() {
     Charge(account_).remove(category_, bytes_);
     if (on_end_) on_end_();
+  }
+
+  // When the memory leaves the card or comes back. For one thread at a time.
+  void resize(Charge& charge, std::uint64_t bytes) {
+    charge.add(category_, saturating_sub(bytes, bytes_));
+    charge.remove(category_, saturating_sub(std::exchange(bytes_, bytes), bytes));
   }
 
   // Null for memory that is only traced.

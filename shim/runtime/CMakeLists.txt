@@ -1,4 +1,4 @@
 hbmshim_layer(hbmshim_runtime
   SOURCES recording.cpp registration.cpp runtime.cpp
-  USES hbmshim_memory hbmshim_uvm)
+  USES hbmshim_swap hbmshim_uvm)
 target_compile_definitions(hbmshim_runtime PRIVATE HBMSHIM_VERSION="${PROJECT_VERSION}")

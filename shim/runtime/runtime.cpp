@@ -80,14 +80,17 @@ Runtime::Runtime(config::Settings settings, std::span<const driver::Card> cards,
       several_contexts_(cards.size() > 1) {
   if (settings_.uvm)
     uvm_ = std::make_unique<uvm::Monitor>(settings_, *recorder_, ledger_.get(), cards.size());
+  std::vector<memory::DeviceMemory*> all;
   for (const driver::Card& card : cards) {
     auto quota = has_group() ? std::make_unique<quota::GroupQuota>(*ledger_, card)
                              : std::make_unique<quota::DeviceQuota>();
     devices_.push_back(std::make_unique<memory::DeviceMemory>(
         card, std::move(quota),
-        memory::DeviceMemory::Shared{settings_, contexts_, captures_, addresses_, spill_budget_,
-                                     recorder_.get()}));
+        memory::DeviceMemory::Shared{settings_, contexts_, captures_, addresses_, physicals_, spill_budget_,
+                                     standing_, keepers_, [this] { swapper_->wake(); }, recorder_.get()}));
+    all.push_back(devices_.back().get());
   }
+  if (!all.empty()) swapper_ = std::make_unique<swap::Swapper>(std::move(all));
   if (!has_group()) return;
   // Whoever finds this process's charge in the new ledger must also be able to ask for its idle memory.
   ledger_->before_remaking([this] {

@@ -9,6 +9,7 @@
 #include "shim/runtime/graph_steps.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/streams/directory.h"
+#include "shim/swap/swapper.h"
 #include "shim/uvm/monitor.h"
 
 namespace hbmshim::runtime {
@@ -30,6 +31,9 @@ class Runtime {
   memory::AddressMap& addresses() { return addresses_; }
   memory::Imports& imports() { return imports_; }
   quota::ChargedHandles& handles() { return handles_; }
+  memory::Physicals& physicals() { return physicals_; }
+  // Null on a machine without devices.
+  swap::Swapper* swapper() const { return swapper_.get(); }
   driver::SmallStacks& small_stacks() { return small_stacks_; }
 
   // Null unless allocations or managed-memory counters are recorded.
@@ -120,8 +124,12 @@ class Runtime {
   memory::AddressMap addresses_;
   memory::Imports imports_{addresses_};
   quota::ChargedHandles handles_;
+  memory::Physicals physicals_;
+  meeting::Standing standing_{settings_};
+  Turnstile<1> keepers_;
   pool::SpillBudget spill_budget_{settings_.spill};
   std::vector<std::unique_ptr<memory::DeviceMemory>> devices_;
+  std::unique_ptr<swap::Swapper> swapper_;
   GraphSteps graph_steps_;
   std::atomic<bool> estimates_overhead_ = false;
   std::atomic<bool> several_contexts_;

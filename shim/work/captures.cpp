@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shim/base/timeouts.h"
-#include "shim/driver/api.h"
+#include "shim/driver/scopes.h"
 
 namespace hbmshim::work {
 
@@ -19,8 +19,22 @@ bool Captures::is_begun_by_this_thread() {
   return std::ranges::count(captures_, std::this_thread::get_id(), &Capture::thread) > 0;
 }
 
-CUresult Captures::begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call) {
-  std::list<Capture> entry = {{stream, context, std::this_thread::get_id()}};
+bool Captures::allow_allocation() {
+  const driver::RelaxedCapture relaxed;
+  if (!relaxed) return false;
+  const CUstreamCaptureMode own = relaxed.previous();
+  const std::lock_guard lock(mutex_);
+  return own == CU_STREAM_CAPTURE_MODE_RELAXED ||
+         std::ranges::none_of(captures_, [&](const Capture& capture) {
+           if (capture.thread == std::this_thread::get_id())
+             return capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+           return own == CU_STREAM_CAPTURE_MODE_GLOBAL && capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+         });
+}
+
+CUresult Captures::begin(CUstream stream, CUstreamCaptureMode mode, const Context* context,
+                         FunctionRef<CUresult()> call) {
+  std::list<Capture> entry = {{stream, context, std::this_thread::get_id(), mode}};
   turnstile_.close();
   turnstile_.drain(timeouts::kBriefPassBeforeCapture);
   // A cuCtxSynchronize that is already inside the driver does no harm to a capture that begins later.

@@ -23,9 +23,14 @@ class Captures {
 
   // Valid if no capture is open, and then keeps cuStreamBeginCapture waiting.
   Turnstile<>::Pass exclude(PassKind kind) { return Turnstile<>::Pass(turnstile_, kind); }
+  // For such a pass that has to be made in place.
+  Turnstile<>& turnstile() { return turnstile_; }
+  // Whether this thread may call cuMemAlloc, by the rules of cuThreadExchangeStreamCaptureMode.
+  bool allow_allocation();
 
   // Each makes the driver's call, and notes what it did.
-  CUresult begin(CUstream stream, const Context* context, FunctionRef<CUresult()> call);
+  CUresult begin(CUstream stream, CUstreamCaptureMode mode, const Context* context,
+                 FunctionRef<CUresult()> call);
   CUresult end(CUstream stream, const Context* context, FunctionRef<CUresult()> call);
   CUresult destroy_stream(CUstream stream, FunctionRef<CUresult()> call);
 
@@ -38,6 +43,7 @@ class Captures {
     CUstream stream;
     const Context* context;
     std::thread::id thread;
+    CUstreamCaptureMode mode;
   };
 
   void erase_if(FunctionRef<bool(const Capture&)> matches);

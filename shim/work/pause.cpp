@@ -63,8 +63,7 @@ bool Pause::is_supported() { return driver::cuCtxRecordEvent.found(); }
 
 std::string Pause::why_not() const {
   if (!closure_.calls_have_ended()) return "a driver call did not return in time";
-  if (drained_ == CUDA_SUCCESS || drained_ == CUDA_ERROR_NOT_READY)
-    return "the GPU's work did not end in time";
+  if (has_timed_out()) return "the GPU's work did not end in time";
   return std::string("waiting for the GPU failed with ") + driver::error_name(drained_);
 }
 

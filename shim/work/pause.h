@@ -19,6 +19,9 @@ class Pause {
   // False if it has given up, and the program runs on.
   explicit operator bool() const { return static_cast<bool>(closure_); }
   std::string why_not() const;
+  // Whether that was the program's work, which may be over at another try.
+  bool has_timed_out() const { return drained_ == CUDA_SUCCESS || drained_ == CUDA_ERROR_NOT_READY; }
+  void stay_away(void (*wait)()) { closure_.stay_away(wait); }
 
  private:
   CUresult drained_ = CUDA_ERROR_NOT_READY;

@@ -84,7 +84,8 @@ add_executable(preload_tests
   split_test.cpp split_users_test.cpp
   company_test.cpp mending_test.cpp nvml_figures_test.cpp resting_test.cpp wait_test.cpp
   host_test.cpp imports_test.cpp loader_test.cpp newer_cuda_test.cpp registration_test.cpp stacks_test.cpp
-  skipped_wait_test.cpp stream_order_test.cpp stream_sharing_test.cpp)
+  skipped_wait_test.cpp stream_order_test.cpp stream_sharing_test.cpp
+  support/swap_test.cpp overflow_test.cpp suspend_test.cpp swap_fault_test.cpp swap_memory_test.cpp swap_turns_test.cpp)
 hbmshim_build_as_one_unit(preload_tests)
 
 # A command from another build cannot load a simulator that has this build's sanitizer.

@@ -8,8 +8,6 @@
 namespace hbmshim::test {
 namespace {
 
-constexpr const char* kCommandsDriver = "LD_LIBRARY_PATH=" COMMANDS_SIMULATOR_FOLDER;
-
 class SharedCard : public ShimTest {
  protected:
   void SetUp() override {

@@ -338,7 +338,7 @@ TEST_F(Spill, TakesTheGroupsIdleMemoryFirst) {
 
 TEST_F(Spill, UsesMappedSpillSpaceWithoutAskingAStoppedNeighbour) {
   // The first spill comes before the neighbour does, so that no rest from asking follows it.
-  start();
+  start({"HBMSHIM_MOVE=0"});  // or the spilled chunk would come back to the card
   const CUdeviceptr filler = allocate(kOnCard);
   allocate(1000);
   MUST(cuMemFree(filler));

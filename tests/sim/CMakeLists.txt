@@ -16,8 +16,8 @@ function(simulated_library target name)
 endfunction()
 
 simulated_library(cudasim cuda
-  async_pool.cpp cards.cpp control.cpp dispatch.cpp driver.cpp exports.cpp inspect.cpp memory.cpp nvml_bridge.cpp
-  physical.cpp range_allocator.cpp scheduler.cpp settings.cpp
+  async_pool.cpp cards.cpp control.cpp digest_pages.cpp dispatch.cpp driver.cpp exports.cpp inspect.cpp memory.cpp
+  nvml_bridge.cpp physical.cpp range_allocator.cpp scheduler.cpp settings.cpp
   api/allocations.cpp api/capture.cpp api/contexts.cpp api/copies.cpp api/devices.cpp api/events.cpp
   api/graphs.cpp api/green_contexts.cpp api/ipc.cpp api/launches.cpp api/lookup.cpp api/managed.cpp
   api/memsets.cpp api/pointers.cpp api/pools.cpp api/stream_ordered.cpp api/streams.cpp api/vmm.cpp)

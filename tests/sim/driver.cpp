@@ -113,6 +113,7 @@ void deactivate(Context& context) {
   drop_owned(driver().events, context);
   drop_owned(driver().arrays, context);
   drop_owned(driver().modules, context);
+  std::erase_if(driver().registered, [&](const auto& entry) { return entry.second.context == &context; });
   std::erase_if(driver().regions, [&](const auto& entry) { return entry.second.context == &context; });
   for (const auto& [handle, other] : driver().contexts) {
     std::erase(other->peers, &context);

@@ -87,6 +87,12 @@ struct Driver {
   Objects<AsyncPool> pools;
   Objects<Resource> arrays;
   Objects<Resource> modules;
+  // From cuMemHostRegister, by address. A copy to or from such memory does not wait.
+  struct Registered {
+    size_t bytes;
+    const Context* context;
+  };
+  std::map<CUdeviceptr, Registered> registered;
   std::vector<std::shared_ptr<Capture>> captures;
   RangeAllocator addresses{kFirstDeviceAddress, kDeviceAddressBytes};
   std::map<CUdeviceptr, Region> regions;

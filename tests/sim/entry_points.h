@@ -193,6 +193,10 @@
   X(cuDeviceGraphMemTrim, , 11040, 1, graph_memory_trim) \
   S(cuGraphUpload, , 11010, 2, graph_upload, _ptsz) \
   S(cuGraphLaunch, , 10000, 2, graph_launch, _ptsz) \
+  X(cuLinkCreate, _v2, 6050, 4, link_create) \
+  X(cuLinkAddData, _v2, 6050, 8, link_add_data) \
+  X(cuLinkComplete, , 5050, 3, link_complete) \
+  X(cuLinkDestroy, , 5050, 1, link_destroy) \
   X(cuModuleLoadData, , 2000, 2, module_load) \
   X(cuModuleUnload, , 2000, 1, module_unload) \
   X(cuModuleGetFunction, , 2000, 3, module_get_function) \

@@ -136,6 +136,12 @@ std::optional<std::string> ChildProcess::read_line(Timeout timeout) {
   return line;
 }
 
+bool ChildProcess::has_output(Timeout timeout) {
+  const auto line = read_line(timeout);
+  if (line) unread_.insert(0, *line + "\n");
+  return line.has_value();
+}
+
 std::optional<std::string> ChildProcess::ask(std::string_view line, Timeout timeout) {
   return send(line, timeout) ? read_line(timeout) : std::nullopt;
 }

@@ -37,6 +37,8 @@ class ChildProcess {
   bool send(std::string_view line, Timeout timeout = kDefaultTimeout);
   // The next line of output without its newline, or nothing at the end of output or of the time.
   std::optional<std::string> read_line(Timeout timeout = kDefaultTimeout);
+  // Whether a line is there, or comes in that time. It stays unread.
+  bool has_output(Timeout timeout);
   // send, then read_line.
   std::optional<std::string> ask(std::string_view line, Timeout timeout = kDefaultTimeout);
   // All further output, until the child closes it or the time is up.

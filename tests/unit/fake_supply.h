@@ -67,6 +67,14 @@ class FakeSupply final : public Supply {
   bool have_all_answered() override { return has_come(answered_at_); }
   void stop_asking(bool /*in_vain*/) override { is_asking = false; }
 
+  bool await_swap(const Shortage& /*shortage*/, Margin /*margin*/) override {
+    if (swaps == 0) return false;
+    --swaps;
+    step("await swap");
+    return is_awaiting_swap = true;
+  }
+  void stop_awaiting_swap(bool /*is_served*/) override { is_awaiting_swap = false; }
+
   Room room() override {
     const pool::MemorySnapshot now = snapshot().value_or(pool::MemorySnapshot{});
     return {memory ? std::optional(now.on_card({})) : std::nullopt, now.under_limit({})};
@@ -100,6 +108,8 @@ class FakeSupply final : public Supply {
   Clock::duration room_at = kNever;
   Clock::duration interrupt_at = kNever;
   Clock::duration can_spill_at{};
+  int swaps = 0;  // how often neighbours make way
+  bool is_awaiting_swap = false;
   bool fits_in_margin = false;
   bool group_makes_room = false;  // under the limit, which leaves the card short
   std::uint64_t card_bytes = 16 * kGiB;

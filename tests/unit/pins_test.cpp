@@ -68,10 +68,12 @@ TEST_F(ExtentPins, GoWithTheirBlocksContext) {
 }
 
 TEST_F(ExtentPins, IncludeTheSecondMappingOfAGrowableBuffer) {
-  WholeChunks taken;
-  ASSERT_EQ(pool_->take_whole_chunks(1, this, taken), CUDA_SUCCESS);
+  std::vector<heap::Block> taken;
+  CUdeviceptr alias = 0;
+  ASSERT_EQ(driver::cuMemAddressReserve(&alias, pool_->geometry().chunk_bytes, 0, 0, 0), CUDA_SUCCESS);
+  ASSERT_EQ(pool_->take_whole_chunks(1, this, alias, taken), CUDA_SUCCESS);
   EXPECT_EQ(pins(4), (Each{0, 0, 0, heap::kSecondMapping}));
-  pool_->return_whole_chunk(taken.chunks.at(0).block);
+  EXPECT_EQ(pool_->return_whole_chunks(taken, false), CUDA_SUCCESS);
   EXPECT_EQ(pins(4), (Each{0, 0, 0, 0}));
 }
 

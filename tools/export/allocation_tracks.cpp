@@ -69,6 +69,10 @@ void AllocationTracks::other(analysis::Replay& replay, const analysis::RawRecord
   if (raw.tag == trace::Sample::kTag) resized(analysis::decode<trace::Sample>(raw).device);
   if (raw.tag == trace::Pause::kTag)
     take(Paused{replay.process_index(), raw.time_ns, analysis::decode<trace::Pause>(raw)});
+  if (raw.tag == trace::Swap::kTag) {
+    const Swapped swapped{replay.process_index(), raw.time_ns, analysis::decode<trace::Swap>(raw)};
+    every_event_ ? write(swapped) : swaps_.offer(static_cast<double>(swapped.swap.duration_ns), swapped);
+  }
   if (raw.tag == trace::Mark::kTag) {
     auto span = open_ranges_.follow(replay.process_index(), analysis::decode<trace::Mark>(raw), raw.time_ns);
     if (span) take(replay, std::move(*span));
@@ -95,11 +99,12 @@ void AllocationTracks::finish(const analysis::Analysis& analysis) {
     write(analysis.stacks, analysis.processes[life.process], life);
   for (const auto& [weight, refused] : refusals_.entries()) write(analysis.stacks, refused);
   for (const auto& [weight, paused] : pauses_.entries()) write(paused);
+  for (const auto& [weight, swapped] : swaps_.entries()) write(swapped);
   for (const Span& span : spans_.sorted()) write(analysis.processes[span.process], span);
   events_.note_left_out(lives_.left_out(), "small or short-lived blocks");
   events_.note_left_out(levels_left_out, "counter values between the highs and lows");
   events_.note_left_out(refusals_.left_out(), "refusals");
-  events_.note_left_out(pauses_.left_out(), "short pauses");
+  events_.note_left_out(pauses_.left_out() + swaps_.left_out(), "short pauses");
   events_.note_left_out(spans_.left_out(), "marks");
 }
 
@@ -191,6 +196,25 @@ void AllocationTracks::write(const analysis::ProcessSummary& process, const Span
   JsonWriter& json = events_.begin(span.instant ? "i" : "X", span.process, span.begin_ns, span.name);
   json.field("cat", "mark").field("tid", tid_of(process, span.thread));
   if (!span.instant) json.key("dur").thousandths(span.end_ns - span.begin_ns);
+  events_.end();
+}
+
+void AllocationTracks::write(const Swapped& swapped) {
+  constexpr std::array kEvents = {" swap-out", " suspend", " return", " failed to leave"};
+  const trace::Swap& swap = swapped.swap;
+  const std::string name = device_name(swap.device) +
+                           kEvents.at(std::min(static_cast<std::size_t>(swap.event), kEvents.size() - 1));
+  const std::uint64_t id = ++pauses_written_;
+
+  JsonWriter& json = events_.begin_slice_edge(
+      "b", swapped.process, saturating_sub(swapped.end_ns, swap.duration_ns), name, "swap", id);
+  json.key("args").begin_object().field("device", swap.device).field("copied_bytes", swap.copied);
+  json.field("skipped_bytes", swap.not_copied)
+      .field("swapped_bytes", swap.swapped)
+      .field("pinned_bytes", swap.pinned);
+  json.field("held_ns", swap.held_ns).field("obstacle", swap.obstacle).end_object();
+  events_.end();
+  events_.begin_slice_edge("e", swapped.process, swapped.end_ns, name, "swap", id);
   events_.end();
 }
 

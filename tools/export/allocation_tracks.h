@@ -47,6 +47,11 @@ class AllocationTracks : public analysis::Observer {
     analysis::StackId stack = 0;
   };
 
+  struct Swapped {
+    std::size_t process;
+    std::uint64_t end_ns;
+    trace::Swap swap;
+  };
   struct Paused {
     std::size_t process = 0;
     std::uint64_t end_ns = 0;
@@ -72,6 +77,7 @@ class AllocationTracks : public analysis::Observer {
   void write(const analysis::Stacks& stacks, const Refused& refused);
   void write(const analysis::ProcessSummary& process, const Span& span);
   void write(const Paused& paused);
+  void write(const Swapped& swapped);
 
   ChromeEvents& events_;
   bool every_event_;
@@ -81,6 +87,7 @@ class AllocationTracks : public analysis::Observer {
   Heaviest<Life> lives_{kMostBlocks};
   Heaviest<Refused> refusals_{kMostMarks};
   Heaviest<Paused> pauses_{kMostMarks};
+  Heaviest<Swapped> swaps_{kMostMarks};
   std::uint64_t pauses_written_ = 0;
   KeptSpans spans_{kMostMarks};
 };

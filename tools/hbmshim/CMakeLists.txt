@@ -9,6 +9,7 @@ hbmshim_layer(hbmshim_subcommands
     doctor.cpp
     export.cpp
     groups.cpp
+    job.cpp
     library.cpp
     limit.cpp
     listener.cpp
@@ -28,6 +29,7 @@ hbmshim_layer(hbmshim_subcommands
     status.cpp
     status_json.cpp
     status_table.cpp
+    suspend.cpp
     terminal.cpp
     top.cpp
     trace_input.cpp

@@ -62,6 +62,33 @@ void add_card_metrics(const std::vector<CardOverview>& cards, Exposition& metric
       [&](const CardProcess& one) { return with_shim(one, one.waits_for()); });
   add("unresponsive", "1 while it holds unused memory and does not answer.",
       [&](const CardProcess& one) { return with_shim(one, one.is_unresponsive() ? 1 : 0); });
+  add("swapped_bytes", "What it has off the card.",
+      [&](const CardProcess& one) { return with_shim(one, one.swap().holding.swapped); });
+  add("unmovable_bytes", "What a suspend would leave on the card.",
+      [&](const CardProcess& one) { return with_shim(one, one.unmovable()); });
+  add("pinned_bytes", "The part of that which is exported, or marked for a network card or a peer.",
+      [&](const CardProcess& one) { return with_shim(one, one.swap().holding.pinned); });
+
+  const auto for_each_with_shim = [&](FunctionRef<void(const std::string&, const CardProcess&)> visit) {
+    for (const CardOverview& card : cards) {
+      for (const CardProcess& process : card.processes) {
+        if (process.seat) visit(labels_of(card, process), process);
+      }
+    }
+  };
+  metrics.begin("card_process_state", "gauge", "1 for the state that it is in, and 0 for the others.");
+  for_each_with_shim([&](const std::string& labels, const CardProcess& process) {
+    for (const std::string_view state : kStates)
+      metrics.sample(labels + "," + label("state", state), process.state() == state ? 1 : 0);
+  });
+  for (const SwapTotal& total : kSwapTotals) {
+    metrics.begin(std::string("card_process_") + total.metric, "counter", total.help);
+    for_each_with_shim([&](const std::string& labels, const CardProcess& process) {
+      const std::uint64_t figure = process.swap().totals.*total.figure;
+      metrics.sample(labels, total.key.ends_with("_ns") ? std::to_string(static_cast<double>(figure) / 1e9)
+                                                        : std::to_string(figure));
+    });
+  }
 }
 
 }  // namespace hbmshim::command

@@ -25,15 +25,44 @@ Table::Row row_of(const CardProcess& process) {
           seat != nullptr ? mib_figure(process.unused()) : "-",
           seat != nullptr && seat->record.limit != 0 ? mib_figure(seat->record.limit) : "-",
           seat != nullptr && !seat->group().empty() ? shown_name(seat->group()) : "-",
-          seat == nullptr             ? "no shim"
-          : process.is_waiting()      ? "waiting"
-          : process.is_unresponsive() ? "no answer"
-                                      : "running",
+          seat == nullptr                                      ? "no shim"
+          : process.is_unresponsive() && !process.is_waiting() ? "no answer"
+                                                               : std::string(process.state()),
           config::printable(process.command)};
+}
+
+void add_swap_remarks(const CardProcess& process, const std::string& subject,
+                      std::vector<std::string>& lines) {
+  const meeting::SwapRecord swap = process.swap();
+  if (swap.to_move > 0)
+    lines.push_back(subject + " has copied " + mib_figure(swap.moved) + " of " + mib_figure(swap.to_move) +
+                    " MiB.");
+  if (swap.tenure.residence != meeting::Residence::kOnCard) {
+    const std::uint64_t rest = process.unmovable() - swap.holding.pinned;
+    lines.push_back(subject + " has " + mib_figure(swap.holding.swapped) + " MiB off the card.");
+    if (swap.holding.pinned > 0)
+      lines.push_back("  " + mib_figure(swap.holding.pinned) +
+                      " MiB stay, as they are exported or marked for a peer.");
+    if (rest > 0)
+      lines.push_back("  " + mib_figure(rest) +
+                      " MiB stay with the driver: context, modules and its own blocks.");
+  }
+  if (const meeting::SwapTotals& totals = swap.totals; totals.departures > 0) {
+    lines.push_back(subject + ", swap-outs: " + std::to_string(totals.departures) + "; copied " +
+                    mib_figure(totals.copied_out) + " MiB out, " + mib_figure(totals.copied_in) +
+                    " in; held " + std::to_string(totals.held_ns / 1'000'000) + " ms.");
+  }
+  if (!swap.obstacle().empty()) {
+    lines.push_back(
+        subject +
+        (swap.want.bytes > 0 && swap.holding.swapped > 0 ? " cannot come back: " : " could not leave: ") +
+        config::printable(swap.obstacle()) + ".");
+  }
 }
 
 void add_remarks(const CardProcess& process, std::vector<std::string>& lines) {
   const std::string subject = "Process " + std::to_string(process.pid);
+  add_swap_remarks(process, subject, lines);
   if (process.is_waiting()) {
     lines.push_back(subject + " has been waiting for " +
                     (process.waits_for() > 0 ? mib_figure(process.waits_for()) + " MiB" : "room") + " for " +

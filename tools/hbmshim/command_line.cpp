@@ -21,6 +21,7 @@
 #include "tools/hbmshim/run_arguments.h"
 #include "tools/hbmshim/run_help.h"
 #include "tools/hbmshim/status.h"
+#include "tools/hbmshim/suspend.h"
 #include "tools/hbmshim/top.h"
 #include "tools/hbmshim/trace_report.h"
 
@@ -113,6 +114,28 @@ void add_limit(CLI::App& app, Action& action) {
   add_text(command, "LIMIT", request.limit, "20G, 25%, 0=20G,1=8G, GPU-<uuid>=20G or none")->required();
   add_text(command, "--user", request.user, "For root: whose group, if several users have one of that name")
       ->type_name("USER");
+}
+
+void add_job(CLI::App& command, JobName& job) {
+  add_text(command, "GROUP", job.group, "A name that hbmshim status shows");
+  add_text(command, "--pid", job.pid, "One process, in place of a group")->type_name("N");
+  add_text(command, "--user", job.user, "For root: whose group, if several users have one of that name")
+      ->type_name("USER");
+}
+
+void add_suspend(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("suspend", "Move a job's memory to the host, and hold its GPU calls");
+  SuspendRequest& request = add_request(command, suspend, action);
+  add_job(command, request.job);
+  add_switch(command, "--until-used", request.until_used, "Let the job's next GPU call bring it back");
+  add_text(command, "--timeout", request.timeout, "How long to try for a pause in the job's GPU work (30s)")
+      ->type_name("TIME");
+}
+
+void add_resume(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("resume", "Bring a suspended job back, once there is room");
+  add_job(command, add_request(command, resume, action).job);
 }
 
 void add_metrics(CLI::App& app, Action& action) {
@@ -255,6 +278,8 @@ Action parse_command_line(std::vector<std::string> arguments) {
   add_status(app, action);
   add_top(app, action);
   add_limit(app, action);
+  add_suspend(app, action);
+  add_resume(app, action);
   add_metrics(app, action);
   add_report(app, action);
   add_diff(app, action);

@@ -52,8 +52,30 @@ void add_seat(const meeting::Seat& seat, CardOverview& card) {
 
 }  // namespace
 
+std::uint64_t CardProcess::waits_for() const {
+  const std::uint64_t for_swap = swap().want.bytes > 1 ? swap().want.bytes : 0;  // 1 stands for unknown
+  return seat && seat->record.waiting_calls > 0 ? std::max(seat->record.waits_for, for_swap) : for_swap;
+}
+
 std::uint64_t CardProcess::waiting_seconds() const {
-  return is_waiting() ? saturating_sub(time(nullptr), seat->record.waiting_since) : 0;
+  if (seat && seat->record.waiting_calls > 0)
+    return saturating_sub(time(nullptr), seat->record.waiting_since);
+  return is_waiting()
+             ? std::max<std::int64_t>((Clock::now() - swap().want.since) / std::chrono::seconds(1), 0)
+             : 0;
+}
+
+std::string_view CardProcess::state() const {
+  const meeting::Residence residence = swap().tenure.residence;
+  if (is_waiting()) return "waiting";
+  if (residence == meeting::Residence::kOnCard) return "running";
+  return residence == meeting::Residence::kSwapped ? "swapped" : "suspended";
+}
+
+std::uint64_t CardProcess::unmovable() const {
+  const meeting::Holding holding = swap().holding;
+  return std::max(holding.pinned,
+                  saturating_sub(held.value_or(0), holding.movable + (seat ? seat->record.unused.idle : 0)));
 }
 
 std::vector<CardOverview> read_cards(const std::string& runtime_dir) {

@@ -10,6 +10,30 @@
 
 namespace hbmshim::command {
 
+inline constexpr std::array<std::string_view, 4> kStates = {"running", "waiting", "swapped", "suspended"};
+
+// For JSON and, with `metric`, for Prometheus.
+struct SwapTotal {
+  std::string_view key;
+  const char* metric;
+  const char* help;
+  std::uint64_t meeting::SwapTotals::*figure;
+};
+inline constexpr SwapTotal kSwapTotals[] = {
+    {"swap_outs", "swap_outs_total", "How often it has left the card, wholly or in part.",
+     &meeting::SwapTotals::departures},
+    {"swap_ins", "swap_ins_total", "How often it has come back.", &meeting::SwapTotals::returns},
+    {"swap_out_bytes", "swap_out_bytes_total", "What was copied to the host.",
+     &meeting::SwapTotals::copied_out},
+    {"swap_skipped_bytes", "swap_skipped_bytes_total",
+     "What left without a copy, as it was unchanged or zero.", &meeting::SwapTotals::not_copied},
+    {"swap_in_bytes", "swap_in_bytes_total", "What was copied back.", &meeting::SwapTotals::copied_in},
+    {"swap_moving_ns", "swap_moving_seconds_total", "The time that leaving and coming back took.",
+     &meeting::SwapTotals::moving_ns},
+    {"swap_held_ns", "swap_held_seconds_total",
+     "For how long its GPU calls were held, up to its last return.", &meeting::SwapTotals::held_ns},
+};
+
 struct CardProcess {
   std::int64_t pid = 0;
   std::optional<uid_t> user;
@@ -18,8 +42,14 @@ struct CardProcess {
   std::optional<meeting::Seat> seat;  // nothing without the shim, or with another runtime folder
 
   std::uint64_t unused() const { return seat ? seat->record.unused.idle + seat->record.unused.holes : 0; }
-  bool is_waiting() const { return seat && seat->record.waiting_calls > 0; }
-  std::uint64_t waits_for() const { return is_waiting() ? seat->record.waits_for : 0; }
+  // All zero without a seat.
+  meeting::SwapRecord swap() const { return seat ? seat->record.swap : meeting::SwapRecord{}; }
+  bool is_waiting() const { return seat && (seat->record.waiting_calls > 0 || swap().want.bytes > 0); }
+  std::uint64_t waits_for() const;
+  // One of kStates.
+  std::string_view state() const;
+  // What a suspend would leave on the card. Without NVML, only what is pinned is known.
+  std::uint64_t unmovable() const;
   std::uint64_t waiting_seconds() const;
   // It holds memory that others could have, if it answered.
   bool is_unresponsive() const { return seat && seat->is_silent && unused() > 0; }

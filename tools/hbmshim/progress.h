@@ -1,4 +1,4 @@
-// Shows on standard error how much of the traces has been read, if they are large enough to take a while.
+// Shows on standard error how much of a task is done, if it is large enough to take a while.
 #pragma once
 
 #include <unistd.h>
@@ -14,7 +14,8 @@ namespace hbmshim::command {
 // A terminal gets one line that is rewritten and then erased. A log gets a line for each quarter.
 class Progress {
  public:
-  Progress() = default;
+  // "reading", "of traces"
+  Progress(const char* verb, const char* object) : verb_(verb), object_(object) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() {
@@ -27,13 +28,15 @@ class Progress {
     if (percent < next_percent_) return;
     const unsigned step = terminal_ ? 1 : 25;
     next_percent_ = percent / step * step + step;
-    std::fprintf(stderr, "%shbmshim: reading %s of traces: %u%%%s", terminal_ ? "\r" : "",
-                 size_text(total).c_str(), percent, terminal_ ? "" : "\n");
+    std::fprintf(stderr, "%shbmshim: %s %s %s: %u%%%s", terminal_ ? "\r" : "", verb_,
+                 size_text(total).c_str(), object_, percent, terminal_ ? "" : "\n");
   }
 
  private:
   static constexpr std::uint64_t kLeastBytes = 8 * kMiB;
 
+  const char* verb_;
+  const char* object_;
   bool terminal_ = isatty(STDERR_FILENO) != 0;
   unsigned next_percent_ = 0;
 };

@@ -45,20 +45,31 @@ Json or_null(const std::optional<Value>& value) {
 Json card_process_json(const CardProcess& process) {
   const meeting::Seat seat = process.seat.value_or(meeting::Seat{});
   const auto with_shim = [&](const Json& value) { return process.seat ? value : Json(); };
-  return {{"pid", process.pid},
-          {"uid", or_null(process.user)},
-          {"user", process.user ? Json(shown_user(*process.user)) : Json()},
-          {"command", process.command.empty() ? Json() : Json(config::printable(process.command))},
-          {"shim", process.seat.has_value()},
-          {"group", seat.group().empty() ? Json() : Json(shown_name(seat.group()))},
-          {"limit_bytes", seat.record.limit == 0 ? Json() : Json(seat.record.limit)},
-          {"held_bytes", or_null(process.held)},
-          {"idle_bytes", with_shim(seat.record.unused.idle)},
-          {"holes_bytes", with_shim(seat.record.unused.holes)},
-          {"state", process.is_waiting() ? "waiting" : "running"},
-          {"waiting_bytes", process.waits_for()},
-          {"waiting_seconds", process.waiting_seconds()},
-          {"unresponsive", process.is_unresponsive()}};
+  const meeting::SwapRecord swap = process.swap();
+  Json json = {
+      {"pid", process.pid},
+      {"uid", or_null(process.user)},
+      {"user", process.user ? Json(shown_user(*process.user)) : Json()},
+      {"command", process.command.empty() ? Json() : Json(config::printable(process.command))},
+      {"shim", process.seat.has_value()},
+      {"group", seat.group().empty() ? Json() : Json(shown_name(seat.group()))},
+      {"limit_bytes", seat.record.limit == 0 ? Json() : Json(seat.record.limit)},
+      {"held_bytes", or_null(process.held)},
+      {"idle_bytes", with_shim(seat.record.unused.idle)},
+      {"holes_bytes", with_shim(seat.record.unused.holes)},
+      {"state", process.state()},
+      {"waiting_bytes", process.waits_for()},
+      {"waiting_seconds", process.waiting_seconds()},
+      {"unresponsive", process.is_unresponsive()},
+      {"priority", with_shim(swap.tenure.priority)},
+      {"allows_swap", swap.tenure.allows_swap != 0},
+      {"swapped_bytes", swap.holding.swapped},
+      {"unmovable_bytes", process.unmovable()},
+      {"pinned_bytes", with_shim(swap.holding.pinned)},
+      {"swap_obstacle", swap.obstacle().empty() ? Json() : Json(config::printable(swap.obstacle()))}};
+  for (const SwapTotal& total : kSwapTotals)
+    json[std::string(total.key)] = with_shim(swap.totals.*total.figure);
+  return json;
 }
 
 Json card_json(const CardOverview& card) {

@@ -55,7 +55,7 @@ analysis::Analysis read_traces(const TraceInput& input, std::vector<analysis::Ob
   options.observers = std::move(observers);
   analysis::Analysis analysis;
   try {
-    Progress progress;
+    Progress progress("reading", "of traces");
     options.progress = [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); };
     analysis = analysis::analyse(input.paths, options);
   } catch (const analysis::TraceError& error) {

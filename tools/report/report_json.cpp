@@ -78,6 +78,14 @@ void put_lists(const analysis::Stacks& stacks, Processes processes, const Style&
                     {"pauses_given_up", pauses.given_up},
                     {"pause_ns", pauses.total_ns},
                     {"longest_pause_ns", pauses.longest_ns}};
+
+  const analysis::Swaps swaps = swaps_of(processes);
+  json["swaps"] = {{"swapped", swaps.swapped},       {"suspended", swaps.suspended},
+                   {"returned", swaps.returned},     {"given_up", swaps.stayed},
+                   {"out_bytes", swaps.copied_out},  {"skipped_bytes", swaps.not_copied},
+                   {"in_bytes", swaps.copied_in},    {"moving_ns", swaps.moving_ns},
+                   {"held_ns", swaps.held_ns},       {"pinned_bytes", swaps.most_pinned},
+                   {"obstacle", swaps.last_obstacle}};
 }
 
 Json card_json(const analysis::CardUse& card) {

@@ -27,6 +27,7 @@ class TextReport {
     add_short_lived();
     add_spilled();
     add_splits();
+    add_swaps();
     add_refusals();
     add_libraries();
     add_host();
@@ -139,6 +140,22 @@ class TextReport {
       line += " in " + counted(pauses.count, "pause") + ", the longest " + time_text(pauses.longest_ns);
     if (pauses.given_up > 0) line += "; " + counted(pauses.given_up, "pause") + " gave up";
     add_section(line);
+  }
+
+  void add_swaps() {
+    const analysis::Swaps swaps = swaps_of(processes_);
+    if (swaps.swapped + swaps.suspended + swaps.stayed == 0) return;
+    std::string text = "Swap: " + counted(swaps.swapped, "swap-out") + ", " +
+                       counted(swaps.suspended, "suspend") + " and " + counted(swaps.returned, "return") +
+                       " took " + time_text(swaps.moving_ns) + "; GPU calls were held for " +
+                       time_text(swaps.held_ns) + "\n  Copied " + size_text(swaps.copied_out) + " out and " +
+                       size_text(swaps.copied_in) + " in; " + size_text(swaps.not_copied) +
+                       " were unchanged or zero";
+    if (swaps.most_pinned > 0)
+      text += "\n  Up to " + size_text(swaps.most_pinned) + " stayed, exported or marked for a peer";
+    if (swaps.stayed > 0)
+      text += "\n  " + counted(swaps.stayed, "attempt") + " gave up; the last because " + swaps.last_obstacle;
+    add_section(text);
   }
 
   // The rows are shared among the processes, but each shows its last refusal, which is often the fatal one.

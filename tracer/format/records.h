@@ -221,4 +221,26 @@ struct Pause {
   HBMSHIM_FIELDS(device, duration_ns, splits, moved, freed)
 };
 
+enum class SwapEvent : std::uint8_t {
+  kSwapped,    // its next GPU call brings it back
+  kSuspended,  // until it is resumed
+  kReturned,
+  kStayed,  // an attempt to leave has failed
+};
+
+// Memory has left the card, or come back. The pool's chunks keep their slots meanwhile.
+struct Swap {
+  static constexpr std::uint8_t kTag = 17;
+  std::int32_t device = 0;
+  SwapEvent event = SwapEvent::kSwapped;
+  std::uint64_t duration_ns = 0;  // of the move, which has ended now
+  std::uint64_t held_ns = 0;      // for kReturned: since the first GPU call that had to wait
+  std::uint64_t copied = 0;
+  std::uint64_t not_copied = 0;  // unchanged, or all zero
+  std::uint64_t swapped = 0;     // all that is off the card now
+  std::uint64_t pinned = 0;      // stays, as something else can reach it
+  std::string obstacle;          // for kStayed
+  HBMSHIM_FIELDS(device, event, duration_ns, held_ns, copied, not_copied, swapped, pinned, obstacle)
+};
+
 }  // namespace hbmshim::trace

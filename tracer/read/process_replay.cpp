@@ -77,6 +77,13 @@ void ProcessReplay::note(const RawRecord& record) {
       summary_.pauses += pause;
       return;
     }
+    case trace::Swap::kTag: {
+      auto swap = decode<trace::Swap>(record);
+      swap.obstacle = config::printable(swap.obstacle);
+      device(swap.device);
+      summary_.swaps += swap;
+      return;
+    }
     case trace::Sample::kTag: {
       const auto sample = decode<trace::Sample>(record);
       device(sample.device).sample = sample;

@@ -43,6 +43,38 @@ Pauses& Pauses::operator+=(const Pauses& other) {
   return *this;
 }
 
+Swaps& Swaps::operator+=(const trace::Swap& swap) {
+  using enum trace::SwapEvent;
+  const bool leaves = swap.event == kSwapped || swap.event == kSuspended;
+  return *this += Swaps{.swapped = swap.event == kSwapped ? 1U : 0U,
+                        .suspended = swap.event == kSuspended ? 1U : 0U,
+                        .returned = swap.event == kReturned ? 1U : 0U,
+                        .stayed = swap.event == kStayed ? 1U : 0U,
+                        .copied_out = leaves ? swap.copied : 0,
+                        .not_copied = leaves ? swap.not_copied : 0,
+                        .copied_in = leaves ? 0 : swap.copied,
+                        .moving_ns = swap.duration_ns,
+                        .held_ns = swap.held_ns,
+                        .most_pinned = swap.pinned,
+                        .last_obstacle = swap.obstacle};
+}
+
+Swaps& Swaps::operator+=(const Swaps& other) {
+  for (const auto figure :
+       {&Swaps::swapped, &Swaps::suspended, &Swaps::returned, &Swaps::stayed, &Swaps::copied_out,
+        &Swaps::not_copied, &Swaps::copied_in, &Swaps::moving_ns, &Swaps::held_ns})
+    this->*figure += other.*figure;
+  most_pinned = std::max(most_pinned, other.most_pinned);
+  if (!other.last_obstacle.empty()) last_obstacle = other.last_obstacle;
+  return *this;
+}
+
+Swaps swaps_of(std::span<const ProcessSummary> processes) {
+  Swaps sum;
+  for (const ProcessSummary& process : processes) sum += process.swaps;
+  return sum;
+}
+
 Pauses pauses_of(std::span<const ProcessSummary> processes) {
   Pauses sum;
   for (const ProcessSummary& process : processes) sum += process.pauses;

@@ -122,6 +122,24 @@ struct Pauses {
   Pauses& operator+=(const Pauses& other);
 };
 
+// The sum of some trace::Swap.
+struct Swaps {
+  std::uint64_t swapped = 0;
+  std::uint64_t suspended = 0;
+  std::uint64_t returned = 0;
+  std::uint64_t stayed = 0;
+  std::uint64_t copied_out = 0;
+  std::uint64_t not_copied = 0;
+  std::uint64_t copied_in = 0;
+  std::uint64_t moving_ns = 0;
+  std::uint64_t held_ns = 0;
+  std::uint64_t most_pinned = 0;
+  std::string last_obstacle;
+
+  Swaps& operator+=(const trace::Swap& swap);
+  Swaps& operator+=(const Swaps& other);
+};
+
 struct ProcessSummary {
   std::string path;  // of the trace
   trace::Process process;
@@ -143,6 +161,7 @@ struct ProcessSummary {
   std::vector<RefusalSummary> refusals;  // the first kDetailedRefusals, and the last
   std::vector<RangeSummary> ranges;
   Pauses pauses;
+  Swaps swaps;
 
   static constexpr std::size_t kDetailedRefusals = 100;
 
@@ -155,6 +174,7 @@ struct ProcessSummary {
 };
 
 Pauses pauses_of(std::span<const ProcessSummary> processes);
+Swaps swaps_of(std::span<const ProcessSummary> processes);
 
 struct Analysis {
   Stacks stacks;

@@ -16,6 +16,7 @@
 
 #include "tests/preload/support/hoard.h"
 #include "tests/preload/support/nvml_figures.h"
+#include "tests/support/kernels.h"
 
 namespace hbmshim::test {
 namespace {
@@ -28,6 +29,7 @@ void free_and_reply(CUdeviceptr block) {
 }
 
 CUdeviceptr freed_by_handler = 0;
+std::array<uint64_t, 3> last_stamp{};
 volatile std::sig_atomic_t signals_caught = 0;
 
 // Made before cuInit, so it is destroyed after the driver has shut down.
@@ -100,12 +102,25 @@ void clear_environment() {
 void drop_limit() { must_be_zero(unsetenv("HBMSHIM_LIMIT")); }
 // NOLINTEND(concurrency-mt-unsafe)
 
+// Checks and stamps a block in turn, until there is input or it has done so `rounds` times. Returns how
+// often.
+Numbers work_on(CUdeviceptr block, size_t bytes, uint32_t seed, uint64_t rounds) {
+  uint64_t done = 0;
+  for (pollfd input{STDIN_FILENO, POLLIN, 0}; done < rounds && poll(&input, 1, 1) <= 0; ++done) {
+    must(has_stamp(block, bytes, seed + done) ? CUDA_SUCCESS : CUDA_ERROR_ASSERT, "checking the stamp");
+    stamp(block, bytes, seed + done + 1);
+  }
+  stamp(block, bytes, seed);
+  return {done};
+}
+
 Numbers obey(const std::string& command, const Numbers& n) {
   if (command == "exhaust") return exhaust(n.at(0));
   if (command == "card_size") return card_size();
   if (command == "held") return {cudasim_process_bytes(n.empty() ? 0 : static_cast<int>(n[0]))};
   if (command == "allocate") return {allocate(n.at(0))};
   if (command == "has_stamp") return {has_stamp(n.at(0), n.at(1), n.at(2))};
+  if (command == "work") return work_on(n.at(0), n.at(1), n.at(2), n.at(3));
   if (command == "export") return export_block(n.at(0));
   if (command == "open") return {open_handle(n)};
   if (command == "in_pool") return {in_pool(n.at(0))};
@@ -127,10 +142,22 @@ Numbers obey(const std::string& command, const Numbers& n) {
     use_device(n.empty() ? 0 : static_cast<CUdevice>(n[0]));
   } else if (command == "free") {
     MUST(cuMemFree(n.at(0)));
+  } else if (command == "spin") {
+    static SpinFlag flag;
+    MUST(Kernels().spin(flag.address(), new_stream(), n.at(0)));
+  } else if (command == "release_context") {
+    MUST(cuDevicePrimaryCtxRelease(0));
+  } else if (command == "slow_down_copies") {
+    cudasim_delay("cuMemcpyDtoHAsync", n.at(0));
+    cudasim_delay("cuMemcpyHtoDAsync", n.at(0));
+  } else if (command == "check_in_exit_handler") {
+    must_be_zero(std::atexit(
+        [] { std::cout << has_stamp(last_stamp[0], last_stamp[1], last_stamp[2]) << std::endl; }));
   } else if (command == "release") {
     hoard().release();
   } else if (command == "stamp") {
     stamp(n.at(0), n.at(1), n.at(2));
+    last_stamp = {n[0], n[1], n[2]};
   } else if (command == "close") {
     MUST(cuIpcCloseMemHandle(n.at(0)));
   } else if (command == "reset") {

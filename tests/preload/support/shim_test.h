@@ -20,6 +20,7 @@ namespace hbmshim::test {
 using Settings = std::vector<std::string>;
 
 inline constexpr const char* kWithoutShim = "LD_PRELOAD";
+inline constexpr const char* kCommandsDriver = "LD_LIBRARY_PATH=" COMMANDS_SIMULATOR_FOLDER;
 inline constexpr const char* kFirstCard = "51d00000-0000-4000-8000-000000000000";
 inline constexpr std::chrono::seconds kDeadline{20};
 inline constexpr bool kSanitized = SANITIZED;

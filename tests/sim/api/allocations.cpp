@@ -182,11 +182,16 @@ void api::mem_free_host(void* pointer) {
 
 // Copies reach any host memory here, so registering only has its arguments checked.
 void api::mem_host_register(void* pointer, size_t bytes, unsigned /*flags*/) {
-  usable_context();
+  const Context* context = usable_context().root;
   require(pointer != nullptr && bytes > 0);
+  require(driver().registered.emplace(to_address(pointer), Driver::Registered{bytes, context}).second,
+          CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
 }
 
-void api::mem_host_unregister(void* pointer) { require(pointer != nullptr); }
+void api::mem_host_unregister(void* pointer) {
+  require(pointer != nullptr);
+  require(driver().registered.erase(to_address(pointer)) == 1, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+}
 
 void api::array_create(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
   const CUDA_ARRAY3D_DESCRIPTOR solid{required(shape).Width, shape->Height, 0, shape->Format,

@@ -36,7 +36,12 @@ struct Copy {
 
 enum class Form { kSync, kAsync };
 
-bool pageable(const Side& side) { return region_at(side.address) == nullptr; }
+bool pageable(const Side& side) {
+  const auto after = driver().registered.upper_bound(side.address);
+  const bool is_registered = after != driver().registered.begin() &&
+                             side.address - std::prev(after)->first < std::prev(after)->second.bytes;
+  return !is_registered && region_at(side.address) == nullptr;
+}
 
 void note_foreign_use(const Side& side, Stream& stream) {
   Region* region = region_at(side.address);

@@ -1,9 +1,11 @@
-// Modules, kernels and host functions. Each kernel mirrors its PTX in tests/support/kernels_ptx.h.
+// Modules, kernels and host functions. Each kernel mirrors its PTX in tests/support/kernels_ptx.h or
+// shim/swap/digest.h.
 #include <algorithm>
 #include <chrono>
 #include <string_view>
 
 #include "tests/sim/api.h"
+#include "tests/sim/digest_pages.h"
 #include "tests/sim/driver.h"
 
 namespace cudasim {
@@ -108,14 +110,15 @@ Work big_stack(void** arguments) {
 
 struct Kernel {
   std::string_view name;
-  Work (*bind)(void** arguments);
+  Work (*bind)(void** arguments);  // null for the one that needs the size of its grid
   size_t stack_bytes = 0;
 };
 
-constexpr std::array<Kernel, 5> kKernels{{{"fill_words", fill},
+constexpr std::array<Kernel, 6> kKernels{{{"fill_words", fill},
                                           {"add_words", add_to_words},
                                           {"check_words", check},
                                           {"spin", spin},
+                                          {"digest_pages", nullptr},
                                           {"big_stack", big_stack, 16384}}};
 
 // A function's handle is its module's plus its place in kKernels.
@@ -138,6 +141,26 @@ void api::module_load(CUmodule* module, const void* image) {
   require(module != nullptr && image != nullptr);
   *module = add<CUmodule>(driver().modules, std::make_shared<Resource>(context, kModuleBytes));
 }
+
+// Nothing is compiled: every module has every kernel.
+void api::link_create(unsigned /*count*/, CUjit_option* /*options*/, void** /*values*/, CUlinkState* state) {
+  usable_context();
+  static char image = 0;
+  required(state) = reinterpret_cast<CUlinkState>(&image);
+}
+
+void api::link_add_data(CUlinkState state, CUjitInputType /*type*/, void* data, size_t /*bytes*/,
+                        const char* /*name*/, unsigned /*count*/, CUjit_option* /*options*/,
+                        void** /*values*/) {
+  require(state != nullptr && data != nullptr);
+}
+
+void api::link_complete(CUlinkState state, void** image, size_t* bytes) {
+  required(image) = state;
+  required(bytes) = 1;
+}
+
+void api::link_destroy(CUlinkState state) { require(state != nullptr); }
 
 void api::module_unload(CUmodule module) {
   wait_for(all_work(*find(driver().modules, module)->context));
@@ -167,7 +190,10 @@ void api::launch_kernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   require(arguments != nullptr && std::min({grid_x, grid_y, grid_z, block_x, block_y, block_z}) != 0);
   Context& context = *stream->context->root;
   if (kernel.stack_bytes > context.limits[CU_LIMIT_STACK_SIZE]) set_stack_size(context, kernel.stack_bytes);
-  submit(*stream, kernel.bind(arguments));
+  submit(*stream, kernel.bind != nullptr
+                      ? kernel.bind(arguments)
+                      : digest_pages(argument<CUdeviceptr>(arguments, 0), argument<CUdeviceptr>(arguments, 1),
+                                     argument<CUdeviceptr>(arguments, 2), grid_x));
 }
 
 void api::launch_kernel_ex(const CUlaunchConfig* config, CUfunction function, void** arguments,

@@ -1,0 +1,70 @@
+// How `hbmshim suspend` and `resume` reach processes: a file in the meeting place, whose owner cannot be
+// forged.
+//
+// All processes of an order read its step from the one file, so either all of them are told to leave, or
+// none.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "shim/meeting/roster.h"
+#include "shim/meeting/swap_record.h"
+
+namespace hbmshim::meeting {
+
+struct Terms {
+  Step step = Step::kNone;
+  std::uint64_t until_used = 0;
+  Clock::duration drain{};       // how long each may wait for the GPU
+  Clock::time_point expires_at;  // unless the command renews it; a stopped one must hold nobody
+};
+
+inline constexpr std::size_t kMostOrdered = 4096;
+
+// The command's side. The order is withdrawn when this ends, or the process does.
+class IssuedOrder {
+ public:
+  // Check error() afterwards.
+  IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms);
+  IssuedOrder(const IssuedOrder&) = delete;
+  IssuedOrder& operator=(const IssuedOrder&) = delete;
+  ~IssuedOrder();
+
+  // 0 or an errno.
+  int error() const { return error_; }
+  Id id() const { return id_; }
+  // Due several times in timeouts::kSilence.
+  void renew(Step step);
+
+ private:
+  const Id id_ = random_id() | 1;
+  const std::string path_;
+  Roster roster_;
+  Descriptor file_;
+  Terms terms_;
+  int error_ = 0;
+};
+
+// The process's side.
+class Order {
+ public:
+  // Those for this process that stand, and that its user or root has given.
+  static std::vector<Order> find(const Roster& roster);
+
+  Id id() const { return id_; }
+  // As last read.
+  const Terms& terms() const { return terms_; }
+  // Reads them again. False if the order has been withdrawn, in which case they are final.
+  bool stands();
+
+ private:
+  Order(const Roster& roster, Id id, Descriptor file) : roster_(&roster), id_(id), file_(std::move(file)) {}
+
+  const Roster* roster_;
+  Id id_;
+  Descriptor file_;
+  Terms terms_;
+};
+
+}  // namespace hbmshim::meeting

@@ -1,0 +1,231 @@
+// Jobs that make way for each other by themselves.
+#include <csignal>
+
+#include "tests/preload/support/swap_test.h"
+
+namespace hbmshim::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Turns : public Swap {
+ protected:
+  static constexpr const char* kSwaps = "HBMSHIM_SWAP=256M";
+  static constexpr const char* kSoonIdle = "HBMSHIM_SWAP_AFTER=100ms";
+  static constexpr const char* kNeverIdle = "HBMSHIM_SWAP_AFTER=1h";
+
+  // Until the job's next command.
+  static void keep_busy(Job& job) { job.begin("work", {job.block, job.bytes, job.seed, UINT64_MAX}); }
+  static testing::AssertionResult has_worked(Job& job) {
+    job.begin_check();
+    if (const CUresult result = job.finish(); result != CUDA_SUCCESS)
+      return testing::AssertionFailure() << "error " << result;
+    return job.end_check();
+  }
+};
+
+TEST_F(Turns, TwoJobsThatDoNotFitAnswerInTurn) {
+  Job first({kSwaps, kSoonIdle});
+  Job second({kSwaps, kSoonIdle});
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_TRUE(first.is_intact());
+    EXPECT_TRUE(second.is_intact());
+  }
+  EXPECT_EQ(first.swap().totals.returns, 3U);
+  EXPECT_LT(first.swap().holding.swapped, kJob / 2) << "it gives only what is needed";
+  EXPECT_EQ(second.run("in_pool", {second.block}), 1U);
+}
+
+TEST_F(Turns, AnIdleJobMakesWayForOneWithoutSwapAndWaitsForItsEnd) {
+  Job notebook({kSwaps, "HBMSHIM_SWAP_AFTER=500ms"});
+  Job colleague;
+  notebook.begin_check();
+  EXPECT_TRUE(notebook.is_held());
+  EXPECT_TRUE(colleague.is_intact());
+  colleague.run("free", {colleague.block});
+  EXPECT_TRUE(notebook.end_check());
+}
+
+TEST_F(Turns, EveryRouteGetsRoom) {
+  Job idle({kSwaps, kSoonIdle}, 256 * kMiB);
+  start();
+  for (const Route route : {kBlocks, kAsync, kPhysical, kFlatArray}) {
+    EXPECT_TRUE(Hoard().take(route, kJob)) << kRouteNames.at(route);
+    EXPECT_TRUE(idle.is_intact());
+  }
+}
+
+TEST_F(Turns, AContextGetsRoom) {
+  Job idle({"HBMSHIM_SWAP=1G", kSoonIdle}, 420 * kMiB);
+  Job newcomer({}, 8 * kMiB);
+  EXPECT_FALSE(idle.is_on_card());
+}
+
+TEST_F(Turns, AFullGroupIsLeftByAMemberAndNotByAnOutsider) {
+  set({"CUDASIM_DEVICES=2G"});
+  Job outsider({kSwaps, kSoonIdle});
+  set({"HBMSHIM_GROUP=team", "HBMSHIM_LIMIT=400M"});
+  Job first({kSwaps, kSoonIdle});
+  Job second({kSwaps, kSoonIdle});
+  EXPECT_TRUE(first.is_intact());
+  EXPECT_TRUE(second.is_intact());
+  EXPECT_EQ(outsider.swap().totals.departures, 0U);
+  EXPECT_LE(first.run("held") + second.run("held"), 404 * kMiB);
+}
+
+TEST_F(Turns, NobodyLeavesWithoutTheSettingOrForAHopelessRequest) {
+  Job fixed({kSoonIdle}, 100 * kMiB);
+  Job willing({kSwaps, kSoonIdle}, 100 * kMiB);
+  start();
+  EXPECT_CU_EQ(try_allocate(280 * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(fixed.swap().totals.departures + willing.swap().totals.departures, 0U);
+  EXPECT_CU(try_allocate(180 * kMiB));
+  EXPECT_TRUE(fixed.is_on_card());
+}
+
+TEST_F(Turns, AJobGivesNoMoreThanItsSetting) {
+  Job idle({"HBMSHIM_SWAP=64M", kSoonIdle});
+  start();
+  allocate_all(8 * kMiB);
+  EXPECT_GT(idle.swap().holding.swapped, 50 * kMiB);
+  EXPECT_LE(idle.swap().holding.swapped, 64 * kMiB);
+}
+
+TEST_F(Turns, TheLongestIdleLeavesFirst) {
+  Job older({kSwaps, kSoonIdle}, 100 * kMiB);
+  Job newer({kSwaps, kSoonIdle}, 100 * kMiB);
+  start();
+  std::this_thread::sleep_for(200ms);
+  allocate(140 * kMiB);
+  EXPECT_FALSE(older.is_on_card());
+  EXPECT_TRUE(newer.is_on_card());
+}
+
+TEST_F(Turns, WhatCouldBeHadCountsAsFree) {
+  start();
+  Job job({kSwaps, "HBMSHIM_SWAP_AFTER=1s"});
+  keep_busy(job);
+  EXPECT_LT(reported_free(), kJob);
+  EXPECT_TRUE(has_worked(job));
+  EXPECT_TRUE(eventually([] { return reported_free() > kCard - 2 * kContext - 8 * kMiB; }))
+      << reported_free();
+  EXPECT_CU(try_allocate(reported_free() - 16 * kMiB));
+}
+
+TEST_F(Turns, ABusyJobStaysForAnEqualWithoutSwapAndLeavesForAHigherOne) {
+  Job busy({kSwaps, "HBMSHIM_SWAP_AFTER=2s", "HBMSHIM_TURN=0"});
+  keep_busy(busy);
+  Puppet equal;
+  equal.run("start");
+  EXPECT_CU_EQ(equal.attempt("allocate", {kJob}), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(busy.swap().totals.departures, 0U);
+  {
+    Job urgent({"HBMSHIM_PRIORITY=1"});
+    EXPECT_FALSE(busy.is_on_card());
+    EXPECT_TRUE(urgent.is_intact());
+  }
+  EXPECT_TRUE(has_worked(busy));
+}
+
+TEST_F(Turns, ALowerJobWaitsUntilTheHigherIsIdle) {
+  Job high({kSwaps, "HBMSHIM_SWAP_AFTER=1s", "HBMSHIM_TURN=0", "HBMSHIM_PRIORITY=5"});
+  keep_busy(high);
+  Puppet low({kSwaps});
+  low.run("start");
+  low.begin("allocate", {kJob});
+  EXPECT_FALSE(low.has_output(1500ms));
+  EXPECT_TRUE(has_worked(high));
+  EXPECT_CU(low.finish());
+}
+
+TEST_F(Turns, AJobWithALongKernelIsNotIdle) {
+  Job job({kSwaps, kSoonIdle});
+  job.run("spin", {60'000});
+  start();
+  EXPECT_CU_EQ(try_allocate(kJob), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_TRUE(job.is_on_card());
+}
+
+TEST_F(Turns, ThreeBusyJobsThatEachNeedMostOfTheRoomAllFinish) {
+  constexpr uint64_t kPart = 20 * kMiB;
+  std::array<std::optional<Puppet>, 3> jobs;
+  for (auto& job : jobs) job.emplace(Settings{kSwaps, kNeverIdle, "HBMSHIM_TURN=150ms"}).run("start");
+  std::vector<std::future<void>> threads;
+  std::atomic<int> finished = 0;
+  for (auto& job : jobs) {
+    threads.push_back(std::async(std::launch::async, [&] {
+      // They all load at once, piece by piece.
+      std::vector<uint64_t> blocks(kJob / kPart);
+      for (uint64_t& block : blocks) job->run("stamp", {block = job->run("allocate", {kPart}), kPart, 1});
+      // None ends before each has had three more turns, so a starved one would hold up all.
+      const uint64_t enough = swap_of(job->pid()).totals.returns + 3;
+      for (bool is_done = false; finished < 3;) {
+        for (const uint64_t block : blocks) job->run("work", {block, kPart, 1, 2});
+        if (!is_done && (is_done = swap_of(job->pid()).totals.returns >= enough)) ++finished;
+      }
+      job->close_input();
+      EXPECT_EQ(job->wait(), 0);
+    }));
+  }
+  for (auto& thread : threads) thread.get();
+}
+
+TEST_F(Turns, AKilledAskerOrHolderHoldsNobodyUp) {
+  Job holder({kSwaps, kSoonIdle});
+  holder.run("slow_down_copies", {20});
+  for (const bool asker_dies : {true, false}) {
+    Puppet asker;
+    asker.run("start");
+    asker.begin("allocate", {300 * kMiB});
+    ASSERT_TRUE(eventually([&] { return swap_of(asker.pid()).want.question != 0; }));
+    (asker_dies ? asker : holder).signal(SIGKILL);
+    if (asker_dies) {
+      holder.run("stamp", {holder.block, holder.bytes, holder.seed + 1});
+      EXPECT_EQ(holder.run("has_stamp", {holder.block, holder.bytes, holder.seed + 1}), 1U);
+    } else {
+      EXPECT_CU(asker.finish());
+    }
+  }
+}
+
+TEST_F(Turns, AStoppedHolderIsNotWaitedFor) {
+  Job holder({kSwaps, kSoonIdle});
+  start({kSwaps});
+  holder.stop();
+  EXPECT_CU_EQ(try_allocate(kJob), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+TEST_F(Turns, CtrlCEndsAWaitForATurn) {
+  Job holder({kSwaps, kNeverIdle, "HBMSHIM_TURN=1h"});
+  Puppet waiter({kSwaps});
+  waiter.run("start");
+  waiter.run("catch", {SIGINT});
+  waiter.begin("allocate", {kJob});
+  ASSERT_TRUE(eventually([&] { return logged("until pid " + holder.id()) == 1; }));
+  EXPECT_TRUE(mentions(command({"status"}), "has been waiting for 200 MiB"));
+  EXPECT_TRUE(eventually([&] { return waiter.signal(SIGINT), waiter.has_output(500ms); }));
+  EXPECT_CU_EQ(waiter.finish(), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+TEST_F(Turns, AMadeUpHolderCostsOneAnswer) {
+  Job stranger({kWithoutShim}, 300 * kMiB);
+  start();
+  meeting::Neighbours liar(path("run"), {kFirstCard, kCard});
+  std::atomic<bool> ends = false;
+  auto lying = std::async(std::launch::async, [&] {
+    for (; !ends; std::this_thread::sleep_for(1ms)) {
+      const uint64_t question = liar.seats().empty() ? 0 : liar.seats().front().record.swap.want.question;
+      liar.publish([&](meeting::SeatRecord& record) {
+        record.swap.holding.swappable = kCard;
+        record.swap.answers.front() = {question, meeting::Answer::kGiven};
+      });
+      liar.keep_seat();
+    }
+  });
+  std::this_thread::sleep_for(50ms);
+  EXPECT_CU_EQ(try_allocate(kJob), CUDA_ERROR_OUT_OF_MEMORY);
+  ends = true;
+}
+
+}  // namespace
+}  // namespace hbmshim::test
