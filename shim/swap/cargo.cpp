@@ -46,13 +46,21 @@ CUresult Cargo::in_context(DeviceMemory& device, FunctionRef<CUresult(work::Cont
       result = scope.status() == CUDA_SUCCESS ? work(context) : scope.status();
       break;
     }
-    return result || contexts.empty() || hold.own_context != nullptr;
+    return result || contexts.empty() || hold.has_own_context;
   });
   if (result) return *result;
-  if (hold.own_context == nullptr)
-    HBMSHIM_TRY(driver::cuDevicePrimaryCtxRetain(&hold.own_context, device.ordinal()));
-  const driver::ScopedContext scope(hold.own_context);
+  // Anew each time, since cuDevicePrimaryCtxReset ends it whoever holds it.
+  CUcontext primary = nullptr;
+  HBMSHIM_TRY(driver::cuDevicePrimaryCtxRetain(&primary, device.ordinal()));
+  let_go_of_context(device.ordinal());
+  hold.has_own_context = true;
+  const driver::ScopedContext scope(primary);
   return scope.status() == CUDA_SUCCESS ? work(nullptr) : scope.status();
+}
+
+void Cargo::let_go_of_context(CUdevice device) {
+  if (std::exchange(holds_[device].has_own_context, false))
+    driver::succeeds(driver::cuDevicePrimaryCtxRelease_v2, device);
 }
 
 void Cargo::put(std::uint64_t page, HostStore::Frame frame) {
@@ -150,6 +158,7 @@ std::string Cargo::pack(DeviceMemory& device, const Parcel::List& parcels, std::
     packing.obstacle = "the kernel refuses more host memory, as under ulimit -v or strict overcommit";
     return CUDA_ERROR_OUT_OF_MEMORY;
   });
+  let_go_of_context(device.ordinal());
   if (result != CUDA_SUCCESS)
     return packing.obstacle.empty() ? std::string("copying failed with ") + driver::error_name(result)
                                     : packing.obstacle;
@@ -236,10 +245,8 @@ bool Cargo::lock_some(DeviceMemory& device) {
 
 void Cargo::all_back() {
   for (auto next = pages_.begin(); next != pages_.end(); next = pages_.erase(next)) put(next->first, kZeros);
-  for (std::size_t device = 0; device < holds_.size(); ++device) {
-    if (std::exchange(holds_[device].own_context, nullptr) != nullptr)
-      driver::succeeds(driver::cuDevicePrimaryCtxRelease_v2, static_cast<CUdevice>(device));
-  }
+  for (std::size_t device = 0; device < holds_.size(); ++device)
+    let_go_of_context(static_cast<CUdevice>(device));
 }
 
 }  // namespace hbmshim::swap

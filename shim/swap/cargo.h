@@ -49,7 +49,7 @@ class Cargo {
 
   struct Hold {
     Digester digester;
-    CUcontext own_context = nullptr;
+    bool has_own_context = false;  // a reference to the primary one
   };
   struct Packing;
 
@@ -57,6 +57,7 @@ class Cargo {
                   std::size_t count, Packing& packing);
   bool assign_frames(CUdevice device, Packing& packing);
   CUresult copy_out(Packing& packing, Progress progress);
+  void let_go_of_context(CUdevice device);
   void put(std::uint64_t page, HostStore::Frame frame);
 
   HostStore store_;

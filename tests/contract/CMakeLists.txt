@@ -5,7 +5,7 @@ target_link_libraries(contract_common PUBLIC test_support Threads::Threads)
 
 add_executable(contract_tests
   contract.cpp description.cpp
-  allocation_test.cpp query_test.cpp free_test.cpp capture_test.cpp lifetime_test.cpp ipc_test.cpp
+  allocation_test.cpp query_test.cpp free_test.cpp capture_test.cpp digest_test.cpp lifetime_test.cpp ipc_test.cpp
   host_located_test.cpp remapping_test.cpp pool_test.cpp pool_block_test.cpp stream_order_test.cpp)
 target_link_libraries(contract_tests PRIVATE contract_common)
 target_compile_options(contract_tests PRIVATE -O0)

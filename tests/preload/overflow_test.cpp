@@ -70,7 +70,7 @@ TEST_F(Overflow, StaysWithinTheSetting) {
   let_keeper_run();
   EXPECT_LE(on_host(), 50 * kMiB);
   CUmemGenericAllocationHandle handle = 0;
-  EXPECT_CU_EQ(cuMemCreate(&handle, kPart, &OwnMapping::kProperties, 0), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CU_EQ(cuMemCreate(&handle, kPart, &kShareable, 0), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 TEST_F(Overflow, ASpilledHandleIsStillCalledDeviceMemory) {

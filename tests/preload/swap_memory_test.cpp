@@ -124,14 +124,14 @@ TEST_F(SwapMemory, AKeptCopyComesBackWithoutTheRing) {
 
 TEST_F(SwapMemory, WithoutItsKernelEverythingIsCopied) {
   start({"HBMSHIM_SWAP=128M"});
-  cudasim_fail_from("cuLinkComplete", 1, CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+  cudasim_fail_from("cuLinkComplete", 1, CUDA_ERROR_UNKNOWN);
   const CUdeviceptr block = allocate(4 * kPage);
   stamp(block, 2 * kPage, 1);
   for (int round = 0; round < 2; ++round) {
     EXPECT_EQ(swap_out(), 4 * kPage);
     EXPECT_TRUE(has_stamp(block, 2 * kPage, 1));
   }
-  EXPECT_EQ(logged("CUDA_ERROR_JIT_COMPILER_NOT_FOUND"), 1U);
+  EXPECT_EQ(logged("swap copies unchanged pages too"), 1U);
 }
 
 TEST_F(SwapMemory, AFullCardOrLimitIsLeftAndRegained) {
@@ -205,7 +205,7 @@ TEST_F(SwapMemory, OwnHandlesBehaveAsBeforeAfterASwap) {
   stamp(own.address, own.bytes, 1);
   // A second mapping that may only be read, a handle that is not mapped, and one that is only mapped.
   CUdeviceptr second = 0;
-  const CUmemAccessDesc read_only{OwnMapping::kAccess.location, CU_MEM_ACCESS_FLAGS_PROT_READ};
+  const CUmemAccessDesc read_only{kFirstDevice, CU_MEM_ACCESS_FLAGS_PROT_READ};
   MUST(cuMemAddressReserve(&second, own.bytes, 0, 0, 0));
   MUST(cuMemMap(second, own.bytes, 0, own.handle, 0));
   MUST(cuMemSetAccess(second, own.bytes, &read_only, 1));
@@ -240,7 +240,7 @@ TEST_F(SwapMemory, OwnHandlesBehaveAsBeforeAfterASwap) {
   EXPECT_EQ(retained, released.handle);
   CUmemAllocationProp properties{};
   MUST(cuMemGetAllocationPropertiesFromHandle(&properties, retained));
-  EXPECT_EQ(properties.requestedHandleTypes, OwnMapping::kProperties.requestedHandleTypes);
+  EXPECT_EQ(properties.requestedHandleTypes, kShareable.requestedHandleTypes);
   EXPECT_TRUE(has_stamp(released.address, kPage, 3));
 
   after_swap();

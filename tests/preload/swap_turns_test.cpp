@@ -50,7 +50,9 @@ TEST_F(Turns, EveryRouteGetsRoom) {
   Job idle({kSwaps, kSoonIdle}, 256 * kMiB);
   start();
   for (const Route route : {kBlocks, kAsync, kPhysical, kFlatArray}) {
-    EXPECT_TRUE(Hoard().take(route, kJob)) << kRouteNames.at(route);
+    Hoard hoard;
+    EXPECT_TRUE(hoard.take(route, kJob)) << kRouteNames.at(route);
+    hoard.release();
     EXPECT_TRUE(idle.is_intact());
   }
 }

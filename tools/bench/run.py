@@ -33,6 +33,7 @@ from sections import (
     resnet,
     spill,
     startup,
+    swap,
     tracing,
 )
 from sections.bench import Bench
@@ -53,6 +54,7 @@ SECTIONS = {
     "ipc": ipc,
     "growth": growth,
     "spill": spill,
+    "swap": swap,
     "resnet": resnet,
     "cupy": cupy_loop,
     "trace": tracing,
@@ -62,6 +64,7 @@ PACKAGES = {
     "async": ("torch", "torchvision", "transformers"),
     "gate": ("torch", "torchvision"),
     "spill": ("torch",),
+    "swap": ("torch", "torchvision", "transformers"),
     "resnet": ("torch", "torchvision"),
     "cupy": ("cupy",),
     "trace": ("torch", "torchvision"),

@@ -3,7 +3,7 @@
 namespace hbmshim::test {
 
 OwnMapping::OwnMapping(size_t size) : bytes(size) {
-  MUST(cuMemCreate(&handle, bytes, &kProperties, 0));
+  MUST(cuMemCreate(&handle, bytes, &kShareable, 0));
   MUST(cuMemAddressReserve(&address, bytes, 0, 0, 0));
   MUST(cuMemMap(address, bytes, 0, handle, 0));
   MUST(cuMemSetAccess(address, bytes, &kAccess, 1));

@@ -10,12 +10,7 @@ namespace hbmshim::test {
 
 // A handle from cuMemCreate on device 0, mapped and open to it.
 struct OwnMapping {
-  static constexpr CUmemAccessDesc kAccess{{CU_MEM_LOCATION_TYPE_DEVICE, 0},
-                                           CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  static constexpr CUmemAllocationProp kProperties{
-      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-      .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-      .location = kAccess.location};
+  static constexpr CUmemAccessDesc kAccess{kFirstDevice, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
 
   explicit OwnMapping(size_t size);
   // Unmaps and releases.

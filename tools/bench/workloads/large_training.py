@@ -1,6 +1,10 @@
-"""Trains a model that needs about 6 GiB, and prints each step's loss and time."""
+"""Trains a model that needs about 6 GiB, and prints each step's loss and time.
+
+With TAKE_TURNS it takes a step for each line of its input.
+"""
 
 import os
+import sys
 import time
 
 import torch
@@ -23,7 +27,8 @@ def main() -> None:
     layers = torch.nn.ModuleList(torch.nn.Linear(WIDTH, WIDTH, device="cuda") for _ in range(LAYERS))
     optimizer = torch.optim.Adam(layers.parameters(), lr=1e-5)
     inputs, targets = torch.randn(2, BATCH, WIDTH, device="cuda")
-    for step in range(STEPS):
+    takes_turns = bool(os.environ.get("TAKE_TURNS"))
+    for step in range(sys.maxsize if takes_turns else STEPS):
         start = time.perf_counter()
         optimizer.zero_grad()
         with torch.autocast("cuda", torch.bfloat16):
@@ -36,6 +41,10 @@ def main() -> None:
         print("result loss", repr(loss.item()))
         if step > 1:  # by then PyTorch's cache has all that it needs
             print("result step", time.perf_counter() - start)
+        if takes_turns:
+            print("done", flush=True)
+            if not sys.stdin.readline():
+                break
     print("result reserved", torch.cuda.max_memory_reserved())
 
 
