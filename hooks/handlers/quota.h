@@ -49,6 +49,7 @@ CUresult look_up_code(Runtime& runtime, const auto& real, auto... args) {
 }
 
 CUresult unload_code(Runtime& runtime, const auto& real, auto code) {
+  const driver::Gate::Exemption exemption;
   const CUresult result = adds_overhead(runtime, real, code);
   if (runtime.has_group()) runtime.small_stacks().forget_all();
   return result;

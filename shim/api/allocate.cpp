@@ -55,6 +55,7 @@ bool pool_is_off(const Runtime& runtime) {
 
 Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address, std::size_t bytes,
                  DriverCall call) {
+  if (address != nullptr && prepare_for_swap(runtime)) context = context_for(runtime, bytes);
   DeviceMemory* device =
       context != nullptr && context->can_use_pool() ? &runtime.device_of(*context) : nullptr;
   if (device == nullptr || device->open_pool() == nullptr || bytes > device->largest_block()) [[unlikely]]
@@ -138,14 +139,15 @@ CUresult allocate_pitched(Runtime& runtime, CUdeviceptr* address, std::size_t* p
 Status allocate_in_driver(Runtime& runtime, Region::Kind kind, const CUdeviceptr* address, std::size_t bytes,
                           DriverCall call) {
   if (address == nullptr || bytes == 0) return call();
+  const auto at_home = [&] { return driver::Gate::keeps_off_card() ? CUDA_ERROR_OUT_OF_MEMORY : call(); };
   Context* context = nullptr;
   quota::ChargedAllocation::Ref charge;
   if (runtime.has_group()) {
     HBMSHIM_TRY(runtime.find_current_context(context));
     const auto category = kind == Region::kManaged ? quota::Category::kManaged : quota::Category::kFixed;
-    HBMSHIM_TRY(runtime.device_of(*context).quota().allocate(address, bytes, category, call, charge));
+    HBMSHIM_TRY(runtime.device_of(*context).quota().allocate(address, bytes, category, at_home, charge));
   } else {
-    HBMSHIM_TRY(call());
+    HBMSHIM_TRY(at_home());
     if (kind != Region::kManaged || pool_is_off(runtime)) return CUDA_SUCCESS;  // nobody needs to know of it
     context = runtime.current_context();
   }

@@ -57,10 +57,7 @@ CUresult create_growable(Runtime& runtime, std::size_t max_bytes, CUdeviceptr& b
   HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); }).code);
   DeviceMemory& device = runtime.device_of(*context);
   if (max_bytes == 0 || max_bytes > device.card().bytes) return CUDA_ERROR_INVALID_VALUE;
-  HBMSHIM_TRY(retry_on_oom(runtime, {&device, heap::kPage}, [&] {
-                if (device.open_pool() != nullptr) return CUDA_SUCCESS;
-                return device.runs_without_pool() ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_OUT_OF_MEMORY;
-              }).code);
+  HBMSHIM_TRY(open_current_pool(runtime, context).code);
   const auto buffer = std::make_shared<Growable>(*device.pool(), *context, max_bytes);
   HBMSHIM_TRY(buffer->reserve_addresses());
   runtime.addresses().add(buffer);

@@ -58,7 +58,9 @@ CUresult create_physical(Runtime& runtime, Handle* handle, std::size_t bytes,
 
   const bool may_move = device != nullptr && runtime.settings().move && bytes % heap::kPage == 0;
   // Moving it takes a context that the library knows, and a thread that listens.
-  if (may_move && runtime.current_device() == device) runtime.current_context();
+  Context* context = nullptr;
+  if (may_move && runtime.current_device() == device)
+    retry_on_oom(runtime, {device}, [&] { return runtime.find_current_context(context); });
   const auto memory =
       std::make_shared<Physical>(device != nullptr ? &device->physicals() : nullptr, bytes, *properties);
   const Status result =

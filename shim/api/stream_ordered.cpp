@@ -103,6 +103,7 @@ CUresult hand_out(Runtime& runtime, const Source& source, const AsyncRequest& re
                                         const AsyncRequest& request, DriverCall call) {
   InsideHook::defer_cancellation();
   if (source.cache == nullptr) {
+    prepare_for_swap(runtime);
     source = find_source(runtime, request);
     if (source.cache == nullptr)
       return note_drivers_block(runtime, allocate_async_in_driver(runtime, request, call));

@@ -39,6 +39,9 @@ struct Home {
 Home home_of(Runtime& runtime, CUdeviceptr address) {
   const AddressInfo info = locate_operand(runtime, address);
   if (info.owner != nullptr) return {info.owner->device(), info.owner->handle()};
+  // The driver's answer would depend on where it lies just now.
+  if (const auto memory = runtime.physicals().around(address); memory != nullptr && memory->home() != nullptr)
+    return {memory->home()->device};
   Home home;
   unsigned type = 0;
   unsigned managed = 0;

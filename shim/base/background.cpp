@@ -21,6 +21,7 @@ void park_for_exit() {
   if (threads_owner != getpid()) return;  // a forked child inherits the handler, but not the threads
   before_exit.close();
   before_exit.drain(timeouts::kPassAtExit);
+  before_exit.drain(timeouts::kSwapAtExit, PassKind::kWaitsForGpu);
 }
 
 struct Task {
@@ -61,7 +62,7 @@ bool start_background_thread(const char* name, std::function<void()> body) {
   return false;
 }
 
-Turnstile<1>::Pass enter_driver() { return Turnstile<1>::Pass(before_exit); }
+Turnstile<1>::Pass enter_driver(PassKind kind) { return Turnstile<1>::Pass(before_exit, kind); }
 
 bool process_is_exiting() { return before_exit.is_closed(); }
 

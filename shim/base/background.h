@@ -13,7 +13,7 @@ bool start_background_thread(const char* name, std::function<void()> body);
 // The driver tears itself down in an exit handler and does not survive calls that are still in flight.
 // A background thread therefore holds this pass while it uses the driver. Exit waits a bounded time for the
 // passes that are out, and later ones are invalid.
-Turnstile<1>::Pass enter_driver();
+Turnstile<1>::Pass enter_driver(PassKind kind = PassKind::kBrief);
 
 bool process_is_exiting();
 

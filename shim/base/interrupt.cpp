@@ -6,35 +6,33 @@
 
 namespace hbmshim {
 
-Interrupt::Interrupt(std::initializer_list<int> signals) {
+Interrupt::Interrupt() {
   sigemptyset(&held_back_);
+  struct sigaction action {};
   sigset_t blocked;
+  sigaction(SIGINT, nullptr, &action);
   pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
-  for (const int signal : signals) {
-    struct sigaction action {};
-    sigaction(signal, nullptr, &action);
-    // A program that has blocked it takes it by other means, such as sigwait.
-    if (action.sa_handler == SIG_IGN || sigismember(&blocked, signal) == 1) continue;
-    // The kernel gives a signal for the process to its first thread, if that takes it.
-    if (action.sa_handler != SIG_DFL && syscall(SYS_gettid) != getpid()) continue;
-    is_possible_ = true;
-    if (action.sa_handler != SIG_DFL) sigaddset(&held_back_, signal);
-  }
+  // A program that has blocked it takes it by other means, such as sigwait.
+  if (action.sa_handler == SIG_IGN || sigismember(&blocked, SIGINT) == 1) return;
+  // The kernel gives a signal for the process to its first thread, if that takes it.
+  is_possible_ = action.sa_handler == SIG_DFL || syscall(SYS_gettid) == getpid();
+  if (!is_possible_ || action.sa_handler == SIG_DFL) return;
+  sigaddset(&held_back_, SIGINT);
   pthread_sigmask(SIG_BLOCK, &held_back_, nullptr);
 }
 
 Interrupt::~Interrupt() {
   pthread_sigmask(SIG_UNBLOCK, &held_back_, nullptr);
-  if (come_ > 0) (void)raise(come_);
+  if (has_come_) (void)raise(SIGINT);
 }
 
 bool Interrupt::sleep(Clock::duration duration) {
   const Clock::time_point end = Clock::now() + duration;
-  for (auto left = duration; come_ <= 0 && left > Clock::duration::zero(); left = end - Clock::now()) {
+  for (auto left = duration; !has_come_ && left > Clock::duration::zero(); left = end - Clock::now()) {
     const timespec timeout = to_timespec(left);
-    come_ = sigtimedwait(&held_back_, nullptr, &timeout);
+    has_come_ = sigtimedwait(&held_back_, nullptr, &timeout) == SIGINT;
   }
-  return come_ <= 0;
+  return !has_come_;
 }
 
 }  // namespace hbmshim

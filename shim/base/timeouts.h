@@ -115,12 +115,16 @@ static_assert(2 * kRestWithoutObstacle <= kNeighbours.timeout);
 inline constexpr Clock::duration kShortestStay = 100ms;
 // For the GPU, by a process that seems idle. If that is not enough, it has a long kernel and is busy.
 inline constexpr Clock::duration kPauseIfIdle = 50ms;
-// By a process without swap, for a holder that has yet to reach HBMSHIM_SWAP_AFTER.
+// By an allocation, for a holder that has yet to reach HBMSHIM_SWAP_AFTER, and for any that gives nothing.
 inline constexpr Clock::duration kLongestWaitForIdle = 10s;
+// The most of another process's HBMSHIM_TURN that an allocation reckons with.
+inline constexpr Clock::duration kLongestForeignTurn = 10min;
+// For a neighbour's seat to show what it is mapping, before an allocation is refused.
+inline constexpr Clock::duration kLateFigures = 150ms;
 // For a holder's answer, besides the time for its copies at so many bytes a second.
 inline constexpr Clock::duration kSwapAnswer = 10s;
-inline constexpr std::uint64_t kSlowestCopy = 200'000'000;
-// Room is left to a waiter that is ahead for this long. Its seat may be made up.
+inline constexpr std::uint64_t kSlowestCopy = 500'000'000;
+// Room is left to a waiter that is ahead for this long after it has last grown. Its seat may be made up.
 inline constexpr Clock::duration kGivingWay = 15s;
 // A waiter looks after a tenth of the time since anything has happened, within these bounds.
 inline constexpr Clock::duration kWaiterPause = 1ms;
@@ -152,6 +156,8 @@ inline constexpr Wait kBriefPassBeforeContextEnds{Wait::kForever, 50us};
 // exit(), fork() and Python's finalisation may hold a lock, the loader's or the GIL, that a pass holder
 // needs.
 inline constexpr Wait kPassAtExit{2s, 100us};
+// A swap cannot be broken off everywhere, but needs neither of those locks.
+inline constexpr Wait kSwapAtExit{15s, 100us, 10ms};
 inline constexpr Wait kPassAtFork{1s, 20us};
 
 static_assert(kPauseIfNeeded < kBriefPassBeforeCapture.timeout && kPauseIfWanted < kPassAtExit.timeout);

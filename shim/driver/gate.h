@@ -62,6 +62,9 @@ class Gate {
 
   // Whether the process's memory may be off the card.
   static bool is_away() { return wait_while_away_.load(std::memory_order_relaxed) != nullptr; }
+  // Whether this thread must take nothing of the card now. That would be the room that the process comes back
+  // to.
+  static bool keeps_off_card() { return is_away() && exemptions_ == 0; }
   static void come_back();
   // For a call that needs no Ticket, but would take memory of the card.
   static void wait_while_away() {

@@ -79,9 +79,12 @@ std::vector<Seat> Neighbours::rivals(int max_priority) const {
   return found;
 }
 
-Spare Neighbours::swappable(const Tenure& tenure, int max_priority) const {
+Spare Neighbours::swappable(const Tenure& tenure, bool can_move, int max_priority) const {
   const Clock::time_point now = Clock::now();
-  const Seat self{.id = id_, .record = {.swap = {.tenure = tenure, .want = {.since = now}}}};
+  const Seat self{
+      .id = id_,
+      .record = {.swap = {.tenure = tenure,
+                          .want = {.since = now, .takes_turns = can_move ? tenure.allows_swap : 0}}}};
   Spare spare;
   for (const Seat& seat : rivals(max_priority)) {
     const std::uint64_t bytes = will_make_way(seat, self, now) ? seat.record.swap.holding.swappable : 0;
@@ -89,6 +92,13 @@ Spare Neighbours::swappable(const Tenure& tenure, int max_priority) const {
     if (is_in_group(seat)) spare.in_group += bytes;
   }
   return spare;
+}
+
+void Neighbours::dismiss_waiter() {
+  publish([&](SeatRecord& record) {
+    waiter_ = nullptr;
+    record.swap.want = {};
+  });
 }
 
 Seat Neighbours::own_seat() {

@@ -21,6 +21,8 @@ struct Spare {
   std::uint64_t in_group = 0;  // the part that counts against this process's limit
 };
 
+class Waiter;
+
 // Thread-safe. Nothing here waits for another process.
 class Neighbours {
  public:
@@ -46,10 +48,12 @@ class Neighbours {
   // Those that answer, with no priority above `max_priority` unless they are root's.
   std::vector<Seat> rivals(int max_priority) const;
   // What they would swap out for a process with this tenure.
-  Spare swappable(const Tenure& tenure, int max_priority) const;
+  Spare swappable(const Tenure& tenure, bool can_move, int max_priority) const;
   bool is_in_group(const Seat& seat) const {
     return topics_.size() > 1 && seat.record.group_topic == topics_.back();
   }
+  // Takes the Waiter off the seat, whose thread may be held from now on.
+  void dismiss_waiter();
   // As the others see it.
   Seat own_seat();
   // Whether there may be an Order, or a Waiter's question, for this process.
@@ -87,12 +91,12 @@ class Neighbours {
   const LastingFolder place_;
   std::atomic<unsigned> offers_ = 0;  // a bit for each Offer
   std::map<Id, Offer> answered_;
-  std::atomic<bool> has_waiter_ = false;
 
   std::mutex mutex_;  // for the rest
   SeatFile seat_;
   SeatRecord record_;
-  std::map<Id, int> timeouts_;  // by holder: the requests in a row that it has not answered
+  const Waiter* waiter_ = nullptr;  // the one that record_ tells of
+  std::map<Id, int> timeouts_;      // by holder: the requests in a row that it has not answered
 };
 
 }  // namespace hbmshim::meeting

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <ctime>
 
 #include "shim/base/timeouts.h"
 
@@ -30,16 +29,10 @@ std::uint64_t check_of(const Terms& terms, Id order) {
       .value();
 }
 
-// Of commands that were killed.
-void sweep_orders(const std::string& place) {
-  constexpr time_t kSurelyOver = 60;
-  for (const std::string& name : names_in(AT_FDCWD, place, kOrderPrefix)) {
-    const std::string path = std::string(place).append("/").append(name);
-    struct stat status {};
-    if (lstat(path.c_str(), &status) == 0 && (geteuid() == 0 || status.st_uid == geteuid()) &&
-        status.st_mtime < time(nullptr) - kSurelyOver)
-      unlink(path.c_str());
-  }
+std::optional<Id> id_in(const std::string& name) {
+  Id id = 0;
+  std::from_chars(name.data() + std::string_view(kOrderPrefix).size(), name.data() + name.size(), id);
+  return id >> kIdBits == 0 && name == kOrderPrefix + std::to_string(id) ? std::optional(id) : std::nullopt;
 }
 
 bool names_this_process(const Descriptor& file) {
@@ -51,9 +44,25 @@ bool names_this_process(const Descriptor& file) {
 
 }  // namespace
 
+void sweep_orders(const std::string& place) {
+  Roster roster(place);
+  if (roster.attach() != 0) return;
+  for (const std::string& name : names_in(AT_FDCWD, place, kOrderPrefix)) {
+    const std::string path = std::string(place).append("/").append(name);
+    struct stat status {};
+    const bool may_remove =
+        geteuid() == 0 || (lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid());
+    if (const auto id = id_in(name); id && may_remove && !roster.may_have({Mark::kPresent, *id, *id}))
+      unlink(path.c_str());
+  }
+}
+
 IssuedOrder::IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms)
     : path_(place + "/" + kOrderPrefix + std::to_string(id_)), roster_(place), terms_(terms) {
   sweep_orders(place);
+  error_ = roster_.attach();
+  if (error_ != 0) return;
+  roster_.set({Mark::kPresent, id_, id_}, true);
   file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
   if (!file_ || fchmod(file_.get(), S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH) != 0 ||
       pwrite(file_.get(), processes.data(), processes.size_bytes(), sizeof(Head)) < 0) {
@@ -61,7 +70,6 @@ IssuedOrder::IssuedOrder(const std::string& place, std::span<const Id> processes
     return;
   }
   renew(terms.step);
-  if (error_ == 0) error_ = roster_.attach();
   if (error_ != 0) return;
   for (const Id process : processes) roster_.set({Mark::kAddresses, process, id_}, true);
   for (const Id process : processes) ring(process);
@@ -71,11 +79,15 @@ IssuedOrder::~IssuedOrder() {
   if (file_) unlink(path_.c_str());
 }
 
-void IssuedOrder::renew(Step step) {
+bool IssuedOrder::renew(Step step) {
+  const bool has_lapsed =
+      terms_.expires_at != Clock::time_point{} && Clock::now() > terms_.expires_at - timeouts::kLookout;
+  if (has_lapsed && terms_.step < Step::kLeave) return false;
   terms_.step = step;
   terms_.expires_at = Clock::now() + timeouts::kSilence;
   const Head head{terms_, check_of(terms_, id_)};
   if (pwrite(file_.get(), &head, sizeof head, 0) < 0) error_ = errno;
+  return true;
 }
 
 std::vector<Order> Order::find(const Roster& roster) {
@@ -85,15 +97,14 @@ std::vector<Order> Order::find(const Roster& roster) {
            (status.st_uid == 0 || status.st_uid == geteuid());
   };
   for (const std::string& name : names_in(AT_FDCWD, roster.path(), kOrderPrefix)) {
-    Id id = 0;
-    std::from_chars(name.data() + std::string_view(kOrderPrefix).size(), name.data() + name.size(), id);
-    if (id >> kIdBits != 0) continue;
+    const std::optional<Id> id = id_in(name);
+    if (!id) continue;
     const std::string path = std::string(roster.path()).append("/").append(name);
     Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     struct stat status {};
     if (!file || fstat(file.get(), &status) != 0 || !is_trusted(status) || !names_this_process(file))
       continue;
-    if (Order order(roster, id, std::move(file)); order.stands()) found.push_back(std::move(order));
+    if (Order order(roster, *id, std::move(file)); order.stands()) found.push_back(std::move(order));
   }
   return found;
 }

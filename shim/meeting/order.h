@@ -22,6 +22,9 @@ struct Terms {
 
 inline constexpr std::size_t kMostOrdered = 4096;
 
+// Removes the files of commands that were killed, as far as this user may.
+void sweep_orders(const std::string& place);
+
 // The command's side. The order is withdrawn when this ends, or the process does.
 class IssuedOrder {
  public:
@@ -34,8 +37,9 @@ class IssuedOrder {
   // 0 or an errno.
   int error() const { return error_; }
   Id id() const { return id_; }
-  // Due several times in timeouts::kSilence.
-  void renew(Step step);
+  // Due several times a second. False once the order may have expired before Step::kLeave: a process may have
+  // gone on then, so the others must not leave.
+  bool renew(Step step);
 
  private:
   const Id id_ = random_id() | 1;

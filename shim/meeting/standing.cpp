@@ -1,5 +1,7 @@
 #include "shim/meeting/standing.h"
 
+#include <algorithm>
+
 #include "shim/base/timeouts.h"
 
 namespace hbmshim::meeting {
@@ -39,8 +41,10 @@ void Standing::end_wait(Outcome outcome) {
   if (outcome == Outcome::kFailed || outcome == Outcome::kPostponed) return;
   const Clock::time_point now = Clock::now();
   last_call_ = now;
-  stays_until_ = now + timeouts::kShortestStay;
-  if (!was_served_ && outcome == Outcome::kServed) turn_from_ = now;
+  stays_until_ = now + std::max<Clock::duration>(timeouts::kShortestStay, outcome == Outcome::kServedInSpite
+                                                                              ? settings_.turn
+                                                                              : Clock::duration{});
+  if (!was_served_ && outcome != Outcome::kServedOutOfTurn) turn_from_ = now;
   was_served_ = true;
 }
 

@@ -30,6 +30,7 @@ class Standing {
   enum class Outcome : std::uint8_t {
     kServed,
     kServedOutOfTurn,  // from room that those ahead could not use; it starts no turn
+    kServedInSpite,    // of one ahead that has not used the room. It stays for a whole turn
     kFailed,
     kPostponed,  // until the process is back on the card
   };

@@ -50,9 +50,10 @@ struct Want {
   std::uint64_t bytes = 0;  // 0: it does not
   std::uint64_t lacks = 0;
   Clock::time_point since;
-  std::uint64_t is_stuck = 0;  // no turn will give it enough, so nobody waits behind it
-  std::uint64_t holder = 0;    // the Id of the one that it asks, or else waits for
-  std::uint64_t question = 0;  // 0: it asks nothing
+  std::uint64_t takes_turns = 0;  // it can give back what it takes
+  std::uint64_t is_stuck = 0;     // no turn will give it enough, so nobody waits behind it
+  std::uint64_t holder = 0;       // the Id of the one that it asks, or else waits for
+  std::uint64_t question = 0;     // 0: it asks nothing
 
   bool operator==(const Want&) const = default;
 };

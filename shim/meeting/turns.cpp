@@ -8,9 +8,9 @@ namespace {
 
 bool is_in_line(const SwapRecord& swap) { return swap.want.bytes > 0 && swap.want.is_stuck == 0; }
 
-bool take_turns(const Tenure& holder, const Tenure& waiter) {
+bool take_turns(const SwapRecord& holder, const SwapRecord& waiter) {
   // One that never leaves would starve the other.
-  return waiter.priority == holder.priority && waiter.allows_swap != 0;
+  return waiter.tenure.priority == holder.tenure.priority && waiter.want.takes_turns != 0;
 }
 
 }  // namespace
@@ -29,16 +29,16 @@ std::optional<Clock::time_point> due_at(const Seat& holder, const Seat& waiter) 
 
   Clock::time_point due =
       wanted.tenure.priority > held.tenure.priority ? Clock::time_point{} : held.tenure.idle_at;
-  if (take_turns(held.tenure, wanted.tenure))
+  if (take_turns(held, wanted))
     due = std::min(due, std::max(held.tenure.turn_from, wanted.want.since) + held.tenure.turn);
   return std::max(due, held.tenure.stays_until);
 }
 
 bool will_make_way(const Seat& holder, const Seat& waiter, Clock::time_point now) {
-  const Tenure& held = holder.record.swap.tenure;
-  const Tenure& wanted = waiter.record.swap.tenure;
+  const SwapRecord& held = holder.record.swap;
+  const SwapRecord& wanted = waiter.record.swap;
   const auto due = due_at(holder, waiter);
-  return due && (*due <= now || wanted.priority > held.priority || take_turns(held, wanted));
+  return due && (*due <= now || wanted.tenure.priority > held.tenure.priority || take_turns(held, wanted));
 }
 
 bool leaves_first(const Seat& one, const Seat& other, Clock::time_point now) {

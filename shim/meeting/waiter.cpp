@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "shim/base/scope_exit.h"
 #include "shim/base/timeouts.h"
 #include "shim/meeting/turns.h"
 
@@ -10,37 +9,54 @@ namespace hbmshim::meeting {
 namespace {
 
 constexpr int kMostRefusals = 3;
+constexpr int kLongestLine = 64;
 
 }  // namespace
-
-std::unique_ptr<Waiter> Waiter::join(Neighbours& neighbours, Standing& standing, std::uint64_t bytes) {
-  if (neighbours.has_waiter_.exchange(true)) return nullptr;
-  ScopeExit undo([&] { neighbours.has_waiter_ = false; });
-  std::unique_ptr<Waiter> waiter(new Waiter(neighbours, standing, bytes));
-  undo.cancel();
-  return waiter;
-}
 
 Waiter::Waiter(Neighbours& neighbours, Standing& standing, std::uint64_t bytes)
     : neighbours_(neighbours), standing_(standing), self_{.id = neighbours.id_} {
   want_ = {.bytes = std::max<std::uint64_t>(bytes, 1), .since = standing.begin_wait()};
+  neighbours.publish([&](SeatRecord& /*record*/) {
+    if (neighbours.waiter_ == nullptr) neighbours.waiter_ = this;
+  });
   publish();
 }
 
 Waiter::~Waiter() {
   withdraw();
-  standing_.end_wait(outcome_);
+  standing_.end_wait(is_seated() || outcome_ != Standing::Outcome::kFailed ? outcome_
+                                                                           : Standing::Outcome::kPostponed);
   want_ = {};
   publish();
-  neighbours_.has_waiter_ = false;
+  neighbours_.publish([&](SeatRecord& /*record*/) {
+    if (neighbours_.waiter_ == this) neighbours_.waiter_ = nullptr;
+  });
+}
+
+bool Waiter::is_seated() const {
+  const std::lock_guard lock(neighbours_.mutex_);
+  return neighbours_.waiter_ == this;
 }
 
 void Waiter::publish() {
   self_.record.swap.tenure = standing_.tenure();
+  want_.is_stuck = want_.bytes > 0 && (is_stuck_ || is_stuck_elsewhere_) ? 1 : 0;
   neighbours_.publish([&](SeatRecord& record) {
     record.swap.tenure = self_.record.swap.tenure;
-    record.swap.want = want_;
+    if (neighbours_.waiter_ == this) record.swap.want = want_;
   });
+}
+
+void Waiter::set_stuck_elsewhere(bool is_stuck) {
+  is_stuck_elsewhere_ = is_stuck;
+  publish();
+}
+
+bool Waiter::note_room(std::uint64_t room) {
+  if (room <= most_room_) return false;
+  most_room_ = room;
+  last_progress_ = Clock::now();
+  return true;
 }
 
 std::vector<Seat> Waiter::look() {
@@ -57,17 +73,20 @@ const Seat* Waiter::first_ahead(std::span<const Seat> seats) const {
   return first != &self_ ? first : nullptr;
 }
 
-bool Waiter::must_give_way() {
+bool Waiter::must_give_way(std::uint64_t room) {
+  using enum Standing::Outcome;
   const std::vector<Seat> seats = look();
   withdraw();
-  want_.lacks = want_.is_stuck = 0;
+  want_.lacks = 0;
+  is_stuck_ = false;
   publish();
   const Seat* ahead = first_ahead(seats);
-  has_passed_ = ahead != nullptr;
+  if_served_ = ahead != nullptr ? kServedOutOfTurn : kServed;
   if (ahead == nullptr || (ahead->record.swap.want.question == 0 && ahead->record.swap.want.lacks > 0))
     return false;
   awaited_ = *ahead;
-  if (!giving_way_until_) giving_way_until_ = Clock::now() + timeouts::kGivingWay;
+  if (note_room(room) || !giving_way_until_) giving_way_until_ = Clock::now() + timeouts::kGivingWay;
+  if_served_ = kServedInSpite;
   return Clock::now() < *giving_way_until_;
 }
 
@@ -80,9 +99,7 @@ bool Waiter::is_answered(std::span<const Seat> seats) {
 
   const Answer answer = answered != answers.end() ? answered->answer : Answer::kCannotMove;
   Refusals& refusals = refusals_[holder->id];
-  // A holder that has given, and holds as much as before, would be asked for ever.
-  if (answer == Answer::kGiven &&
-      holder->record.swap.holding.swappable < awaited_->record.swap.holding.swappable) {
+  if (answer == Answer::kGiven) {
     ++gifts_;
   } else if (answer == Answer::kNotDue) {
     refusals.rest_until = Clock::now() + timeouts::kKeeperRound;
@@ -100,31 +117,40 @@ bool Waiter::is_deadlocked() const {
   });
 }
 
-std::vector<Seat> Waiter::holders_among(std::vector<Seat> seats, const Lack& lack) {
+// For how long it waits without any progress.
+Clock::duration Waiter::patience(std::span<const Seat> seats) const {
+  if (want_.takes_turns == 0) return timeouts::kLongestWaitForIdle;
+  Clock::duration turn = self_.record.swap.tenure.turn;
+  for (const Seat& seat : seats)
+    turn = std::max(turn, std::min(seat.record.swap.tenure.turn, timeouts::kLongestForeignTurn));
+  return timeouts::kGivingWay + 2 * turn;
+}
+
+std::vector<Seat> Waiter::holders_among(std::vector<Seat> seats, const Lack& lack,
+                                        Clock::time_point deadline) {
   const Clock::time_point now = Clock::now();
-  const bool is_patient = self_.record.swap.tenure.allows_swap != 0;
-  // A process that is off the card has no other way, so it goes on asking those who have refused.
+  // A process that is off the card has no other way, so it waits for anybody, and asks again.
   const bool is_away = self_.record.swap.tenure.residence != Residence::kOnCard;
   std::erase_if(seats, [&](const Seat& seat) {
     const auto refused = refusals_.find(seat.id);
     const bool has_refused = refused != refusals_.end() && refused->second.count >= kMostRefusals &&
-                             !(is_patient && refused->second.cannot_pause) &&
                              (!is_away || now < refused->second.rest_until);
     return has_refused || !due_at(seat, self_) || (lack.is_of_limit && !neighbours_.is_in_group(seat));
   });
-  if (!is_patient && !is_away) {
-    if (!horizon_) {
-      horizon_ = now;
-      for (const Seat& seat : seats) {
-        const Clock::time_point due = due_at(seat, self_).value_or(now);
-        if (due < now + timeouts::kLongestWaitForIdle)
-          horizon_ = std::max(*horizon_, due + timeouts::kShortestStay);
-      }
+  if (!idle_horizon_) {
+    idle_horizon_ = now;
+    for (const Seat& seat : seats) {
+      const Clock::time_point idle_at = seat.record.swap.tenure.idle_at;
+      if (idle_at < now + timeouts::kLongestWaitForIdle)
+        idle_horizon_ = std::max(*idle_horizon_, idle_at + timeouts::kShortestStay);
     }
-    std::erase_if(seats, [&](const Seat& seat) {
-      return due_at(seat, self_) > std::max(*horizon_, now) && !will_make_way(seat, self_, now);
-    });
   }
+  std::erase_if(seats, [&](const Seat& seat) {
+    const Clock::time_point due = due_at(seat, self_).value_or(now);
+    const bool is_in_time = due <= *idle_horizon_ ||
+                            (will_make_way(seat, self_, now) && (due <= deadline || due == kAfterItsTurn));
+    return !is_away && (now > deadline || !is_in_time);
+  });
   std::ranges::sort(seats, [&](const Seat& one, const Seat& other) { return leaves_first(one, other, now); });
   return seats;
 }
@@ -132,14 +158,25 @@ std::vector<Seat> Waiter::holders_among(std::vector<Seat> seats, const Lack& lac
 bool Waiter::advance(const Lack& lack) {
   const std::vector<Seat> seats = look();
   giving_way_until_.reset();
-  if (is_asking() && !is_answered(seats)) return true;
-  const bool was_asking = is_asking();
-  withdraw();
-  // The caller's figures are from before the answer. The seat still shows the question, so others give way.
-  if (was_asking) return true;
+  note_room(lack.at_hand);
+  if (is_asking()) {
+    // The caller's figures are from before the answer. Until the next call the seat still shows the question,
+    // so that others give way.
+    if (is_answered(seats)) withdraw();
+    return true;
+  }
 
   const Clock::time_point now = Clock::now();
-  const std::vector<Seat> holders = holders_among(seats, lack);
+  want_.takes_turns = lack.takes_turns ? 1 : 0;
+  const Seat* ahead = lack.takes_turns ? first_ahead(seats) : nullptr;
+  if (const Id first = ahead != nullptr ? ahead->id : 0;
+      std::exchange(behind_, first) != first && ++changes_ahead_ < kLongestLine)
+    last_progress_ = now;
+  const Clock::time_point deadline = last_progress_ + patience(seats);
+  const bool waits_behind = ahead != nullptr && now < deadline;
+  if_served_ = ahead != nullptr ? Standing::Outcome::kServedOutOfTurn : Standing::Outcome::kServed;
+
+  const std::vector<Seat> holders = holders_among(seats, lack, deadline);
   std::uint64_t at_best = 0;
   std::uint64_t by_turns = 0;
   std::uint64_t at_once = 0;
@@ -154,20 +191,16 @@ bool Waiter::advance(const Lack& lack) {
     at_once += bytes;
     if (first_due == nullptr) first_due = &holder;
   }
+  // One that is taking its memory right now does not show it yet.
+  const bool is_being_served = waits_behind && ahead->record.swap.want.takes_turns != 0;
   const std::uint64_t least = std::max<std::uint64_t>(lack.bytes, 1);
-  const bool has_prospect = std::min(at_best, lack.elsewhere) >= least;
+  const bool has_prospect = lack.elsewhere >= least && (at_best >= least || is_being_served);
   want_.lacks = std::max(lack.to_ask, least);
-  want_.is_stuck = has_prospect && by_turns >= least ? 0 : 1;
-
-  const Seat* ahead = self_.record.swap.tenure.allows_swap != 0 ? first_ahead(seats) : nullptr;
-  if (ahead != nullptr && std::exchange(behind_, ahead->id) != ahead->id)
-    behind_until_ = now + 2 * self_.record.swap.tenure.turn + timeouts::kGivingWay;
-  has_passed_ = ahead != nullptr;
-  const bool waits_behind = ahead != nullptr && now < behind_until_;
+  is_stuck_ = !has_prospect || (by_turns < least && !is_being_served);
 
   awaited_.reset();
-  if (!holders.empty()) awaited_ = holders.front();
-  if (has_prospect && !waits_behind && first_due != nullptr && at_once >= least) {
+  if (has_prospect) awaited_ = holders.empty() ? *ahead : holders.front();
+  if (has_prospect && !waits_behind && !is_stuck_elsewhere_ && first_due != nullptr && at_once >= least) {
     ask(*first_due);
   } else {
     want_.holder = awaited_ ? awaited_->id : 0;
@@ -179,18 +212,18 @@ bool Waiter::advance(const Lack& lack) {
 void Waiter::ask(const Seat& holder) {
   awaited_ = holder;
   want_.holder = holder.id;
-  want_.question = random_id() + 1;
-  const std::uint64_t bytes = std::min(want_.lacks, holder.record.swap.holding.swappable);
+  want_.question = random_id() | 1;
+  const std::uint64_t bytes = std::min({want_.lacks, holder.record.swap.holding.swappable, kLargestAnswer});
   answer_due_ =
       Clock::now() + timeouts::kSwapAnswer + bytes / timeouts::kSlowestCopy * std::chrono::seconds(1);
   publish();
-  neighbours_.roster_.set({Mark::kAddresses, holder.id, self_.id}, true);
+  neighbours_.roster_.set({Mark::kAddresses, holder.id, static_cast<Id>(want_.question)}, true);
   ring(holder.id);
 }
 
 void Waiter::withdraw() {
-  if (std::exchange(want_.question, 0) != 0)
-    neighbours_.roster_.set({Mark::kAddresses, static_cast<Id>(want_.holder), self_.id}, false);
+  if (const auto question = static_cast<Id>(std::exchange(want_.question, 0)); question != 0)
+    neighbours_.roster_.set({Mark::kAddresses, static_cast<Id>(want_.holder), question}, false);
 }
 
 }  // namespace hbmshim::meeting

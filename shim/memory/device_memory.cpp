@@ -117,7 +117,8 @@ CUresult DeviceMemory::snapshot_with_neighbours(pool::MemorySnapshot& now,
   // What a neighbour gives back between the two readings is in neither.
   for (int readings = 1; neighbours.are_there(); ++readings) {
     now.neighbours = neighbours.spare(meeting::Neighbours::Count::kSure);
-    now.swappable = neighbours.swappable(shared_.standing.tenure(), shared_.standing.max_priority());
+    now.swappable =
+        neighbours.swappable(shared_.standing.tenure(), mover_.can_move(), shared_.standing.max_priority());
     pool::MemorySnapshot again;
     if (readings == kMostReadings || snapshot(again, read_free) != CUDA_SUCCESS || again.free == now.free)
       break;

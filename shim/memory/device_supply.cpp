@@ -24,6 +24,14 @@ Grant DeviceSupply::grant(const Status& status) const {
 }
 
 Status DeviceSupply::attempt(Margin margin) {
+  while (true) {
+    driver::Gate::wait_while_away();
+    const Status status = attempt_once(margin);
+    if (!status.is_short() || !driver::Gate::keeps_off_card()) return status;
+  }
+}
+
+Status DeviceSupply::attempt_once(Margin margin) {
   const auto grows = [&](Request::Order order) {
     return request_.order == order &&
            took(Grant::Source::kPool, device_.pool()->map_and_allocate(bytes_in_pool(), owner_in_pool()));
@@ -77,6 +85,7 @@ bool DeviceSupply::take_mapped_spill() {
 
 // The front of the block gets what the card still has, and the host has the rest.
 bool DeviceSupply::spill() {
+  driver::Gate::wait_while_away();
   if (take_mapped_spill()) return true;
   pool::Pool& spill_pool = *device_.spill_pool();
   // Asked first, so that a request that cannot fit does not cost the pool its idle chunks.
@@ -145,7 +154,8 @@ std::optional<pool::MemorySnapshot> DeviceSupply::snapshot() {
   now->neighbours = neighbours.spare(meeting::Neighbours::Count::kPossible);
   // On the card, MemorySnapshot::evictable covers it.
   if (now->allowance.others > 0)
-    now->swappable = neighbours.swappable(standing.tenure(), standing.max_priority());
+    now->swappable =
+        neighbours.swappable(standing.tenure(), device_.mover().can_move(), standing.max_priority());
   return now;
 }
 

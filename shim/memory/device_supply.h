@@ -51,6 +51,7 @@ class DeviceSupply final : public Supply {
   std::uint64_t bytes_in_pool() const;
   void* owner_in_pool() const;
   bool took(Grant::Source source, CUdeviceptr address);
+  Status attempt_once(Margin margin);
   bool waits_for_pool();
   std::string spill_shortage();
 

@@ -64,6 +64,7 @@ void Growable::close() {
 }
 
 void Growable::pin() {
+  driver::Gate::wait_while_away();
   const std::lock_guard lock(mutex_);
   for (heap::Block& chunk : blocks_)
     chunk = pool_.set_pin(pool_.address_of(chunk), heap::kDmaBuf, true).value_or(chunk);

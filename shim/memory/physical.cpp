@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/base/host_memory.h"
 #include "shim/base/log.h"
 #include "shim/base/scope_exit.h"
 #include "shim/pool/replacement.h"
@@ -49,6 +50,7 @@ Status Physical::create(Place place) {
   quota::Charge charge =
       home_ != nullptr ? home_->quota.claim(place == Place::kCard ? bytes_ : 0) : quota::Charge(nullptr);
   HBMSHIM_TRY(charge.status());
+  if (home_ != nullptr && driver::Gate::keeps_off_card()) return CUDA_ERROR_OUT_OF_MEMORY;
   auto charged = std::make_unique<quota::ChargedAllocation>(charge, quota::Category::kFixed, 0);
   CUmemGenericAllocationHandle handle = 0;
   HBMSHIM_TRY(create_handle(place, handle));
@@ -69,6 +71,8 @@ CUresult Physical::vacate(quota::Charge& charge) {
 }
 
 CUresult Physical::restore(Place place, quota::Charge& charge) {
+  if (place == Place::kHost && host_room(home_->host.node(), home_->host.held()).bytes < bytes_)
+    return CUDA_ERROR_OUT_OF_MEMORY;
   CUmemGenericAllocationHandle handle = 0;
   HBMSHIM_TRY(create_handle(place, handle));
   const CUresult result = driver::map_all(handle, views_);

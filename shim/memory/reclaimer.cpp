@@ -18,7 +18,7 @@ class Reclaimer::Search {
   Status run() {
     const bool fits = saturating_sub(known_bytes(), need_.spillable) <= supply_.capacity();
     try_remedies((need_.failure ? 0U : kMissed) | (fits ? kFits : 0U) | (need_.spillable > 0 ? kSpills : 0U) |
-                 (need_.wait > Clock::duration::zero() ? kWaits : 0U) | kSwaps);
+                 (need_.wait > Clock::duration::zero() ? kWaits : 0U) | may_swap());
     return status_;
   }
 
@@ -112,17 +112,11 @@ class Reclaimer::Search {
     return false;
   }
 
-  // Splitting a whole card takes seconds, so the wait starts again for as long as memory comes.
   bool ask(Shortage::Of of, meeting::Offer offer) {
     if (!supply_.ask_neighbours(of, offer)) return false;
-    const auto room = [&] { return supply_.snapshot().value_or(pool::MemorySnapshot{}).obtainable({}); };
     bool served = false;
     const ScopeExit stop([&] { supply_.stop_asking(!served); });
-    const auto is_over = [&] { return (served = try_again()) || supply_.have_all_answered(); };
-    for (std::uint64_t before = room(); !poll_until(timeouts::kNeighbours, is_over, timer_);) {
-      if (const std::uint64_t now = room(); now <= std::exchange(before, now)) break;
-    }
-    return served || use_own_memory();
+    return (served = wait_for_answers(supply_, timer_, [&] { return try_again(); })) || use_own_memory();
   }
 
   // Polls, so that it stops at the first block that is enough: a later one may wait for a kernel that spins.
@@ -167,7 +161,7 @@ class Reclaimer::Search {
     is_waiting_ = true;
     const ScopeExit end([&] { is_waiting_ = false; });
     return memory::wait_for_room(supply_, timer_, shortage(), start_ + need_.wait,
-                                 [&] { return try_remedies(kFits | kSwaps); });
+                                 [&] { return try_remedies(kFits | may_swap()); });
   }
 
   bool spill() { return succeeded(supply_.spill()); }
@@ -175,18 +169,15 @@ class Reclaimer::Search {
   // Spill must never refuse what would fit without it, so the request is tried once more as one that cannot.
   bool use_spill_margin() {
     margin_ = Margin::kUse;
-    return try_remedies(kFits | kSwaps);
+    return try_remedies(kFits | may_swap());
   }
 
+  unsigned may_swap() const { return need_.may_swap ? kSwaps : 0U; }
   std::uint64_t known_bytes() const { return std::max(need_.bytes, status_.shortage.bytes); }
   Shortage shortage() const { return {status_.shortage.of, status_.shortage.device, known_bytes()}; }
   bool use_own_memory() { return (need_.bytes > 0 && try_again()) || give_back_idle_chunks(); }
   bool try_again() { return !(status_ = supply_.attempt(margin_)).is_short(); }
-
-  bool succeeded(bool served) {
-    if (served) status_ = CUDA_SUCCESS;
-    return served;
-  }
+  bool succeeded(bool served) { return served && (status_ = CUDA_SUCCESS) == CUDA_SUCCESS; }
 
   Reclaimer& reclaimer_;
   const Timer& timer_;

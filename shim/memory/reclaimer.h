@@ -86,6 +86,7 @@ struct Need {
   // How the first attempt failed. Nothing after a pool miss, where there has been none.
   std::optional<Status> failure;
   Wait for_gpu = timeouts::kGpuBeforeRefusal;  // for deferred frees, if it cannot spill
+  bool may_swap = true;                        // neighbours, which may mean waiting for a turn
 };
 
 // One for each device. Thread-safe.

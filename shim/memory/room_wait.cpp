@@ -1,10 +1,22 @@
 #include "shim/memory/room_wait.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shim/base/scope_exit.h"
 
 namespace hbmshim::memory {
+
+// Splitting a whole card takes seconds, so the wait starts again for as long as memory comes.
+bool wait_for_answers(Supply& supply, const Timer& timer, FunctionRef<bool()> attempt) {
+  const auto room = [&] { return supply.snapshot().value_or(pool::MemorySnapshot{}).obtainable({}); };
+  bool served = false;
+  const auto is_over = [&] { return (served = attempt()) || supply.have_all_answered(); };
+  for (std::uint64_t before = room(); !poll_until(timeouts::kNeighbours, is_over, timer);) {
+    if (const std::uint64_t now = room(); now <= std::exchange(before, now)) break;
+  }
+  return served;
+}
 
 // A search asks NVML and every member of the group, so a waiter mostly just reads the figures.
 bool wait_for_room(Supply& supply, const Timer& timer, const Shortage& shortage, Clock::time_point deadline,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "shim/base/background.h"
 #include "shim/base/interrupt.h"
 #include "shim/memory/device_memory.h"
 #include "text/size.h"
@@ -12,7 +11,7 @@ namespace hbmshim::memory {
 bool SwapWait::is_possible(DeviceMemory& device) {
   const meeting::Neighbours& neighbours = device.presence().neighbours();
   return neighbours.are_there() && std::ranges::any_of(neighbours.seats(), [](const meeting::Seat& seat) {
-           return seat.record.swap.holding.swappable > 0;
+           return seat.record.swap.tenure.allows_swap != 0;
          });
 }
 
@@ -29,59 +28,68 @@ meeting::Waiter::Lack SwapWait::lack_of(const Shortage& shortage, Margin margin)
   const std::uint64_t rounding = device_.pool() != nullptr ? device_.pool()->geometry().chunk_bytes : 0;
   const std::uint64_t kept =
       margin == Margin::kKeep ? pool::spill_margin(device_.capacity(), ledger::kNoLimit).card_margin : 0;
-  const std::uint64_t least = (32 * kMiB) << std::min(waiter_->gifts(), 5);
-  return {.bytes = saturating_sub(shortage.bytes, at_best),
+  const std::uint64_t least = (32 * kMiB) << std::min(waiter_ ? waiter_->gifts() : 0, 5);
+  const std::uint64_t lacks = saturating_sub(shortage.bytes, at_best);
+  return {.bytes = lacks,
           .to_ask = std::max(saturating_sub(shortage.bytes + rounding + kept, at_hand), least),
           .is_of_limit = is_of_limit,
           .elsewhere =
-              is_of_limit ? device_.quota().allowance().others : device_.held_by_others(now ? now->free : 0)};
+              is_of_limit ? device_.quota().allowance().others : device_.held_by_others(now ? now->free : 0),
+          .at_hand = at_hand,
+          .takes_turns = device_.mover().can_move() && device_.shared().settings.swap > lacks};
+}
+
+// A request that can spill asks often, and loses little by a wrong answer.
+bool SwapWait::is_hopeless(const meeting::Waiter::Lack& lack, Margin margin, bool has_prospect) {
+  if (has_prospect || !hopeless_since_) hopeless_since_ = Clock::now();
+  return !has_prospect && (margin == Margin::kKeep || lack.bytes > lack.elsewhere ||
+                           Clock::now() - *hopeless_since_ > timeouts::kLateFigures);
 }
 
 SwapWait::End SwapWait::await(const Shortage& shortage, Margin margin) {
+  meeting::Neighbours& neighbours = device_.presence().neighbours();
   const Clock::time_point began = Clock::now();
-  const int gifts = waiter_ != nullptr ? waiter_->gifts() : 0;
   std::optional<std::uint64_t> lacked;
-  for (bool is_first = true; !process_is_exiting() || !driver::Gate::is_away(); is_first = false) {
-    if (driver::Gate::is_away()) {
-      // The return takes over this request's place in the line.
-      if (waiter_ != nullptr) waiter_->set_outcome(meeting::Standing::Outcome::kPostponed);
-      waiter_.reset();
-      sleep_for(timeouts::kWaiterPause);
-      driver::Gate::wait_while_away();
-      return End::kTryAgain;
-    }
-    meeting::Neighbours& neighbours = device_.presence().neighbours();
-    if (waiter_ == nullptr)
-      waiter_ = meeting::Waiter::join(neighbours, device_.shared().standing,
-                                      std::min(shortage.bytes, device_.card().bytes));
+  for (bool is_first = true; !driver::Gate::keeps_off_card(); is_first = false) {
+    if (!waiter_ || !waiter_->is_seated())
+      waiter_.emplace(neighbours, device_.shared().standing, std::min(shortage.bytes, device_.card().bytes));
     if (device_.presence().company() == nullptr) neighbours.keep_seat();  // no lookout does
+    // Another thread's request has the seat.
+    if (!waiter_->is_seated())
+      return Interrupt().sleep(timeouts::kWaitPause) ? End::kTryAgain : End::kInterrupted;
 
-    if (waiter_ != nullptr) {
-      const meeting::Waiter::Lack lack = lack_of(shortage, margin);
+    const meeting::Waiter::Lack lack = lack_of(shortage, margin);
+    const int gifts = waiter_->gifts();
+    if (!waiter_->is_asking()) {
       // Memory can also come because somebody frees it, or ends.
-      if (lack.bytes == 0 && lacked.value_or(0) > 0 && !waiter_->is_asking()) return End::kTryAgain;
-      if (!waiter_->is_asking()) lacked = lack.bytes;
-      if (!waiter_->advance(lack)) return is_first ? End::kNoProspect : End::kTryAgain;
-      if (waiter_->gifts() > gifts) return End::kTryAgain;
-      explain(shortage);
+      const bool has_come = lack.bytes == 0 && lacked.value_or(0) > 0;
+      if (has_come || Clock::now() - began > timeouts::kLongestWaitPause) return End::kTryAgain;
+      lacked = lack.bytes;
     }
-    const Clock::duration waited = Clock::now() - began;
-    const bool is_asking = waiter_ != nullptr && waiter_->is_asking();
-    if (!is_asking && waited > (waiter_ != nullptr ? timeouts::kLongestWaitPause : timeouts::kWaitPause))
-      return End::kTryAgain;
-    if (!Interrupt().sleep(std::clamp(waited / 10, timeouts::kWaiterPause, timeouts::kKeeperRound)))
-      return End::kInterrupted;
+    if (is_hopeless(lack, margin, waiter_->advance(lack)))
+      return is_first ? End::kNoProspect : End::kTryAgain;
+    if (waiter_->gifts() > gifts) return End::kTryAgain;
+    explain(shortage);
+    const Clock::duration pause =
+        std::clamp((Clock::now() - began) / 10, timeouts::kWaiterPause, timeouts::kKeeperRound);
+    if (!Interrupt().sleep(pause)) return End::kInterrupted;
   }
-  return End::kNoProspect;
+  // The return has taken over this request's place in the line, and the next attempt waits for it.
+  return End::kTryAgain;
+}
+
+void SwapWait::served() {
+  if (!waiter_) return;
+  waiter_->served();
+  device_.presence().publish();  // before those behind it look
 }
 
 void SwapWait::explain(const Shortage& shortage) {
-  if (Clock::now() - start_ < timeouts::kSilence || !waiter_->awaited() ||
-      std::exchange(has_explained_, true))
-    return;
+  const std::optional<meeting::Seat> awaited = waiter_ ? waiter_->awaited() : std::nullopt;
+  if (Clock::now() - start_ < timeouts::kSilence || !awaited || std::exchange(has_explained_, true)) return;
   log::warn("device %d: waiting for %s, until %s makes way; hbmshim status shows who holds what",
             device_.ordinal(), shortage.bytes > 0 ? size_text(shortage.bytes).c_str() : "room",
-            waiter_->awaited()->describe().c_str());
+            awaited->describe().c_str());
 }
 
 }  // namespace hbmshim::memory

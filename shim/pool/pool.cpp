@@ -24,6 +24,7 @@ Pool::Pool(std::unique_ptr<Backing> backing, quota::DeviceQuota& quota, const Op
 CUdeviceptr Pool::map_and_allocate(std::uint64_t bytes, void* owner) {
   quota_.refresh_if_stale();
   const std::lock_guard mapping(mapping_mutex_);
+  if (driver::Gate::keeps_off_card()) return 0;
   // Asked first, so that a request that cannot fit does not map the whole card to find that out.
   const std::uint64_t creatable =
       creatable_on_card(snapshot()) + (is_spill() ? options_.host->room() / geometry().chunk_bytes : 0);
@@ -127,6 +128,7 @@ Status Pool::take_whole_chunks(std::uint64_t count, void* owner, CUdeviceptr ali
                                std::vector<heap::Block>& taken) {
   quota_.refresh_if_stale();
   const std::lock_guard mapping(mapping_mutex_);
+  if (driver::Gate::keeps_off_card()) return CUDA_ERROR_OUT_OF_MEMORY;
   taken.reserve(count);
   ScopeExit undo([&] {
     for (const heap::Block& chunk : std::exchange(taken, {})) release(chunk);

@@ -113,6 +113,8 @@ heap::Range StreamCache::take_joined(std::uint32_t grains) {
 }
 
 bool StreamCache::follow(work::Context& recorder, const Fence& fence) {
+  // It touches no memory, and a context cannot end while a thread is held with its pass.
+  const driver::Gate::Exemption exemption;
   const auto alive = recorder.keep_alive();
   if (!alive || driver::cuStreamWaitEvent(binding_.stream.handle, fence.event, 0) != CUDA_SUCCESS)
     return false;

@@ -197,13 +197,18 @@ CUresult Cargo::unpack(DeviceMemory& device, const Parcel::List& parcels, std::u
     if (context != nullptr) link_.lock_ring(*context);
     // Those that are mapped and not yet filled. Until that is cured, they must not pass for being back.
     std::size_t restored = 0;
-    const auto is_gone = [](CUresult result) {
-      return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
+    const auto is_vacated = [&](Parcel& parcel) {
+      try {
+        const CUresult result = parcel.vacate(charge);
+        return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
+      } catch (const std::bad_alloc&) {
+        return false;
+      }
     };
     ScopeExit undo([&] {
       pool::finish_copies(CUDA_ERROR_UNKNOWN);
       for (const auto& parcel : std::span(parcels).first(restored))
-        poll_until(timeouts::kUndoneReturn, [&] { return is_gone(parcel->vacate(charge)); });
+        poll_until(timeouts::kUndoneReturn, [&] { return is_vacated(*parcel); });
     });
     CUresult mapping = CUDA_SUCCESS;
     while (restored < parcels.size()) {

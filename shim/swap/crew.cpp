@@ -9,7 +9,7 @@
 
 namespace hbmshim::swap {
 
-void Crew::start() {
+int Crew::start() {
   cpu_set_t cores;
   const int size =
       sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min(CPU_COUNT(&cores), kLargest) : kLargest;
@@ -18,6 +18,7 @@ void Crew::start() {
          start_background_thread("hbmshim-copy",
                                  [this, number = helpers_ + 1, seen = round_] { serve(number, seen); }))
     ++helpers_;
+  return helpers_ + 1;
 }
 
 void Crew::serve(int number, unsigned seen) {

@@ -14,8 +14,8 @@ class Crew {
   // With the leader. More would not be quicker than the link.
   static constexpr int kLargest = 8;
 
-  // Once is enough. Starting a thread can take the loader's lock, so the Gate must be open.
-  void start();
+  // Once. Returns how many there are. Starting a thread can take the loader's lock, so the Gate must be open.
+  int start();
   // Calls `work` on each thread with a number of its own, 0 on this one, and waits for all. It must not
   // throw.
   void run(FunctionRef<void(int)> work);

@@ -35,13 +35,19 @@ void Departure::hold(Clock::duration timeout) {
       journey_.overdrafts[device->ordinal()] = device->quota().allowance().overdraft;
     }
     journey_.called_at = Clock::time_point{};
-    journey_.is_signalled = false;
+    journey_.is_to_end = false;
   }
   standstill_.emplace(journey_.devices, driver::Gate::is_away() ? timeouts::kOwnThreads.timeout : timeout);
   obstacle_ = standstill_->obstacle();
   may_pass_ = standstill_->may_pass();
   if (!obstacle_.empty()) return standstill_.reset();
+  const bool was_away = driver::Gate::is_away();
   standstill_->stay_away(journey_.wait_while_away);
+  watch_signals(journey_.on_signal);
+  for (DeviceMemory* device : journey_.devices) {
+    if (!was_away && device->presence().known_neighbours() != nullptr)
+      device->presence().neighbours().dismiss_waiter();
+  }
   keeps_keepers_out_ = false;  // Journey::end lets them in
 }
 

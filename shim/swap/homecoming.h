@@ -18,8 +18,10 @@ class Homecoming {
   struct Card {
     memory::DeviceMemory* device;
     std::unique_ptr<meeting::Waiter> waiter;
-    std::uint64_t for_card = 0;  // the rest comes back in host memory
-    std::uint64_t extra = 0;     // that the driver seems to need beyond its own figure
+    bool is_stuck = false;
+    std::uint64_t host_room = 0;  // for what is not for the card
+    std::uint64_t for_card = 0;   // the rest comes back in host memory
+    std::uint64_t extra = 0;      // that the driver seems to need beyond its own figure
     bool has_shed_holes = false;
     Clock::time_point no_asking_until;
     Cargo::Figures figures;
@@ -27,6 +29,7 @@ class Homecoming {
   };
   struct Room {
     std::uint64_t free = 0;
+    std::uint64_t under_limit = 0;
     std::uint64_t lacks_on_card = 0;
     std::uint64_t lacks_under_limit = 0;
 
@@ -37,9 +40,12 @@ class Homecoming {
   bool is_ready(Card& card);
   void shed_holes(Card& card);
   void ask_for_unused(Card& card, bool is_of_limit);
-  bool may_use_host(const Card& card, bool has_prospect, std::uint64_t lacks) const;
+  std::uint64_t room_on_host(const Card& card) const;
   void explain(const Card& card, const Room& room);
+  void ask_for_room(Card& card, const Room& room);
+  bool bring_back(Card& card, const memory::Standstill& standstill);
   bool bring_back();
+  void finish();
 
   Journey& journey_;
   const Clock::time_point start_ = Clock::now();

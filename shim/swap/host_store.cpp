@@ -8,28 +8,29 @@
 
 namespace hbmshim::swap {
 
-std::unique_ptr<Slab> Slab::make() {
+std::unique_ptr<Slab> Slab::make(std::size_t pages) {
   std::unique_ptr<Slab> slab(new Slab);
+  slab->bytes_ = pages * heap::kPage;
   // With a page to spare, for aligning it.
   void* mapping =
-      mmap(nullptr, kBytes + heap::kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, slab->bytes_ + heap::kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
   slab->mapping_ = mapping;
   slab->memory_ =
       reinterpret_cast<std::byte*>(round_up(reinterpret_cast<std::uintptr_t>(mapping), heap::kPage));
   // A child has no use for it, and copy-on-write would part it from the pages that the card knows.
   for (const int advice : {MADV_HUGEPAGE, MADV_DONTFORK, MADV_DONTDUMP})
-    madvise(mapping, kBytes + heap::kPage, advice);
+    madvise(mapping, slab->bytes_ + heap::kPage, advice);
   return slab;
 }
 
 Slab::~Slab() {
-  if (mapping_ != nullptr) munmap(mapping_, kBytes + heap::kPage);
+  if (mapping_ != nullptr) munmap(mapping_, bytes_ + heap::kPage);
 }
 
 bool Slab::lock(work::Context& context) {
   if (!is_locked() &&
-      driver::cuMemHostRegister_v2(memory_, kBytes, CU_MEMHOSTREGISTER_PORTABLE) == CUDA_SUCCESS)
+      driver::cuMemHostRegister_v2(memory_, bytes_, CU_MEMHOSTREGISTER_PORTABLE) == CUDA_SUCCESS)
     locked_in_ = &context;
   return is_locked();
 }
@@ -47,7 +48,7 @@ bool Slab::unlock() {
 std::optional<HostStore::Frame> HostStore::find(const Digest& digest) {
   const auto found = by_digest_.find(digest);
   if (found == by_digest_.end()) return std::nullopt;
-  unused_.erase(found->second);
+  if (Entry& entry = frames_[found->second]; entry.users == 0) entry.node = unused_.extract(found->second);
   add_user(found->second);
   return found->second;
 }
@@ -66,13 +67,15 @@ bool HostStore::grow() {
 std::optional<HostStore::Frame> HostStore::take() {
   if (free_.empty() && !grow() && !unused_.empty()) forget(*unused_.begin());
   if (free_.empty()) return std::nullopt;
-  const Frame frame = free_.extract(free_.begin()).value();
+  const Frame frame = *free_.begin();
+  frames_[frame].node = free_.extract(frame);
   add_user(frame);
   return frame;
 }
 
 void HostStore::release(Frame frame) {
-  if (--frames_[frame].users == 0) (frames_[frame].digest ? unused_ : free_).insert(frame);
+  Entry& entry = frames_[frame];
+  if (--entry.users == 0) (entry.digest ? unused_ : free_).insert(std::move(entry.node));
 }
 
 void HostStore::name(Frame frame, const std::optional<Digest>& digest, CUdevice device) {

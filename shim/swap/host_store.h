@@ -20,7 +20,7 @@ class Slab {
   static constexpr std::size_t kBytes = kPages * heap::kPage;
 
   // Null if there are no addresses.
-  static std::unique_ptr<Slab> make();
+  static std::unique_ptr<Slab> make(std::size_t pages = kPages);
   Slab(const Slab&) = delete;
   Slab& operator=(const Slab&) = delete;
   // It must not be locked.
@@ -37,6 +37,7 @@ class Slab {
  private:
   Slab() = default;
 
+  std::size_t bytes_ = 0;
   void* mapping_ = nullptr;
   std::byte* memory_ = nullptr;
   work::Context* locked_in_ = nullptr;
@@ -78,6 +79,7 @@ class HostStore {
     std::optional<Digest> digest;
     CUdevice device = 0;
     bool is_fresh = true;
+    std::set<Frame>::node_type node;  // while it has users, so that release() cannot throw
   };
 
   Slab& slab_of(Frame frame) const { return *slabs_[frame / Slab::kPages]; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/base/alarm.h"
+#include "shim/swap/signal_watch.h"
 #include "shim/swap/travel_log.h"
 
 namespace hbmshim::swap {
@@ -17,6 +18,7 @@ struct Journey {
   // Opens the Gate. Nothing may be swapped, unless the driver has shut down.
   void end() {
     cargo.all_back();
+    stop_watching_signals();
     shared.standing.set_residence(meeting::Residence::kOnCard);
     shared.standing.note_gpu_call();
     driver::Gate::come_back();
@@ -33,9 +35,11 @@ struct Journey {
   std::vector<std::uint64_t> overdrafts = std::vector<std::uint64_t>(devices.size());
 
   void (*wait_while_away)() = nullptr;  // for the Gate
+  void (*on_signal)(int) = nullptr;
+  bool stops_for_exit = true;  // unless a held call does the work
   Alarm alarm;
   std::atomic<Clock::time_point> called_at{};  // of the first call that is held; 0 while there is none
-  std::atomic<bool> is_signalled = false;      // such a call has seen SIGINT or SIGTERM
+  std::atomic<bool> is_to_end = false;         // by SIGTERM, or by SIGINT while a call is held
   std::atomic<bool> is_about_to_end = false;   // so held calls look more often
 };
 

@@ -14,7 +14,6 @@ using Direction = Link::Direction;
 
 // While the card fills or empties the others, a thread copies one.
 constexpr std::size_t kBuffers = 2;
-static_assert(Crew::kLargest * kBuffers <= Slab::kPages);
 
 CUresult begin_copy(Direction direction, const Link::Page& page, std::size_t bytes) {
   if (page.on_host == nullptr) return driver::cuMemsetD8Async(page.address, 0, bytes, CU_STREAM_LEGACY);
@@ -64,9 +63,11 @@ class Buffer {
 }  // namespace
 
 void Link::start() {
-  crew_.start();
-  if (ring_ == nullptr) ring_ = Slab::make();
+  if (ring_ != nullptr) return;
+  if (threads_ == 0) threads_ = crew_.start();
+  ring_ = Slab::make(threads_ * kBuffers);
   if (ring_ == nullptr) throw std::bad_alloc();
+  std::memset(ring_->page(0), 0, threads_ * kBuffers * kPage);  // before the host's room is checked
 }
 
 // Without the lock the copies are slow, but still right.

@@ -33,6 +33,7 @@ class Link {
 
  private:
   Crew crew_;
+  std::size_t threads_ = 0;
   std::unique_ptr<Slab> ring_;
 };
 

@@ -69,7 +69,10 @@ Parcel::List parcels_at(pool::Place place, memory::DeviceMemory& device,
   for (pool::Pool* pool : standstill.pools_of(device)) {
     const pool::Swapping swapping(*pool);
     const auto holes = std::make_shared<const std::vector<heap::Range>>(swapping.holes());
-    for (const pool::Extent& extent : swapping.at(place))
+    // Those of growable buffers get the card first, since memory::Overflow could not bring them there later.
+    std::vector<pool::Extent> extents = swapping.at(place);
+    std::ranges::stable_partition(extents, [](const pool::Extent& extent) { return extent.alias != 0; });
+    for (const pool::Extent& extent : extents)
       parcels.push_back(std::make_unique<PoolParcel>(*pool, extent, holes));
   }
   for (memory::Physical::Ref& memory : device.shared().physicals.all(device.physicals(), place))

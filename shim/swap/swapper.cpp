@@ -1,8 +1,9 @@
 #include "shim/swap/swapper.h"
 
+#include <csignal>
+
 #include "shim/base/background.h"
 #include "shim/base/inside_hook.h"
-#include "shim/base/interrupt.h"
 #include "shim/meeting/turns.h"
 #include "shim/swap/departure.h"
 
@@ -14,6 +15,7 @@ using memory::DeviceMemory;
 
 Swapper::Swapper(std::vector<DeviceMemory*> devices) : journey_(std::move(devices)) {
   journey_.wait_while_away = wait_while_away;
+  journey_.on_signal = on_signal;
   instance_ = this;
 }
 
@@ -29,7 +31,7 @@ void Swapper::wake() {
 void Swapper::run() {
   while (true) {
     Clock::duration pause{};
-    if (const auto pass = enter_driver(); pass) {
+    if (const auto pass = enter_driver(PassKind::kWaitsForGpu); pass) {
       const std::lock_guard lock(mutex_);
       pause = step();
     } else {
@@ -50,14 +52,19 @@ void Swapper::wait_while_away() {
     int devices = 0;
     const bool is_due = driver::cuDeviceGetCount(&devices) == CUDA_ERROR_DEINITIALIZED ||
                         Clock::now() - journey.called_at.load() > timeouts::kHeldAtExit;
-    if (const std::unique_lock lock(instance_->mutex_, std::try_to_lock); lock && is_due) instance_->step();
+    if (const std::unique_lock lock(instance_->mutex_, std::try_to_lock); lock && is_due) {
+      journey.stops_for_exit = false;
+      instance_->step();
+    }
   }
-  if (journey.is_about_to_end || Clock::now() - journey.called_at.load() < timeouts::kWhileAway)
-    return sleep_for(timeouts::kAtGate.longest_pause);
-  // A handler, as Python has, can act only once this call has returned.
-  Interrupt interrupt({SIGINT, SIGTERM});
-  if (interrupt.sleep(timeouts::kWhileAway)) return;
-  journey.is_signalled = true;
+  const bool may_end_soon =
+      journey.is_about_to_end || Clock::now() - journey.called_at.load() < timeouts::kWhileAway;
+  sleep_for(may_end_soon ? timeouts::kAtGate.longest_pause : timeouts::kWhileAway);
+}
+
+void Swapper::on_signal(int signal) {
+  Journey& journey = instance_->journey_;
+  if (signal == SIGTERM || journey.called_at.load() != Clock::time_point{}) journey.is_to_end = true;
   journey.alarm.ring();
 }
 
@@ -82,9 +89,10 @@ Clock::duration Swapper::step() try {
   }
 
   int devices = 0;
-  if (journey_.is_signalled.exchange(false) || driver::cuDeviceGetCount(&devices) == CUDA_ERROR_DEINITIALIZED)
+  const bool is_called = journey_.called_at.load() != Clock::time_point{};
+  if (is_called && (journey_.is_to_end || driver::cuDeviceGetCount(&devices) == CUDA_ERROR_DEINITIALIZED))
     standing.set_residence(Residence::kSwapped);
-  const bool is_wanted = is_resumed_ || journey_.called_at.load() != Clock::time_point{};
+  const bool is_wanted = is_resumed_ || is_called;
   std::optional<Clock::duration> pause = timeouts::kKeeperAtRest;
   if (is_wanted && standing.residence() == Residence::kSwapped) {
     pause = (homecoming_ ? *homecoming_ : homecoming_.emplace(journey_)).advance();
@@ -125,7 +133,9 @@ void Swapper::obey(meeting::Order& order) {
   const auto is_told = [&](Step step) {
     poll_until({Wait::kForever, timeouts::kAtGate.longest_pause, timeouts::kWaiterPause},
                [&] { return !order.stands() || order.terms().step >= step || process_is_exiting(); });
-    return order.terms().step >= step;
+    if (order.terms().step >= step) return true;
+    reply({order.id(), Step::kNone, 1, 1});
+    return false;
   };
   Departure departure(journey_, std::min(order.terms().drain, timeouts::kPauseIfNeeded));
   if (departure.obstacle().empty()) {
@@ -189,7 +199,8 @@ meeting::Answer Swapper::make_way(DeviceMemory& device, const meeting::Seat& wai
   const std::uint64_t streak =
       std::min(device.bytes_at(pool::Place::kSwapped), memory::Mover::kLargestStep / 2);
   if (!departure.obstacle().empty() ||
-      !departure.pack(device, std::max(waiter.record.swap.want.lacks, streak))) {
+      !departure.pack(device,
+                      std::clamp(waiter.record.swap.want.lacks, streak, meeting::Waiter::kLargestAnswer))) {
     departure.give_up();
     return departure.may_pass() ? meeting::Answer::kCannotPause : meeting::Answer::kCannotMove;
   }

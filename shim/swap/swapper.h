@@ -18,6 +18,7 @@ class Swapper {
 
  private:
   static void wait_while_away();
+  static void on_signal(int signal);
   bool start();
   void run();
   // These need mutex_. The first returns how long to wait before the next.

@@ -55,10 +55,10 @@ def run_with_suspends(workload: Workload, run: Run, folder: Path) -> Outcome:
         return done.returncode == 0
 
     def interrupt() -> None:
-        while not has_ended.wait(dice.uniform(0, 0.02 if workload.is_brief else 0.4)):
+        while not has_ended.wait(dice.uniform(0, 0.02 if workload.is_brief else 0.1)):
             if succeeds("suspend"):
                 run.suspends += 1
-                time.sleep(dice.uniform(0, 0.05))
+                time.sleep(dice.uniform(0, 0.03))
                 succeeds("resume")
 
     # Every second one keeps its copy, and so copies only what has changed.

@@ -99,5 +99,18 @@ TEST_F(Overflow, AJobWithoutRoomComesBackPartlyOnTheHost) {
   EXPECT_TRUE(are_intact());
 }
 
+TEST_F(Overflow, AHandleThatIsLargerThanTheSettingWaitsForTheCard) {
+  start({"HBMSHIM_SPILL=100M"});
+  const OwnMapping own(kJob);
+  stamp(own.address, kJob, 1);
+  succeed(hbmshim_swap_out());
+  std::optional<Job> stranger(std::in_place, Settings{kWithoutShim}, 200 * kMiB);
+  auto checks = on_thread([&] { EXPECT_TRUE(has_stamp(own.address, kJob, 1)); });
+  EXPECT_FALSE(is_done(checks, std::chrono::seconds(1)));
+  EXPECT_EQ(on_host(), 0U);
+  stranger.reset();
+  checks.get();
+}
+
 }  // namespace
 }  // namespace hbmshim::test

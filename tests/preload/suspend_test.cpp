@@ -235,21 +235,65 @@ TEST_F(Suspend, ASuspendedJobEndsOnSigterm) {
   }
 }
 
-TEST_F(Suspend, ASigtermWithAHandlerLetsTheHeldCallReturn) {
-  Job job({}, kSmallJob);
-  job.run("catch", {SIGTERM});
-  command({"suspend", "--pid", job.id()});
-  job.begin_check();
-  EXPECT_TRUE(job.is_held());
-  // One that comes just between two looks reaches only the handler.
-  EXPECT_TRUE(eventually([&] { return job.signal(SIGTERM), job.has_output(500ms); }));
-  EXPECT_TRUE(job.end_check());
-  EXPECT_GE(job.run("signals"), 1U);
+TEST_F(Suspend, ASigtermWithAHandlerLetsTheHeldCallReturnEvenOnAFullCard) {
+  for (const bool comes_first : {false, true}) {
+    Job job;
+    job.run("catch", {SIGTERM});
+    command({"suspend", "--pid", job.id()});
+    Job stranger({kWithoutShim}, 300 * kMiB);
+    if (comes_first) job.signal(SIGTERM);
+    job.begin("has_stamp_on_thread", {job.block, job.bytes, job.seed});
+    if (!comes_first) {
+      EXPECT_TRUE(job.is_held());
+      job.signal(SIGTERM);
+    }
+    EXPECT_TRUE(job.end_check());
+    EXPECT_EQ(job.run("signals"), 1U);
+  }
+}
+
+TEST_F(Suspend, TheProgramsSignalHandlersAreAsItHasSetThem) {
+  constexpr auto kFirst = [](int) {};
+  static volatile std::sig_atomic_t chained = 0;
+  static struct sigaction before {};
+  start();
+  const CUdeviceptr block = allocate(kMiB);
+  std::signal(SIGINT, kFirst);
+  std::signal(SIGTERM, kFirst);
+  succeed(hbmshim_swap_out());
+  struct sigaction chaining {};
+  chaining.sa_flags = SA_SIGINFO;
+  chaining.sa_sigaction = [](int signal, siginfo_t* details, void* context) {
+    chained = chained + 1;
+    before.sa_sigaction(signal, details, context);
+  };
+  sigaction(SIGTERM, &chaining, &before);
+  read_word(block);
+  EXPECT_EQ(std::signal(SIGINT, SIG_DFL), +kFirst);
+  succeed(hbmshim_swap_out());
+  raise(SIGTERM);
+  EXPECT_EQ(chained, 1);
+}
+
+TEST_F(Suspend, ACommandThatIsStoppedAndGoesOnStartsAgain) {
+  set({"HBMSHIM_GROUP=team"});
+  Job first({}, 8 * kMiB);
+  Job second({}, 8 * kMiB);
+  second.run("slow_down_copies", {300});
+  const auto suspending = begin_command({"suspend", "team"});
+  ASSERT_TRUE(eventually([&] { return first.swap().reply.done == meeting::Step::kCopy; }));
+  suspending->signal(SIGSTOP);
+  EXPECT_TRUE(first.is_intact());
+  suspending->signal(SIGCONT);
+  EXPECT_EQ(suspending->wait(), 0);
+  EXPECT_FALSE(first.is_on_card() || second.is_on_card());
 }
 
 TEST_F(Suspend, ASuspendedJobCanForkAndExit) {
   Job job({}, kSmallJob);
+  const uint64_t module = job.run("load_module");
   command({"suspend", "--pid", job.id()});
+  job.run("unload_module", {module});
   job.run("fork");
   job.run("free", {job.block});
   job.run("release_context");

@@ -129,15 +129,84 @@ TEST_F(Turns, ABusyJobStaysForAnEqualWithoutSwapAndLeavesForAHigherOne) {
   EXPECT_TRUE(has_worked(busy));
 }
 
-TEST_F(Turns, ALowerJobWaitsUntilTheHigherIsIdle) {
+TEST_F(Turns, ALowerJobIsRefusedBesideABusyHigherOneUnlessItWaits) {
   Job high({kSwaps, "HBMSHIM_SWAP_AFTER=1s", "HBMSHIM_TURN=0", "HBMSHIM_PRIORITY=5"});
   keep_busy(high);
-  Puppet low({kSwaps});
-  low.run("start");
-  low.begin("allocate", {kJob});
-  EXPECT_FALSE(low.has_output(1500ms));
+  {
+    Puppet low({kSwaps});
+    low.run("start");
+    EXPECT_CU_EQ(low.attempt("allocate", {kJob}), CUDA_ERROR_OUT_OF_MEMORY);
+  }
+  Puppet patient({kSwaps, "HBMSHIM_WAIT=1m"});
+  patient.run("start");
+  patient.begin("allocate", {kJob});
+  EXPECT_FALSE(patient.has_output(1500ms));
   EXPECT_TRUE(has_worked(high));
-  EXPECT_CU(low.finish());
+  EXPECT_CU(patient.finish());
+}
+
+TEST_F(Turns, AJobThatCannotLeaveTakesNoTurn) {
+  Job busy({kSwaps, kNeverIdle, "HBMSHIM_TURN=0"});
+  for (const char* setting : {"HBMSHIM_MOVE=0", "HBMSHIM_SWAP=2M"}) {
+    Puppet fixed({kSwaps, setting});
+    fixed.run("start");
+    EXPECT_CU_EQ(fixed.attempt("allocate", {kJob}), CUDA_ERROR_OUT_OF_MEMORY) << setting;
+  }
+}
+
+TEST_F(Turns, TheFirstBlockOnAFullCardCanLeaveAgain) {
+  Job idle({kSwaps, kSoonIdle});
+  Puppet newcomer({kSwaps});
+  newcomer.run("start");
+  Puppet stranger({kWithoutShim});
+  stranger.run("start");
+  stranger.run("exhaust", {kBlocks});
+  EXPECT_EQ(newcomer.run("in_pool", {newcomer.run("allocate", {64 * kMiB})}), 1U);
+}
+
+TEST_F(Turns, AJobThatIsSuspendedWhileItWaitsTakesNothingAndComesBack) {
+  set({"HBMSHIM_LIMIT=300M"});
+  Job job({"HBMSHIM_WAIT=1s"}, 140 * kMiB);
+  job.begin("allocate", {120 * kMiB});
+  ASSERT_TRUE(eventually([&] { return logged("waiting up to") == 1; }));
+  command({"suspend", "--pid", job.id()});
+  std::this_thread::sleep_for(300ms);
+  EXPECT_LE(cudasim_card_bytes(0), kContext + kKeptBySwap);
+  command({"resume", "--pid", job.id()});
+  EXPECT_CU_EQ(job.finish(), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_TRUE(job.is_intact());
+}
+
+TEST_F(Turns, AJobThatIsSuspendedWhileItWaitsForItsTurnKeepsNobodyWaiting) {
+  set({kSwaps, kNeverIdle, "HBMSHIM_TURN=1h"});
+  std::optional<Job> holder(std::in_place);
+  Job waiter({}, 8 * kMiB);
+  waiter.begin("allocate", {kJob});
+  ASSERT_TRUE(eventually([&] { return waiter.swap().want.bytes > 0; }));
+  command({"suspend", "--pid", waiter.id()});
+  EXPECT_EQ(waiter.swap().want.bytes, 0U);
+  holder.reset();
+  command({"resume", "--pid", waiter.id()});
+  EXPECT_CU(waiter.finish());
+}
+
+TEST_F(Turns, AJobThatIsStuckOnOneCardHoldsNobodyUpOnTheOther) {
+  set({"CUDASIM_DEVICES=512M,512M", kSwaps, kSoonIdle});
+  Job both({}, 8 * kMiB);
+  both.run("start", {1});
+  both.run("allocate", {kJob});
+  command({"suspend", "--until-used", "--pid", both.id()});
+  Puppet stranger({kWithoutShim});
+  stranger.run("start", {1});
+  stranger.run("allocate", {300 * kMiB});
+  both.begin("allocate", {64 * kMiB});
+  EXPECT_TRUE(both.is_held());
+
+  Job first;
+  Job second;
+  EXPECT_TRUE(first.is_intact());
+  EXPECT_TRUE(second.is_intact());
+  EXPECT_EQ(logged("as the room is being made for another"), 0U);
 }
 
 TEST_F(Turns, AJobWithALongKernelIsNotIdle) {
@@ -199,7 +268,7 @@ TEST_F(Turns, AStoppedHolderIsNotWaitedFor) {
 
 TEST_F(Turns, CtrlCEndsAWaitForATurn) {
   Job holder({kSwaps, kNeverIdle, "HBMSHIM_TURN=1h"});
-  Puppet waiter({kSwaps});
+  Puppet waiter({kSwaps, "HBMSHIM_TURN=1h"});
   waiter.run("start");
   waiter.run("catch", {SIGINT});
   waiter.begin("allocate", {kJob});
@@ -209,7 +278,7 @@ TEST_F(Turns, CtrlCEndsAWaitForATurn) {
   EXPECT_CU_EQ(waiter.finish(), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
-TEST_F(Turns, AMadeUpHolderCostsOneAnswer) {
+TEST_F(Turns, AMadeUpHolderIsGivenUpOn) {
   Job stranger({kWithoutShim}, 300 * kMiB);
   start();
   meeting::Neighbours liar(path("run"), {kFirstCard, kCard});
@@ -218,6 +287,7 @@ TEST_F(Turns, AMadeUpHolderCostsOneAnswer) {
     for (; !ends; std::this_thread::sleep_for(1ms)) {
       const uint64_t question = liar.seats().empty() ? 0 : liar.seats().front().record.swap.want.question;
       liar.publish([&](meeting::SeatRecord& record) {
+        record.swap.tenure.allows_swap = 1;
         record.swap.holding.swappable = kCard;
         record.swap.answers.front() = {question, meeting::Answer::kGiven};
       });
@@ -226,6 +296,7 @@ TEST_F(Turns, AMadeUpHolderCostsOneAnswer) {
   });
   std::this_thread::sleep_for(50ms);
   EXPECT_CU_EQ(try_allocate(kJob), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(logged("makes way"), 1U) << "it was not believed at all";
   ends = true;
 }
 

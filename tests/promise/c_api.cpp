@@ -16,6 +16,7 @@ static_assert(is<int()>(hbmshim_api_version));
 static_assert(is<const char*(int)>(hbmshim_status_string));
 static_assert(is<int(int, hbmshim_stats*, size_t)>(hbmshim_get_stats));
 static_assert(is<int(int, size_t, size_t*)>(hbmshim_trim));
+static_assert(is<int()>(hbmshim_swap_out));
 static_assert(is<int(const char*)>(hbmshim_mark));
 static_assert(is<int(const char*)>(hbmshim_range_push));
 static_assert(is<int()>(hbmshim_range_pop));
@@ -36,6 +37,7 @@ static_assert(HBMSHIM_ERROR_NO_CONTEXT == 4);
 static_assert(HBMSHIM_ERROR_OUT_OF_MEMORY == 5);
 static_assert(HBMSHIM_ERROR_NOT_SUPPORTED == 6);
 static_assert(HBMSHIM_ERROR_DRIVER == 7);
+static_assert(HBMSHIM_ERROR_CANNOT_MOVE == 8);
 static_assert(HBMSHIM_API_VERSION >= 1);
 static_assert(HBMSHIM_MAX_NAME_BYTES >= 1024);
 
@@ -54,6 +56,7 @@ MEMBER(8, allocations);
 MEMBER(9, growable_bytes);
 MEMBER(10, window_bytes);
 MEMBER(11, spilled_bytes);
+MEMBER(12, swapped_bytes);
 
 using hbmshim::GrowableBuffer;
 static_assert(std::is_nothrow_default_constructible_v<GrowableBuffer>);

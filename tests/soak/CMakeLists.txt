@@ -9,7 +9,7 @@ target_compile_definitions(soak_worker PRIVATE SANITIZED=${sanitized})
 # It calls the simulator's controls, which the real driver lacks, only on the simulator.
 target_link_options(soak_worker PRIVATE LINKER:-z,lazy)
 hbmshim_build_as_one_unit(soak_worker)
-add_dependencies(soak_worker hbmshim hbmshim_command hbmshim_restless nvmlsim old_drivers)
+add_dependencies(soak_worker hbmshim hbmshim_command hbmshim_restless nvmlsim old_drivers preload_puppet)
 
 add_test(NAME soak.brief COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/soak.py --seconds 3)
 set_tests_properties(soak.brief PROPERTIES ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR})

@@ -4,7 +4,8 @@ from plan import MIB
 
 KIB = 1024
 # The library keeps a one-byte block of the driver's in each context, and another once it has met a capture.
-OWN_PAGES = 4 * MIB
+# After a suspend there are also the kernel and the key of its digests.
+OWN_PAGES = 10 * MIB
 # The real driver's overhead grows with its first uses of each route, and with its page tables.
 OVERHEAD_GROWTH = 128 * MIB
 
@@ -43,7 +44,7 @@ EVENTS = [
     "resizes",
     "threads",
 ]
-MOVES = ["forced_moves", "splits"]
+MOVES = ["forced_moves", "splits", "suspends", "swap_outs", "returns"]
 
 
 def left_over(vitals, entry, context_bytes, simulated):
@@ -80,6 +81,8 @@ def rise(history, name):
 def growth(history, drivers_history):
     """`drivers_history` is of a worker without the library, if the driver may grow by itself."""
     allowances = dict.fromkeys(STEADY, 0) | {"events": EVENT_GROWTH} | HOST_GROWTH
+    # The workspace of the digests goes with its context, and comes with the next suspend.
+    allowances["driver_blocks"] = 1
     for name, allowance in allowances.items():
         if drivers_history:
             allowance = 8 * allowance + 2 * max(0, rise(drivers_history, name))

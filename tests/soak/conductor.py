@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import checks
+from interrupter import Interrupter
 from plan import MIB
 
 TICK_SECONDS = 0.25
@@ -35,6 +36,7 @@ class Conductor:
         self._complain = complain
         self._dice = random.Random(stage.options.seed)
         self._mortals = {}
+        self._interrupter = Interrupter(stage, stage.options.seed, complain)
         self._limits = dict.fromkeys(stage.plan.groups, stage.plan.limits[1])
         self._ceilings = dict(self._limits)
         self._readers = ThreadPoolExecutor(2)
@@ -75,11 +77,21 @@ class Conductor:
     def _work_until(self, end):
         for worker in self._workers():
             worker.tell("work")
-        while time.monotonic() < end:
-            self._tend_mortals()
-            self._bury_the_dead()
-            self._watch_limits()
-            time.sleep(TICK_SECONDS * 2 * self._dice.random())
+        self._interrupter.start(self._jobs)
+        try:
+            while time.monotonic() < end:
+                self._tend_mortals()
+                self._bury_the_dead()
+                self._watch_limits()
+                time.sleep(TICK_SECONDS * 2 * self._dice.random())
+        finally:
+            self._interrupter.stop()
+        self.counts["killed_commands"] = self._interrupter.kills
+
+    def _jobs(self):
+        """For the interrupter's thread."""
+        workers = [*self.survivors, *self._mortals.copy()]
+        return [["--pid", str(worker.pid)] for worker in workers] + [[group] for group in self._plan.groups]
 
     def _tend_mortals(self):
         if len(self._mortals) < self._plan.mortals:

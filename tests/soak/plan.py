@@ -40,6 +40,10 @@ class Plan:
             "HBMSHIM_NATIVE_ABOVE": dice.choice(["none", "none", "4M"]),
             "HBMSHIM_ASYNC": dice.choice(["pool", "pool", "driver"]),
             "HBMSHIM_MOVE": dice.choice("01111"),
+            "HBMSHIM_SWAP": dice.choice(["none", "64M", "256M"]),
+            "HBMSHIM_SWAP_AFTER": "200ms",
+            "HBMSHIM_TURN": "300ms",
+            "HBMSHIM_PRIORITY": dice.choice(["-1", "0", "0", "1"]),
         }
         restless = dice.random() < 0.25
         name = "mortal " + ",".join([*settings.values(), *(["restless"] if restless else [])])

@@ -1,4 +1,4 @@
-"""Soaks the library: many processes and threads on every route, with forks, kills and changing limits."""
+"""Soaks the library: many processes and threads on every route, with forks, kills, suspends and new limits."""
 
 import argparse
 import collections
@@ -14,6 +14,7 @@ from pathlib import Path
 import checks
 from conductor import Conductor
 from plan import CARD, DRIVERS, MIB, SIMULATED
+from rivals import Rivals
 from stage import Stage
 
 # Anything that is shorter may miss a rare step, and its tables are still growing.
@@ -106,6 +107,8 @@ def judge(conductor, options, complain):
     spill, moves = options.driver != "11.8", options.driver == "13.0"
     for finding in checks.not_exercised(conductor.counts, options.faults, spill, moves):
         complain(finding)
+    if moves and not options.card and conductor.counts["rival_rounds"] == 0:
+        complain("the rivals have had no turn")
 
 
 def main():
@@ -114,11 +117,26 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="hbmshim-soak-"))
     where = "the card" if options.card else "the simulator"
     print(f"Soaking for {options.seconds:g} s on {where}, with seed {options.seed}, in {folder}", flush=True)
-    conductor = Conductor(Stage(options, CARD if options.card else SIMULATED, folder, complain), complain)
-    conductor.run()
+    stage = Stage(options, CARD if options.card else SIMULATED, folder, complain)
+    conductor = Conductor(stage, complain)
+    # They need a simulated card of their own, and a driver under which memory can move.
+    rivals = Rivals(stage, complain) if not options.card and options.driver == "13.0" else None
+    try:
+        if rivals:
+            rivals.start()
+        conductor.run()
+    finally:
+        if rivals:
+            conductor.counts.update(rivals.finish())
     log = folder / "log"
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
     conductor.counts["splits"] = count_splits(lines)
+    for name, words in {
+        "suspends": "suspended in",
+        "swap_outs": "swapped out in",
+        "returns": "back on",
+    }.items():
+        conductor.counts[name] = sum(f": {words} " in line for line in lines)
     print_summary(conductor)
     print_log(lines)
     judge(conductor, options, complain)

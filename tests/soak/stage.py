@@ -91,20 +91,22 @@ class Stage:
     def traces_of(self, worker):
         return sorted(self.folder.glob(f"traces/*-{worker.pid}.hbmtrace"))
 
-    def command(self, *words):
-        """The output, or None after a complaint."""
-        result = subprocess.run(
+    def begin_command(self, *words):
+        return subprocess.Popen(
             [self.options.build / "bin/hbmshim", *words],
             env=self._environment,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            check=False,
         )
+
+    def command(self, *words):
+        """The output, or None after a complaint."""
+        with self.begin_command(*words) as result:
+            output, errors = result.communicate()
         if result.returncode == 0:
-            return result.stdout
-        self._complain(
-            f"hbmshim {' '.join(map(str, words))}: status {result.returncode}: {result.stderr.strip()}"
-        )
+            return output
+        self._complain(f"hbmshim {' '.join(map(str, words))}: status {result.returncode}: {errors.strip()}")
         return None
 
     def groups(self):
@@ -113,6 +115,23 @@ class Stage:
         for problem in status["problems"]:
             self._complain(f"hbmshim status: {problem}")
         return {group["name"]: group["devices"][0] for group in status["groups"] if group["devices"]}
+
+    def processes(self):
+        status = json.loads(self.command("status", "--json") or '{"cards": []}')
+        return [process for card in status["cards"] for process in card["processes"]]
+
+    def suspended(self):
+        return [process["pid"] for process in self.processes() if process["state"] == "suspended"]
+
+    def start_puppet(self, settings):
+        library = {"LD_PRELOAD": str(self.options.build / "lib/libhbmshim.so")}
+        return subprocess.Popen(
+            [self.options.build / "tests/preload/preload_puppet"],
+            env=self._environment | library | {"HBMSHIM_LOG_FILE": str(self.folder / "log")} | settings,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
 
     def members(self):
         return {entry["pid"]: entry for device in self.groups().values() for entry in device["processes"]}

@@ -9,7 +9,7 @@ endif()
 add_executable(unit_tests arena_test.cpp fence_map_test.cpp mem_pool_test.cpp region_history_test.cpp bit_tree_test.cpp
   gate_test.cpp graph_steps_test.cpp heap_model_test.cpp heap_test.cpp
   hook_list_test.cpp host_memory_test.cpp shared_heap_test.cpp shared_wait_test.cpp size_text_test.cpp sizing_test.cpp
-  meeting_test.cpp reclaimer_test.cpp snapshot_test.cpp text_table_test.cpp waiting_test.cpp)
+  meeting_test.cpp reclaimer_test.cpp snapshot_test.cpp text_table_test.cpp turns_test.cpp waiting_test.cpp)
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/interception.md"
   CUDA_HEADER="${HBMSHIM_CUDA_INCLUDE}/cuda.h")

@@ -45,6 +45,21 @@ TEST_F(Remedies, ComeInOrderAndThenTheRequestIsRefused) {
                                   "split", "ask card for holes"}));
 }
 
+TEST_F(Remedies, NeighboursAreSwappedOutLastAndAsOftenAsItTakes) {
+  supply_.swaps = 2;
+  EXPECT_TRUE(run().is_short());
+  EXPECT_EQ(std::ranges::count(supply_.steps, "await swap"), 2);
+  EXPECT_EQ(*std::prev(std::ranges::find(supply_.steps, "await swap")), "ask card for holes");
+  EXPECT_FALSE(supply_.is_awaiting_swap);
+
+  supply_.swaps = 2;
+  EXPECT_TRUE(run({.bytes = kGiB, .may_swap = false}).is_short());
+  supply_.cure = "await swap";
+  EXPECT_EQ(run(kSpillable), CUDA_SUCCESS);
+  EXPECT_EQ(supply_.swaps, 1);
+  EXPECT_FALSE(supply_.took("spill"));
+}
+
 TEST_F(Remedies, WithSpillComeOnceWithTheMarginAndOnceWithout) {
   supply_.backlog_until = kNever;
   supply_.frees_done_at = {1s};

@@ -55,7 +55,7 @@ void add_swap_remarks(const CardProcess& process, const std::string& subject,
   if (!swap.obstacle().empty()) {
     lines.push_back(
         subject +
-        (swap.want.bytes > 0 && swap.holding.swapped > 0 ? " cannot come back: " : " could not leave: ") +
+        (swap.tenure.residence != meeting::Residence::kOnCard ? " is held up: " : " could not leave: ") +
         config::printable(swap.obstacle()) + ".");
   }
 }

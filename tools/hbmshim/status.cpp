@@ -1,5 +1,6 @@
 #include "tools/hbmshim/status.h"
 
+#include "shim/meeting/order.h"
 #include "tools/hbmshim/groups.h"
 #include "tools/hbmshim/output.h"
 #include "tools/hbmshim/report.h"
@@ -12,6 +13,7 @@ int status(const StatusRequest& request) {
   const std::string runtime_dir = load_settings(request.runtime_dir).runtime_dir;
   ledger::sweep(runtime_dir);
   meeting::sweep_seats(meeting_place(runtime_dir));
+  meeting::sweep_orders(meeting_place(runtime_dir));
   Overview overview = read_overview(runtime_dir);
   const std::optional<uid_t> user = read_user(request.user);
   if (request.group) overview.survey = {.groups = {find_group(runtime_dir, *request.group, user)}};

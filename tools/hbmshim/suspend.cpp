@@ -69,7 +69,10 @@ std::optional<Refusal> take_step(Job& job, IssuedOrder& order, Step step,
   Progress progress("copying", "to the host");
   std::optional<Refusal> refusal;
   poll_until(kForMembers, [&] {
-    order.renew(step);
+    if (!order.renew(step)) {
+      refusal = {"the job: this command was held up for too long", true};
+      return true;
+    }
     require_written(order, job);
     job.look();
     if (step == Step::kCopy) show(progress, job);
@@ -162,8 +165,11 @@ int suspend(const SuspendRequest& request) {
       require_written(order, job);
       refusal = take_step(job, order, Step::kHold, std::max(deadline, Clock::now()) + timeouts::kSwapAnswer);
       if (!refusal) refusal = take_step(job, order, Step::kCopy);
-      if (!refusal) refusal = take_step(job, order, Step::kLeave, Clock::now() + timeouts::kSwapAnswer);
+      const bool are_told = !refusal;
+      if (are_told) refusal = take_step(job, order, Step::kLeave, Clock::now() + timeouts::kSwapAnswer);
       if (!refusal) break;
+      if (are_told && !refusal->may_pass)
+        throw Failure(refusal->text + ", though all were told to leave; hbmshim status shows which have");
     }
     if (!refusal->may_pass || Clock::now() >= deadline)
       throw Failure("cannot suspend " + refusal->text + "; the job runs on");

@@ -11,6 +11,7 @@
 #include <bit>
 #include <csignal>
 #include <cstdlib>
+#include <future>
 #include <iostream>
 #include <sstream>
 
@@ -120,6 +121,15 @@ Numbers obey(const std::string& command, const Numbers& n) {
   if (command == "held") return {cudasim_process_bytes(n.empty() ? 0 : static_cast<int>(n[0]))};
   if (command == "allocate") return {allocate(n.at(0))};
   if (command == "has_stamp") return {has_stamp(n.at(0), n.at(1), n.at(2))};
+  if (command == "has_stamp_on_thread") {
+    return {std::async(std::launch::async, [&] {
+              return use_device(0), has_stamp(n.at(0), n.at(1), n.at(2));
+            }).get()};
+  }
+  if (CUmodule module = nullptr; command == "load_module") {
+    MUST(cuModuleLoadData(&module, "any image"));
+    return {reinterpret_cast<uint64_t>(module)};
+  }
   if (command == "work") return work_on(n.at(0), n.at(1), n.at(2), n.at(3));
   if (command == "export") return export_block(n.at(0));
   if (command == "open") return {open_handle(n)};
@@ -145,6 +155,8 @@ Numbers obey(const std::string& command, const Numbers& n) {
   } else if (command == "spin") {
     static SpinFlag flag;
     MUST(Kernels().spin(flag.address(), new_stream(), n.at(0)));
+  } else if (command == "unload_module") {
+    MUST(cuModuleUnload(reinterpret_cast<CUmodule>(n.at(0))));
   } else if (command == "release_context") {
     MUST(cuDevicePrimaryCtxRelease(0));
   } else if (command == "slow_down_copies") {

@@ -29,6 +29,8 @@ constexpr std::array kTargets = {"cuCtxRecordEvent",
                                  "cuMemSetAccess",
                                  "cuMemUnmap",
                                  "cuMemcpyDtoDAsync",
+                                 "cuMemcpyDtoHAsync",
+                                 "cuMemcpyHtoDAsync",
                                  "cuPointerGetAttribute",
                                  "cuStreamIsCapturing",
                                  "cuStreamSynchronize"};

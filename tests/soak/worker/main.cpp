@@ -36,6 +36,7 @@ class Worker {
     if (number("faults") != 0) saboteur_.emplace(dice_.word());
     NEED(cuInit(0));
     hire();
+    if (!workshop_.mortal && hbmshim_api_version() != 0) swap_once();
     if (number("lingerer") != 0) fork_lingerer();
   }
 
@@ -72,6 +73,16 @@ class Worker {
   [[nodiscard]] uint64_t number(const char* name) const { return std::stoull(arguments_.at(name)); }
 
   void hire() { crew_ = std::make_unique<Crew>(workshop_, number("lanes"), dice_.word()); }
+
+  // The threads and buffers that stay after the first time would look like growth later.
+  static void swap_once() {
+    CUdeviceptr block = 0;
+    NEED(cuMemAlloc(&block, 16 << 20));
+    stamp(block, 16 << 20, 1);
+    hbmshim_swap_out();
+    if (!has_stamp(block, 16 << 20, 1)) complain("a block has not survived a swap");
+    NEED(cuMemFree(block));
+  }
 
   static void keep_ahead(size_t bytes) {
     if (hbmshim_api_version() != 0) NEED(hbmshim_trim(0, bytes, nullptr));

@@ -19,6 +19,25 @@ TEST_F(Ceiling, HoldsForTheUserWithoutAnyEnvironment) {
   EXPECT_EQ(loaded.warnings, Strings{});
 }
 
+TEST_F(Ceiling, SwapForTheMachineCannotBeTurnedOffOrPutOff) {
+  folder_.write("system.conf", "swap = 8G\nturn = 10s\n");
+  const Loaded less = load_with({"HBMSHIM_SWAP=none", "HBMSHIM_TURN=1h", "HBMSHIM_SWAP_AFTER=1h"});
+  EXPECT_EQ(less.settings, (Settings{.swap = gibibytes(8), .turn = std::chrono::seconds(10)}));
+  EXPECT_EQ(less.warnings.size(), 3U);
+  const Loaded more = load_with({"HBMSHIM_SWAP=9G", "HBMSHIM_TURN=1s"});
+  EXPECT_EQ(more.settings, (Settings{.swap = gibibytes(9), .turn = std::chrono::seconds(1)}));
+  EXPECT_EQ(more.warnings, Strings{});
+}
+
+TEST_F(Ceiling, CapsThePriorityOfAllButRoot) {
+  folder_.write("system.conf", "max_priority = 3\n");
+  const Loaded loaded = load_with({"HBMSHIM_PRIORITY=9", "HBMSHIM_MAX_PRIORITY=100"});
+  EXPECT_EQ(loaded.settings, (Settings{.priority = geteuid() == 0 ? 9 : 3, .max_priority = 3}));
+  EXPECT_EQ(load_with({"HBMSHIM_PRIORITY=-7"}).settings.priority, -7);
+  for (const char* bad : {"high", "1.5", "--1", "1000001"})
+    EXPECT_EQ(load_with({std::string("HBMSHIM_PRIORITY=") + bad}).errors.size(), 1U) << bad;
+}
+
 TEST_F(Ceiling, OverridesEveryWayAroundIt) {
   const std::string named = folder_.write("job.conf", "runtime_dir = /mine\n");
   const Loaded loaded =
