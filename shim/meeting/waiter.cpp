@@ -113,7 +113,7 @@ bool Waiter::is_answered(std::span<const Seat> seats) {
 
 bool Waiter::is_deadlocked() const {
   return std::ranges::any_of(refusals_, [](const auto& entry) {
-    return entry.second.cannot_pause && entry.second.count >= 2 * kMostRefusals;
+    return entry.second.cannot_pause && entry.second.count >= kMostRefusals;
   });
 }
 

@@ -217,6 +217,21 @@ TEST_F(Turns, AJobWithALongKernelIsNotIdle) {
   EXPECT_TRUE(job.is_on_card());
 }
 
+// As when its kernel spins for a rank that is off another card.
+TEST_F(Turns, AJobComesBackOnTheHostIfTheHolderNeverPauses) {
+  Job away({kSwaps, "HBMSHIM_PRIORITY=1"});
+  command({"suspend", "--until-used", "--pid", away.id()});
+  Job holder({kSwaps});
+  holder.run("spin", {600'000});
+  away.begin_check();
+  ASSERT_TRUE(away.has_output(50s));
+  EXPECT_TRUE(away.end_check());
+  EXPECT_GT(away.run("mapped_on_host"), 0U);
+  holder.signal(SIGKILL);
+  EXPECT_TRUE(eventually([&] { return away.run("mapped_on_host") == 0; }));
+  EXPECT_TRUE(away.is_intact());
+}
+
 TEST_F(Turns, ThreeBusyJobsThatEachNeedMostOfTheRoomAllFinish) {
   constexpr uint64_t kPart = 20 * kMiB;
   std::array<std::optional<Puppet>, 3> jobs;

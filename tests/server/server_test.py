@@ -118,6 +118,63 @@ class Users(ServerTest):
         self.assertEqual([group["user"] for group in self.status(0, **common)["groups"]], ["alice", "bob"])
 
 
+class Swap(ServerTest):
+    def job_with_data(self, user, **changes):
+        job = self.job(user, CUDASIM_DEVICES="512M", **changes)
+        block = job.new_block(200 * MIB)
+        return job, lambda: job.run("has_stamp", block, 200 * MIB, 1)
+
+    def state_of(self, job):
+        return self.processes(0)[job.process.pid]["state"]
+
+    @on_a_server
+    def test_users_take_turns_by_the_machines_setting(self):
+        Path("/etc/hbmshim.conf").write_text("swap = 1G\nswap_after = 100ms\n")
+        alice, has_her_data = self.job_with_data(ALICE)
+        bob, has_his_data = self.job_with_data(BOB)
+        for _ in range(2):
+            self.assertEqual(self.state_of(alice), "swapped")
+            self.assertTrue(has_her_data())
+            self.assertEqual(self.state_of(bob), "swapped")
+            self.assertTrue(has_his_data())
+
+    @on_a_server
+    def test_only_root_and_the_owner_suspend_and_resume(self):
+        alice, has_her_data = self.job_with_data(ALICE, HBMSHIM_GROUP="train")
+        pid = str(alice.process.pid)
+        self.assertIn("only", self.command(BOB, "suspend", "--pid", pid, status=FAILURE))
+        self.command(BOB, "suspend", "train", status=FAILURE)
+        self.command(0, "suspend", "train")
+        self.command(BOB, "resume", "--pid", pid, status=FAILURE)
+        self.assertEqual(self.state_of(alice), "suspended")
+        self.command(ALICE, "resume", "train")
+        self.assertTrue(has_her_data())
+
+    @on_a_server
+    def test_the_cap_on_priorities_holds_for_all_but_root(self):
+        Path("/etc/hbmshim.conf").write_text("max_priority = 0\n")
+        alice, has_her_data = self.job_with_data(ALICE, HBMSHIM_SWAP="1G", HBMSHIM_SWAP_AFTER="1h")
+        urgent = {"CUDASIM_DEVICES": "512M", "HBMSHIM_PRIORITY": "5"}
+        bob = self.job(BOB, **urgent)
+        self.assertEqual(bob.attempt("allocate", 200 * MIB), [OUT_OF_MEMORY])
+        bob.end()
+        root = self.job(0, **urgent)
+        root.run("allocate", 200 * MIB)
+        self.assertEqual(self.state_of(alice), "swapped")
+        root.end()
+        self.assertTrue(has_her_data())
+
+    @on_a_server
+    def test_a_job_runs_on_if_the_machine_is_short_of_memory(self):
+        alice, has_her_data = self.job_with_data(ALICE)
+        short = Path("/dev/shm/meminfo")
+        short.write_text("MemTotal: 16777216 kB\nMemAvailable: 102400 kB\n")
+        mounts.mount("--bind", short, "/proc/meminfo")
+        refusal = self.command(ALICE, "suspend", "--pid", str(alice.process.pid), status=FAILURE)
+        self.assertIn("host memory", refusal)
+        self.assertTrue(has_her_data())
+
+
 LITTER = """
 import fcntl, os, sys
 kept = []

@@ -33,7 +33,7 @@ class Interrupter:
         while not self._ends.wait(self._dice.uniform(0, 1)):
             if not (jobs := targets()):
                 continue
-            options = ["--timeout", "300ms", *(["--until-used"] if self._dice.random() < 0.3 else [])]
+            options = ["--timeout", "1s", *(["--until-used"] if self._dice.random() < 0.3 else [])]
             life = self._dice.uniform(0, 0.3) if self._dice.random() < 0.3 else None
             self._order(["suspend", *self._dice.choice(jobs), *options], life)
             time.sleep(self._dice.uniform(0, 0.1))

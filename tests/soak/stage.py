@@ -38,6 +38,8 @@ class Stage:
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self._environment |= plan.variables | {
             "HBMSHIM_RUNTIME_DIR": str(self.ledgers),
+            # Otherwise glibc raises it as large blocks are freed, and a worker's resident size wanders.
+            "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
             # ASan objects to a library that is loaded ahead of it. TSan would sleep at exit.
             "ASAN_OPTIONS": "verify_asan_link_order=0",
             "TSAN_OPTIONS": "atexit_sleep_ms=0",
