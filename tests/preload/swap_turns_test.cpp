@@ -237,6 +237,7 @@ TEST_F(Turns, ThreeBusyJobsThatEachNeedMostOfTheRoomAllFinish) {
   std::array<std::optional<Puppet>, 3> jobs;
   for (auto& job : jobs) job.emplace(Settings{kSwaps, kNeverIdle, "HBMSHIM_TURN=150ms"}).run("start");
   std::vector<std::future<void>> threads;
+  threads.reserve(jobs.size());
   std::atomic<int> finished = 0;
   for (auto& job : jobs) {
     threads.push_back(std::async(std::launch::async, [&] {
@@ -313,6 +314,7 @@ TEST_F(Turns, AMadeUpHolderIsGivenUpOn) {
   EXPECT_CU_EQ(try_allocate(kJob), CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(logged("makes way"), 1U) << "it was not believed at all";
   ends = true;
+  lying.get();
 }
 
 }  // namespace

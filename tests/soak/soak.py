@@ -1,4 +1,4 @@
-"""Soaks the library: many processes and threads on every route, with forks, kills, suspends and new limits."""
+"""Soaks the library: many processes and threads on every route, with forks, kills, swap and new limits."""
 
 import argparse
 import collections

@@ -218,7 +218,7 @@ Numbers obey(const std::string& command, const Numbers& n) {
 }  // namespace hbmshim::test
 
 int main(int argc, char** /*argv*/) try {
-  std::setbuf(stdin, nullptr);  // so that poll sees every command that has not been read
+  std::setvbuf(stdin, nullptr, _IONBF, 0);  // so that poll sees every command that has not been read
   if (argc > 1) std::cout << CUDA_SUCCESS << std::endl;  // the reply to exec
   for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
     std::istringstream words(line);

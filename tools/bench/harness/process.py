@@ -10,12 +10,15 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from harness.contender import Contender
 from harness.outcome import Outcome, RunError
 
 POLL_SECONDS = 0.005
 GRACE_SECONDS = 3
+
+Self = TypeVar("Self", bound="Process")
 
 
 class Process:
@@ -46,7 +49,7 @@ class Process:
             self._temporary.cleanup()
             raise RunError(f"{self._label}: {error}") from error
 
-    def __enter__(self) -> Process:
+    def __enter__(self: Self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
