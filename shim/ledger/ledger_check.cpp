@@ -17,17 +17,23 @@ bool LedgerCheck::check(MemberSlot& member) {
   if (!owns_descriptor(member, status)) return false;
   was_removed_ = status.st_nlink == 0;
   if (status.st_size != member.log.file_size() || std::chrono::steady_clock::now() >= next_audit_)
-    audit(member);
+    return audit(member);
   return true;
 }
 
-void LedgerCheck::audit(MemberSlot& member) {
+bool LedgerCheck::audit(MemberSlot& member) {
+  // What looks like damage may be a file of the program's, which has taken the descriptor since the check.
+  const auto may_write = [&] {
+    struct stat status {};
+    return owns_descriptor(member, status);
+  };
   std::string damage;
   std::optional<CardLog> log = CardLog::read(member.file, damage);
   bool sound = log && log->continues(member.log);
   if (sound) {
     member.log = std::move(*log);
   } else {
+    if (!may_write()) return false;
     member.log.restore(member.file);
   }
 
@@ -39,9 +45,11 @@ void LedgerCheck::audit(MemberSlot& member) {
   };
   for (std::size_t index = 0; sound && index < member.log.cards().size(); ++index)
     sound = is_intact(index) && is_intact(split_place(index));
+  if (!sound && !may_write()) return false;
   if (!sound) mend(member);
   // A long log takes longer to read, and is read less often.
   next_audit_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(100 + member.log.length());
+  return true;
 }
 
 void LedgerCheck::mend(const MemberSlot& member) {

@@ -24,7 +24,7 @@ class LedgerCheck {
   bool owns_descriptor(const MemberSlot& member, struct stat& status) const;
 
  private:
-  void audit(MemberSlot& member);
+  bool audit(MemberSlot& member);
   void warn_once(const MemberSlot& member, const char* what);
 
   struct stat joined_ {};
