@@ -1,13 +1,15 @@
 // The order in which the library's locks are taken. Builds with assertions check it on every lock.
 #pragma once
 
+#include <array>
 #include <cassert>
 #include <cstdint>
 #include <mutex>
 
 namespace hbmshim {
 
-// A thread may take only a lock that comes later in this list than all that it holds.
+// A thread may take only a lock that comes later in this list than all that it holds. It may try any,
+// since try_lock cannot deadlock.
 //
 // Some locks need no rank. DriverPools::Turn is given up after a timeout, and DriverPools' lock of graph
 // memory is only ever tried by its writer. The locks of the ledger, shim/meeting, the trace's journal and
@@ -42,17 +44,24 @@ enum class Rank : std::uint8_t {
 };
 
 #ifdef NDEBUG
+inline void assert_in_order(Rank /*rank*/) {}
 inline void note_locking(Rank /*rank*/) {}
 inline void note_unlocking(Rank /*rank*/) {}
 inline void assert_no_spin_lock() {}
 #else
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local std::uint32_t held_ranks = 0;
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::array<std::uint8_t, 32> held_of_rank{};
 
-inline void note_locking(Rank rank) {
+inline void assert_in_order(Rank rank) {
   assert(held_ranks >> static_cast<int>(rank) == 0 && "a lock is taken out of order");
+}
+inline void note_locking(Rank rank) {
+  ++held_of_rank[static_cast<int>(rank)];
   held_ranks |= 1U << static_cast<int>(rank);
 }
-inline void note_unlocking(Rank rank) { held_ranks &= ~(1U << static_cast<int>(rank)); }
+inline void note_unlocking(Rank rank) {
+  if (--held_of_rank[static_cast<int>(rank)] == 0) held_ranks &= ~(1U << static_cast<int>(rank));
+}
 inline void assert_no_spin_lock() {
   assert(held_ranks >> static_cast<int>(Rank::kDeferredFrees) == 0 && "a spin lock spans a driver call");
 }
@@ -62,6 +71,7 @@ template <Rank kRank, typename Lock = std::mutex>
 class Ranked {
  public:
   void lock() {
+    assert_in_order(kRank);
     note_locking(kRank);
     lock_.lock();
   }

@@ -66,8 +66,8 @@ TEST_F(Suspend, AGroupLeavesItsLimitToo) {
   EXPECT_FALSE(first.is_on_card() || second.is_on_card());
   EXPECT_TRUE(other.is_on_card());
   std::string why_not;
-  for (const ledger::MemberReport& member :
-       ledger::read_group(path("run"), "team", why_not).value().cards.at(0).members)
+  const auto group = ledger::read_group(path("run"), "team", why_not);
+  for (const ledger::MemberReport& member : group.value().cards.at(0).members)
     EXPECT_LE(member.charge, kContext + kKeptBySwap);
 
   command({"resume", "team"});

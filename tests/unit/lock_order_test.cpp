@@ -30,6 +30,13 @@ TEST_F(LockOrderDeathTest, TwoOfOneRankAreNotHeldAtOnce) {
   EXPECT_DEATH(other.lock(), "out of order");
 }
 
+TEST_F(LockOrderDeathTest, ASecondOfOneRankMayBeTriedAndTheFirstStillCounts) {
+  Ranked<Rank::kTable> other;
+  const std::lock_guard lock(table_);
+  EXPECT_TRUE(std::unique_lock(other, std::try_to_lock).owns_lock());
+  EXPECT_DEATH(other.lock(), "out of order");
+}
+
 TEST_F(LockOrderDeathTest, OnlyAMutexMaySpanADriverCall) {
   const std::lock_guard first(outer_);
   assert_no_spin_lock();
