@@ -97,6 +97,73 @@ TEST_F(ReadingFiles, RefusesRecordsThatCannotBeTrue) {
   EXPECT_THAT(error_of(twice.bytes()), HasSubstr("a block is freed that is not alive"));
 }
 
+TEST_F(ReadingFiles, ReadsTheGoodPartOfADamagedTail) {
+  TraceBuilder trace;
+  std::vector<std::size_t> ends;
+  // Across several reads.
+  for (int block = 0; block < 20'000; ++block) {
+    trace.allocate(trace.line(1), kMiB);
+    if (block % 2'500 == 0) ends.push_back(trace.bytes().size());
+  }
+  const std::string whole = trace.bytes();
+  for (const char fill : {'\0', '\xff'}) {
+    for (std::size_t index = 0; index < ends.size(); ++index) {
+      for (const std::size_t inside : {0, 5}) {
+        const std::size_t good = ends[index] + inside;
+        const analysis::Analysis result = analysis::analyse(
+            {folder_.write("cut", whole.substr(0, good).append(whole.size() - good, fill))});
+        const analysis::ProcessSummary& process = result.processes.at(0);
+        EXPECT_TRUE(process.lacks_calls());
+        EXPECT_THAT(result.warnings.at(0), HasSubstr("it was read up to there"));
+        EXPECT_EQ(process.device.allocations, 2'500 * index + (fill == 0 && inside == 0 ? 0 : 1));
+        EXPECT_EQ(process.device.peak_bytes, process.device.allocations * kMiB);
+      }
+    }
+  }
+}
+
+class ManyRanks : public TraceTest {
+ protected:
+  static std::string of_rank(std::int64_t rank) {
+    TraceBuilder trace({.host = "node", .pid = 100, .rank = rank});
+    trace.allocate(trace.line(1), 1000);
+    trace.free(1);
+    return trace.bytes();
+  }
+
+  void SetUp() override {
+    for (const int rank : {0, 2}) folder_.write("job/" + std::to_string(rank) + ".hbmtrace", of_rank(rank));
+  }
+};
+
+TEST_F(ManyRanks, ABadFileCostsOnlyItsRankAndPassesNoGate) {
+  std::string changed = of_rank(1);
+  changed[changed.find("node")] = 'm';
+  for (const std::string& content : {std::string(), std::string("{}"), std::string(4096, '\0'), changed}) {
+    folder_.write("job/1.hbmtrace", content);
+    const Run run = hbmshim({"report", "--json", "job"});
+    EXPECT_EQ(run.status, 0);
+    EXPECT_THAT(run.errors, testing::ContainsRegex("warning: job/1.hbmtrace: .*; it is left out"));
+    EXPECT_EQ(run.json()["process_count"], 2);
+    EXPECT_EQ(run.json()["allocations"], 2);
+    EXPECT_EQ(run.json()["complete"], false);
+    EXPECT_EQ(hbmshim({"report", "--fail-on-leak", "job"}).status, 2);
+    EXPECT_EQ(hbmshim({"report", "--max-peak", "999", "job"}).status, 1);
+    EXPECT_EQ(hbmshim({"report", "--fail-on-leak", "--rank", "0,2", "job"}).status, 0);
+    EXPECT_THAT(hbmshim({"report", "--rank", "1", "job"}).errors, HasSubstr("job/1.hbmtrace: "));
+    EXPECT_EQ(hbmshim({"report", "--html", "job.html", "job"}).status, 0);
+  }
+}
+
+TEST_F(ManyRanks, WhatMacOsAddsIsNoTrace) {
+  folder_.write("job/._0.hbmtrace", std::string("\0\5\26\7", 4));
+  const Run run = hbmshim({"report", "--fail-on-leak", "job"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.errors, "");
+}
+
+TEST_F(ManyRanks, AMistypedPathIsAnError) { EXPECT_EQ(hbmshim({"report", "job", "jbo"}).status, 125); }
+
 struct UnknownRecord {
   static constexpr std::uint8_t kTag = 200;
   std::string text;

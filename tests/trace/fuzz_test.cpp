@@ -118,7 +118,7 @@ TEST_F(Fuzzing, GivesAnErrorOrAReportThatAddsUp) {
                                                  pieces_of(DATA_FOLDER "/version1.hbmtrace")};
   std::mt19937_64 random(number_from_environment("FUZZ_SEED", 1));
   const std::uint64_t rounds = number_from_environment("FUZZ_ROUNDS", 200);
-  std::uint64_t reported = 0;
+  std::uint64_t read_whole = 0;
   for (std::uint64_t round = 0; round < rounds; ++round) {
     SCOPED_TRACE("round " + std::to_string(round));
     const std::string path = folder_.write("damaged", damaged(seeds[round % 4 == 0 ? 1 : 0], random));
@@ -136,7 +136,7 @@ TEST_F(Fuzzing, GivesAnErrorOrAReportThatAddsUp) {
       ASSERT_THAT(error.what(), StartsWith(path + ": "));
       continue;
     }
-    ++reported;
+    read_whole += result.processes.at(0).damage.empty() ? 1 : 0;
     std::uint64_t at_peak = 0;
     for (const auto& site : rank_sites(result.stacks, result.processes, &analysis::Usage::at_peak))
       at_peak += site.amount.bytes;
@@ -159,8 +159,8 @@ TEST_F(Fuzzing, GivesAnErrorOrAReportThatAddsUp) {
       ASSERT_THAT(page.finish(result, managed), StartsWith("<!DOCTYPE html>"));
     }
   }
-  EXPECT_GT(reported, rounds / 10);
-  EXPECT_LT(reported, rounds - rounds / 10);
+  EXPECT_GT(read_whole, rounds / 10);
+  EXPECT_LT(read_whole, rounds - rounds / 10);
 }
 
 }  // namespace

@@ -46,16 +46,15 @@ class TraceTest : public testing::Test {
     return analysis::analyse({save(trace)}, options);
   }
 
-  // What the analysis says of a file that it refuses.
+  // What the analysis says of a file that it refuses, or reads only up to some damage.
   std::string error_of(const std::string& bytes) const {
     const std::string path = folder_.write("bad.hbmtrace", bytes);
     try {
-      analysis::analyse({path});
+      return analysis::analyse({path}).processes.at(0).damage;
     } catch (const analysis::TraceError& error) {
       EXPECT_THAT(error.what(), StartsWith(path + ": "));
       return std::string(error.what()).substr(path.size() + 2);
     }
-    return "no error";
   }
 
   // Runs in the scratch folder, with none of the test's own variables.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <exception>
+#include <new>
 
 #include "shim/config/printable.h"
 #include "tools/hbmshim/command_line.h"
@@ -13,6 +14,9 @@ int main(int argc, char** argv) {
   } catch (const command::Failure& failure) {
     command::report_error(failure.what());
     return failure.status();
+  } catch (const std::bad_alloc&) {
+    command::report_error("there is not enough host memory");
+    return command::kOwnFailure;
   } catch (const std::exception& error) {
     command::report_error(hbmshim::config::printable(error.what()));
     return command::kOwnFailure;

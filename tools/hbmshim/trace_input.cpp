@@ -1,6 +1,7 @@
 #include "tools/hbmshim/trace_input.h"
 
 #include <filesystem>
+#include <new>
 
 #include "shim/config/printable.h"
 #include "shim/config/text.h"
@@ -60,6 +61,9 @@ analysis::Analysis read_traces(const TraceInput& input, std::vector<analysis::Ob
     analysis = analysis::analyse(input.paths, options);
   } catch (const analysis::TraceError& error) {
     throw Failure(error.what());
+  } catch (const std::bad_alloc&) {
+    throw Failure(
+        "there is not enough host memory for these traces; read fewer at a time with --rank or --pid");
   }
   for (const std::string& warning : analysis.warnings) report_warning(warning);
   return analysis;

@@ -47,6 +47,8 @@ Judgement judge(const analysis::Analysis& analysis, const Gates& gates) {
       find(Verdict::kUndecided, process.label() + " cannot pass the gate: " + process.incompleteness());
     }
   }
+  for (const std::string& path : analysis.left_out)
+    find(Verdict::kUndecided, path + " cannot pass the gate: it could not be read");
   return judgement;
 }
 

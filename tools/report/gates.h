@@ -23,7 +23,7 @@ struct Judgement {
   std::vector<std::string> reasons;
 };
 
-// A trace that lacks calls can fail a gate, but never pass one.
+// A trace that lacks calls can fail a gate, but never pass one. Nor can a file that was left out.
 Judgement judge(const analysis::Analysis& analysis, const Gates& gates);
 
 }  // namespace hbmshim::report

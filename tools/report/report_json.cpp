@@ -170,6 +170,7 @@ Json process_json(const analysis::Stacks& stacks, const analysis::ProcessSummary
 
 Json run_json(const analysis::Analysis& run) {
   Json json = totals_json(run.processes);
+  if (!run.left_out.empty()) json["complete"] = false;
   json["process_count"] = run.processes.size();
   json["warnings"] = run.warnings;
   return json;

@@ -19,34 +19,44 @@ struct Input {
   std::uint64_t bytes = 0;
 };
 
+struct BadFile {
+  std::string path;
+  std::string error;
+
+  [[nodiscard]] std::string text() const { return path + ": " + error; }
+};
+
 template <typename Work>
-void naming_file(const std::string& path, const Work& work) {
+void noting_bad_file(const std::string& path, std::vector<BadFile>& bad_files, const Work& work) {
   try {
     work();
   } catch (const TraceError& error) {
-    throw TraceError(config::printable(path) + ": " + error.what());
+    bad_files.push_back({config::printable(path), error.what()});
   }
 }
 
+// Says what damage has ended the work, if any.
 template <typename Work>
-void naming_position(const TraceFile& file, const Work& work) {
+std::string damage_in(const TraceFile& file, const Work& work) {
   try {
     work();
   } catch (const TraceError& error) {
-    throw TraceError("the trace is corrupt at byte " + std::to_string(file.position()) + ": " + error.what());
+    return "the trace is corrupt at byte " + std::to_string(file.position()) + ": " + error.what();
   }
+  return "";
 }
 
 // A trace that ends before its first record is that of an unknown process.
 Input introduce(const std::string& path) {
   TraceFile file(path);
   Input input{.path = path, .bytes = file.readable_bytes()};
-  naming_position(file, [&] {
+  const std::string damage = damage_in(file, [&] {
     RawRecord record;
     if (!file.next(record)) return;
     if (record.tag != trace::Process::kTag) throw TraceError("the first record does not describe a process");
     input.process = decode<trace::Process>(record);
   });
+  if (!damage.empty()) throw TraceError(damage);
   input.process.host = config::printable(input.process.host);
   input.process.shim_version = config::printable(input.process.shim_version);
   for (std::string& word : input.process.command) word = config::printable(word);
@@ -55,24 +65,27 @@ Input introduce(const std::string& path) {
 
 template <typename Number>
 void keep_only(const std::vector<Number>& wanted, Number trace::Process::*field, const std::string& what,
-               std::vector<Input>& inputs) {
+               std::vector<Input>& inputs, const std::vector<BadFile>& bad_files) {
   if (wanted.empty()) return;
   for (const Number number : wanted) {
     if (std::ranges::none_of(inputs, [&](const Input& input) { return input.process.*field == number; })) {
-      throw TraceError("no trace is of " + what + " " + std::to_string(number));
+      throw TraceError("no trace is of " + what + " " + std::to_string(number) +
+                       (bad_files.empty() ? "" : "; " + bad_files.front().text()));
     }
   }
   std::erase_if(inputs,
                 [&](const Input& input) { return std::ranges::count(wanted, input.process.*field) == 0; });
 }
 
-std::vector<Input> select_inputs(const std::vector<std::string>& paths, const Options& options) {
+std::vector<Input> select_inputs(const std::vector<std::string>& paths, const Options& options,
+                                 std::vector<BadFile>& bad_files) {
   std::vector<Input> inputs;
-  for (const std::string& path : trace_paths(paths)) {
-    naming_file(path, [&] { inputs.push_back(introduce(path)); });
-  }
-  keep_only(options.ranks, &trace::Process::rank, "rank", inputs);
-  keep_only(options.pids, &trace::Process::pid, "pid", inputs);
+  for (const std::string& path : trace_paths(paths))
+    noting_bad_file(path, bad_files, [&] { inputs.push_back(introduce(path)); });
+  keep_only(options.ranks, &trace::Process::rank, "rank", inputs, bad_files);
+  keep_only(options.pids, &trace::Process::pid, "pid", inputs, bad_files);
+  // All that were asked for have been found among the other files.
+  if (!options.ranks.empty() || !options.pids.empty()) bad_files.clear();
   std::ranges::stable_sort(inputs, {}, [](const Input& input) {
     return std::tie(input.process.rank, input.process.host, input.process.pid);
   });
@@ -93,7 +106,8 @@ void warn_of_repeated_ranks(Analysis& analysis) {
 }  // namespace
 
 Analysis analyse(const std::vector<std::string>& paths, const Options& options) {
-  const std::vector<Input> inputs = select_inputs(paths, options);
+  std::vector<BadFile> bad_files;
+  const std::vector<Input> inputs = select_inputs(paths, options, bad_files);
   std::uint64_t bytes_in_all = 0;
   for (const Input& input : inputs) bytes_in_all += input.bytes;
 
@@ -103,12 +117,13 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
   analysis.processes.reserve(inputs.size());
   std::uint64_t bytes_before = 0;
   for (const Input& input : inputs) {
-    naming_file(input.path, [&] {
+    noting_bad_file(input.path, bad_files, [&] {
       TraceFile file(input.path);
+      file.check_sum();
       ProcessSummary& summary = analysis.processes.emplace_back(ProcessSummary{
           .path = config::printable(input.path), .process = input.process, .ending = file.ending()});
       ProcessReplay replay(summary, analysis.processes.size() - 1, table, options);
-      naming_position(file, [&] {
+      summary.damage = damage_in(file, [&] {
         std::uint64_t next_progress = 0;
         for (RawRecord record; file.next(record);) {
           replay.play(record);
@@ -117,8 +132,7 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
           next_progress = file.position() + kMiB;
         }
       });
-      file.check_sum();
-      summary.truncated = file.truncated();
+      summary.truncated = file.truncated() || !summary.damage.empty();
       replay.finish();
       if (const std::string why = summary.incompleteness(); !why.empty()) {
         analysis.warnings.push_back(summary.path + ": " + why +
@@ -126,6 +140,11 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
       }
     });
     bytes_before += input.bytes;
+  }
+  if (analysis.processes.empty() && !bad_files.empty()) throw TraceError(bad_files.front().text());
+  for (const BadFile& file : bad_files) {
+    analysis.left_out.push_back(file.path);
+    analysis.warnings.push_back(file.text() + "; it is left out");
   }
   warn_of_repeated_ranks(analysis);
   return analysis;

@@ -22,7 +22,8 @@ struct Options {
   std::function<void(std::uint64_t bytes_read, std::uint64_t bytes_in_all)> progress;
 };
 
-// Each path is a trace, or a folder that is searched for traces. Throws TraceError.
+// Each path is a trace, or a folder that is searched for traces. A file that cannot be read is left
+// out, and a damaged one is read up to the damage, each with a warning. Throws TraceError if none is left.
 Analysis analyse(const std::vector<std::string>& paths, const Options& options = {});
 
 }  // namespace hbmshim::analysis

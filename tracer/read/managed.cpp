@@ -58,9 +58,9 @@ void ManagedObserver::add(Replay& replay, const trace::Region& region) {
 
 void ManagedObserver::add(Replay& replay, const trace::Hint& hint) {
   ManagedSummary& summary = processes_.back();
+  const StackId stack = replay.stack_of(hint.origin);
   tallies_[index_of(hint.region)].add(hint);
   summary.totals.add(hint);
-  const StackId stack = replay.stack_of(hint.origin);
   const auto [row, is_new] = hint_rows_.try_emplace(
       {replay.stacks().stacks[stack].site, hint.kind, hint.advice, hint.location}, summary.hints.size());
   if (is_new) summary.hints.push_back({stack, hint});

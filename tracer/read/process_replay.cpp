@@ -9,11 +9,6 @@ namespace {
 // Below this, sums and differences of sizes fit a signed 64-bit number.
 constexpr std::uint64_t kMostBytes = INT64_MAX;
 
-void add_size(std::uint64_t& sum, std::uint64_t bytes) {
-  if (bytes > kMostBytes - sum) throw TraceError("the sizes add up to more than 8 EiB");
-  sum += bytes;
-}
-
 }  // namespace
 
 ProcessReplay::ProcessReplay(ProcessSummary& summary, std::size_t index, StackTable& table,
@@ -136,18 +131,25 @@ bool ProcessReplay::is_pooled(const trace::Allocation& allocation) {
 
 void ProcessReplay::allocate(const trace::Allocation& allocation) {
   if (allocation.spilled > allocation.taken) throw TraceError("more of a block is spilled than it takes");
-  if (allocation.device != trace::kHost) device(allocation.device).live_bytes += allocation.requested;
-  const Block& block = blocks_.add({++allocations_, time_ns(), allocation.address, allocation.requested,
-                                    allocation.taken, allocation.spilled, usage_index(allocation),
-                                    allocation.origin.thread, is_pooled(allocation)});
+  // Whatever can throw comes before the figures change, so that they hold up to a damaged record.
+  DeviceState* state = allocation.device != trace::kHost ? &device(allocation.device) : nullptr;
+  Side& side = state != nullptr ? on_devices_ : on_host_;
+  if (allocation.requested > kMostBytes - side.totals.allocated_bytes ||
+      allocation.taken > kMostBytes - side.taken_bytes)
+    throw TraceError("the sizes add up to more than 8 EiB");
+  const std::uint32_t index = usage_index(allocation);
+
+  if (state != nullptr) state->live_bytes += allocation.requested;
+  const Block& block =
+      blocks_.add({++allocations_, time_ns(), allocation.address, allocation.requested, allocation.taken,
+                   allocation.spilled, index, allocation.origin.thread, is_pooled(allocation)});
   Usage& usage = changing_usage(block.usage);
   usage.allocated += block.amount();
   usage.live += block.amount();
 
-  Side& side = side_of(usage);
   ++side.totals.allocations;
-  add_size(side.totals.allocated_bytes, block.requested);
-  add_size(side.taken_bytes, block.taken);
+  side.totals.allocated_bytes += block.requested;
+  side.taken_bytes += block.taken;
   side.live_bytes += block.requested;
   if (side.live_bytes > side.totals.peak_bytes) {
     side.totals.peak_bytes = side.live_bytes;

@@ -57,7 +57,7 @@ class Replay {
   ~Replay() = default;
 };
 
-// An observer may throw TraceError, which is reported as damage at the record at hand.
+// An observer may throw TraceError, which ends the trace at the record at hand.
 class Observer {
  public:
   virtual ~Observer() = default;

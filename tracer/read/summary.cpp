@@ -93,6 +93,7 @@ bool ProcessSummary::lacks_calls() const {
 }
 
 std::string ProcessSummary::incompleteness() const {
+  if (!damage.empty()) return damage + "; it was read up to there";
   if (truncated) return "the file is truncated, and was read up to the cut";
   switch (ending) {
     case trace::Ending::kExited:

@@ -147,7 +147,8 @@ struct ProcessSummary {
   std::vector<trace::Thread> threads;  // thread n is threads[n - 1]
 
   trace::Ending ending = trace::Ending::kNone;
-  bool truncated = false;
+  bool truncated = false;  // the file ends early, or was read only up to `damage`
+  std::string damage;
   std::uint64_t events = 0;
   std::uint64_t duration_ns = 0;
 
@@ -179,6 +180,7 @@ Swaps swaps_of(std::span<const ProcessSummary> processes);
 struct Analysis {
   Stacks stacks;
   std::vector<ProcessSummary> processes;  // by rank, then host, then pid
+  std::vector<std::string> left_out;      // the paths of files that could not be read
   std::vector<std::string> warnings;
   std::uint64_t short_lived_ns = 0;
 };

@@ -77,7 +77,6 @@ bool TraceFile::read_more() {
   fetched_ += got;
   if (got < wanted) readable_ = fetched_;
   unread_ = buffer_;
-  checksum_.add(unread_.substr(kept));
   return got > 0;
 }
 
@@ -89,7 +88,9 @@ bool TraceFile::next(RawRecord& record) {
     std::uint64_t length = 0;
     if (!take_number(rest, length)) continue;
     if (length > kLongestRecord) throw TraceError("a record is longer than 4 MiB");
-    if (length > rest.size()) continue;
+    if (length > rest.size() || (length == rest.size() && fetched_ < readable_)) continue;
+    // No tag is 0. A machine that crashes leaves pages of zeros, which may begin inside this record.
+    if (length < rest.size() && rest[length] == 0) throw TraceError("a record runs into zeros");
 
     record.tag = static_cast<std::uint8_t>(unread_.front());
     record.fields = rest.substr(0, length);
@@ -104,10 +105,23 @@ bool TraceFile::next(RawRecord& record) {
   return false;
 }
 
-void TraceFile::check_sum() const {
-  if (!truncated() && checksum_.value() != commit_.checksum) {
-    throw TraceError("the trace is corrupt: its checksum does not match");
+void TraceFile::rewind() {
+  fetched_ = position_ = sizeof(trace::Header);
+  time_ns_ = 0;
+  unread_ = {};
+}
+
+void TraceFile::check_sum() {
+  trace::Checksum checksum;
+  for (; read_more(); unread_ = {}) checksum.add(unread_);
+  rewind();
+  if (truncated() || checksum.value() == commit_.checksum) return;
+  try {
+    for (RawRecord record; next(record);) continue;
+  } catch (const TraceError&) {
+    return rewind();
   }
+  throw TraceError("the trace is corrupt: its checksum does not match");
 }
 
 }  // namespace hbmshim::analysis

@@ -19,10 +19,11 @@ class TraceFile {
   // Checks the header. What a running process appends from now on is not read.
   explicit TraceFile(const std::string& path);
 
+  // For before the first record. It lets damage pass if next() will fail where that begins. What a truncated
+  // file holds cannot be checked.
+  void check_sum();
   // False after the last whole record.
   bool next(RawRecord& record);
-  // For after the last record. What a truncated file holds cannot be checked.
-  void check_sum() const;
 
   [[nodiscard]] trace::Ending ending() const { return ending_; }
   [[nodiscard]] bool truncated() const { return readable_ < commit_.length; }
@@ -34,6 +35,7 @@ class TraceFile {
  private:
   // Appends to `unread_`; false at the end.
   bool read_more();
+  void rewind();
 
   Descriptor file_;
   trace::Ending ending_ = trace::Ending::kNone;
@@ -42,7 +44,6 @@ class TraceFile {
   std::uint64_t fetched_ = sizeof(trace::Header);
   std::uint64_t position_ = sizeof(trace::Header);
   std::uint64_t time_ns_ = 0;
-  trace::Checksum checksum_;
   std::string buffer_;
   std::string_view unread_;  // the end of `buffer_`
 };

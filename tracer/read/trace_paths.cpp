@@ -19,6 +19,8 @@ std::vector<std::string> traces_below(const std::string& folder) {
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     std::error_code unknown_kind;
+    // macOS keeps a file's attributes beside it, under its name with "._" in front.
+    if (entry->path().filename().string().starts_with("._")) continue;
     if (entry->path().extension() == trace::kExtension && !entry->is_directory(unknown_kind)) {
       paths.push_back(entry->path());
     }
@@ -39,7 +41,9 @@ std::vector<std::string> trace_paths(const std::vector<std::string>& named) {
   std::vector<std::string> paths;
   std::set<fs::path> seen;
   for (const std::string& name : named) {
-    std::error_code error;  // opening the file will say what is wrong with it
+    std::error_code error;
+    if (!fs::exists(fs::status(name, error)))
+      throw TraceError(config::printable(name) + ": cannot be opened: " + error.message());
     for (const std::string& path : fs::is_directory(name, error) ? traces_below(name) : std::vector{name}) {
       const fs::path real = fs::canonical(path, error);
       if (error || seen.insert(real).second) paths.push_back(path);

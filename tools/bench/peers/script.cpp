@@ -45,6 +45,7 @@ Script recorded_script(const std::string& path) {
   Script script;
   std::vector<std::optional<Call>> alive;  // one for each allocation of any route, as a free counts them all
   analysis::TraceFile file(path);
+  file.check_sum();
   for (analysis::RawRecord record; file.next(record);) {
     if (record.tag == trace::Allocation::kTag) {
       const auto allocation = analysis::decode<trace::Allocation>(record);
@@ -61,7 +62,6 @@ Script recorded_script(const std::string& path) {
       call.reset();
     }
   }
-  file.check_sum();
   if (script.lap.empty()) throw analysis::TraceError("it has no cudaMalloc");
   for (const std::optional<Call>& call : alive) {
     if (call) script.lap.push_back(free_of(*call));
