@@ -145,7 +145,8 @@ void Swapper::obey(meeting::Order& order) {
   }
   if (!departure.obstacle().empty()) {
     departure.give_up();
-    return reply({order.id(), Step::kNone, 1, departure.may_pass() ? 1U : 0U});
+    // The command's next try goes on without a member that has exited.
+    return reply({order.id(), Step::kNone, 1, departure.may_pass() || process_is_exiting() ? 1U : 0U});
   }
   reply({order.id(), Step::kCopy});
   if (!is_told(Step::kLeave)) return;

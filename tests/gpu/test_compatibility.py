@@ -25,7 +25,7 @@ def runs(request: pytest.FixtureRequest, card: Card) -> Runs:
     selected: list[dict[str, Any]] = [
         item.callspec.params
         for item in request.session.items
-        if isinstance(item, pytest.Function) and "runs" in item.fixturenames
+        if isinstance(item, pytest.Function) and item.path.samefile(__file__) and "runs" in item.fixturenames
     ]
     # The slowest first, under every contender.
     selected.sort(key=lambda parameters: MATRIX.index(parameters["workload"]))

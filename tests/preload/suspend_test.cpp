@@ -224,6 +224,19 @@ TEST_F(Suspend, AMemberThatIsKilledLeavesTheRestSuspended) {
   EXPECT_TRUE(survivor.is_intact());
 }
 
+TEST_F(Suspend, AMemberThatExitsDuringTheCopyLeavesTheRestSuspended) {
+  set({"HBMSHIM_GROUP=team"});
+  Job survivor({}, 8 * kMiB);
+  Job leaver;
+  leaver.run("slow_down_copies", {20});
+  const auto suspending = begin_command({"suspend", "team"});
+  ASSERT_TRUE(eventually([&] { return leaver.swap().to_move > 0; }));
+  leaver.close_input();
+  EXPECT_EQ(leaver.wait(), 0);
+  EXPECT_EQ(suspending->wait(), 0) << suspending->read_rest();
+  EXPECT_FALSE(survivor.is_on_card());
+}
+
 TEST_F(Suspend, ASuspendedJobEndsOnSigterm) {
   for (const bool is_held : {false, true}) {
     Job job({}, kSmallJob);
