@@ -1,19 +1,19 @@
 """what spill costs when it is needed, and when it is not"""
 
 import contextlib
-import statistics
 import tempfile
 from dataclasses import replace
 
 from harness.build import COMMAND, program
 from harness.contender import DRIVER, SYNC
 from harness.outcome import RunError
+from harness.partner import Figures
 from harness.process import run
 from harness.units import GIB, KIB, MIB, size_text, time_text
 
 from sections.bench import Bench, alternate
 from sections.report import times
-from sections.turns import Lineup, interleave, python
+from sections.turns import Lineup, Rounds, interleave, python
 
 SIZES = (4 * KIB, 32 * MIB, GIB)
 UNSET = replace(SYNC, name="no spill")
@@ -22,7 +22,9 @@ LIMITED = replace(SYNC, name="limit").with_variables(HBMSHIM_LIMIT="20G")
 NEEDED = replace(UNUSED, name="limit 4G + spill").with_variables(HBMSHIM_LIMIT="4G")
 # Above what two runs of one contender differ by.
 NOISE = 1.03
-RETURN_STEPS = 8
+RETURNS = 21
+SPILLED_STEPS = 4
+RETURN_STEPS = 6
 
 
 def measure(bench: Bench) -> None:
@@ -66,35 +68,46 @@ def measure_needed(bench: Bench) -> None:
 
 
 def measure_return(bench: Bench) -> None:
-    """The limit is raised between two steps. Full speed is that of the same job without the shim."""
+    """The limit is raised between two steps. Full speed is that of the same step without the shim.
+
+    Single steps vary by a fifth on a busy host, so the limit goes down and up many times.
+    """
     bench.card.wait_until_idle()
+    jobs = {
+        "cache": NEEDED,
+        "expandable": NEEDED.with_variables(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True"),
+    }
+    cycles: list[Rounds] = []  # in each, the last spilled step and those after it
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hbmshim-spill-"))
-        jobs = {
-            "cache": NEEDED,
-            "expandable": NEEDED.with_variables(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True"),
-        }
         lineup = Lineup(bench, stack)
         lineup.start(python("large_training.py"), DRIVER)
         for name, job in jobs.items():
             spilling = job.with_variables(HBMSHIM_RUNTIME_DIR=folder, HBMSHIM_GROUP=name)
             lineup.start(python("large_training.py"), replace(spilling, name=name))
         lineup.enter()
-        slow = lineup.take_turns(lineup.names, rounds=2, unused=2)
-        bench.report.row("spilled step", slow.samples("step"))
-        played = {}
-        for name in jobs:
-            run([str(COMMAND), "limit", "--runtime-dir", folder, name, "20G"], DRIVER)
-            played[name] = [lineup.ask([name], "turn")[name] for _ in range(RETURN_STEPS)]
-        played[DRIVER.name] = [lineup.ask([DRIVER.name], "turn")[DRIVER.name] for _ in range(RETURN_STEPS)]
+
+        def steps_under(limit: str, name: str, count: int) -> list[Figures]:
+            if name in jobs:
+                run([str(COMMAND), "limit", "--runtime-dir", folder, name, limit], DRIVER)
+            return [lineup.ask([name], "turn")[name] for _ in range(count)]
+
+        for _ in range(RETURNS):
+            cycles.append(Rounds({} for _ in range(1 + RETURN_STEPS)))
+            for name in lineup.names:
+                steps = steps_under("4G", name, SPILLED_STEPS)[-1:] + steps_under("20G", name, RETURN_STEPS)
+                for turns, figures in zip(cycles[-1], steps, strict=True):
+                    turns[name] = figures
         lineup.finish()
 
-    full = statistics.median(figures["step"] for figures in played[DRIVER.name])
+    if any(len({each["loss"] for each in turns.values()}) > 1 for cycle in cycles for turns in cycle):
+        raise RunError("the losses with spill differ")
+    spilled, *after = (Rounds(turns) for turns in zip(*cycles, strict=True))
+    bench.report.row("spilled step", spilled.samples("step"))
+    for number, rounds in enumerate(after, start=1):
+        bench.report.row(f"step {number} after", rounds.samples("step"))
     for name in jobs:
-        if [each["loss"] for each in played[name]] != [each["loss"] for each in played[DRIVER.name]]:
-            raise RunError(f"the losses with spill differ ({name})")
-        steps = [figures["step"] for figures in played[name]]
-        bench.report.row(f"{name}: steps after", {str(i + 1): [step] for i, step in enumerate(steps[:5])})
-        bench.report.at_most(
-            f"{name}: slowest from the 4th step / full speed", max(steps[3:]) / full, 1.05, times
-        )
+        if min(spilled.ratios("step", name, DRIVER.name)) < 2:
+            raise RunError(f"the job had not always spilled ({name})")
+        ratios = after[3].ratios("step", name, DRIVER.name)
+        bench.report.ratio_at_most(f"{name}: 4th step / full speed", ratios, 1.05)

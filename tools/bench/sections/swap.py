@@ -168,7 +168,7 @@ def measure_switch(
 def measure_unused(bench: Bench) -> None:
     unset = replace(SYNC, name="no swap")
     contenders = [each.with_variables(HBMSHIM_POOL="8G") for each in alternate((unset, SWAPS), rounds=2)]
-    rounds = interleave(bench, python("resnet_steps.py"), contenders, rounds=20)
+    rounds = interleave(bench, python("resnet_steps.py"), contenders, rounds=100)
     bench.report.row("ResNet-50 step", rounds.samples("step"))
     bench.report.ratio_at_most(
         "ResNet-50 step, swap unused / no swap", rounds.ratios("step", SWAPS.name, unset.name), 1.01
