@@ -50,8 +50,9 @@ TEST_P(SpillWhenFull, UsesTheCardFirstAndGivesTheHostsPartBack) {
   EXPECT_EQ(logged("spilling to host memory"), 1U);
 
   MUST(cuMemFree(block));
+  MUST(cuMemFree(next));  // which the keeper may have brought to the card by now
   EXPECT_FALSE(on_host(allocate(kOnCard)));
-  EXPECT_TRUE(eventually([] { return pinned() == 8 * kMiB; }));
+  EXPECT_TRUE(eventually([] { return pinned() == 0; }));
 }
 
 TEST_P(SpillWhenFull, EndsAtTheSettingAndThenUsesTheMargin) {
