@@ -297,9 +297,16 @@ class PeerFree : public ShimTestWith<FreeMode> {
   void expect_free_covers_the_visitor() const {
     owner_.use();
     ASSERT_EQ(read_word(owner_.block), 0U);
+    const auto released = cudasim_calls("cuMemRelease");
     ASSERT_CU(cuMemFree(owner_.block));
     ASSERT_EQ(allocate(kOverHalf), owner_.block);
-    EXPECT_EQ(read_word(owner_.block), 1U);
+    // The keeper may have given the chunk back in between, and a new one holds zeros.
+    EXPECT_TRUE(read_word(owner_.block) == 1U || cudasim_calls("cuMemRelease") > released);
+    write_word(owner_.block, 2);
+    visitor_.use();
+    ASSERT_CU(cuCtxSynchronize());
+    owner_.use();
+    EXPECT_EQ(read_word(owner_.block), 2U);
   }
 
   Gpu owner_{};
