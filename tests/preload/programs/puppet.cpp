@@ -203,7 +203,11 @@ Numbers obey(const std::string& command, const Numbers& n) {
     const auto mark = reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_DEFAULT, "hbmshim_mark"));
     for (ualarm(n.at(0), 0); true;) mark("busy");
   } else if (command == "catch") {
-    std::signal(static_cast<int>(n.at(0)), [](int) { signals_caught = signals_caught + 1; });
+    // ThreadSanitizer's signal() leaves SA_RESTART out, and the read of the next command would fail.
+    struct sigaction action {};
+    action.sa_handler = [](int) { signals_caught = signals_caught + 1; };
+    action.sa_flags = SA_RESTART;
+    must_be_zero(sigaction(static_cast<int>(n.at(0)), &action, nullptr));
   } else if (command == "fork") {
     fork_idle_child();
   } else if (command == "exec") {
