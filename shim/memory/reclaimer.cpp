@@ -127,6 +127,7 @@ class Reclaimer::Search {
     const auto is_over = [&] {
       supply_.reap();
       const std::size_t before = std::exchange(deferred_frees_, supply_.deferred_frees_left());
+      if (deferred_frees_ < before) supply_.reap();  // the keeper may have seen the fence pass first
       served = deferred_frees_ < before && (use_own_memory() || (spill_has_failed && spill()));
       return served || deferred_frees_ == 0;
     };

@@ -190,7 +190,8 @@ void StreamMemory::give_up_reserves() {
 std::uint64_t StreamMemory::reap() {
   if (!is_in_use()) return 0;
   reap_fences();
-  return commons_.bytes() >= heap::kPage ? commons_.repay(*pool_, mem_pools_.spare()) : 0;
+  // Also if it looks empty: the keeper may be between taking pages out and giving them to the pool.
+  return commons_.repay(*pool_, mem_pools_.spare());
 }
 
 void StreamMemory::reap_fences() {

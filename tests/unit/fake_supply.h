@@ -89,12 +89,13 @@ class FakeSupply final : public Supply {
   }
   void end_wait() override { waits_for.reset(); }
 
-  void reap() override {}
+  void reap() override { is_cured_ = is_cured_ || has_come(reap_helps_at); }
   std::size_t count_deferred_frees() override {
     return std::ranges::count_if(frees_done_at, [&](Clock::duration time) { return !has_come(time); });
   }
   std::size_t deferred_frees_left() override {
     step("wait for frees");
+    timer_.sleep(count_takes);
     return count_deferred_frees();
   }
   bool has_backlog() override { return !has_come(backlog_until); }
@@ -122,6 +123,8 @@ class FakeSupply final : public Supply {
   Clock::duration trickle_until{};  // until then, a MiB becomes free in each kTrickle
   Clock::duration backlog_until{};
   std::vector<Clock::duration> frees_done_at;
+  Clock::duration reap_helps_at = kNever;  // an attempt succeeds after a reap at this time or later
+  Clock::duration count_takes{};           // deferred_frees_left
 
   // What happened. A step that is repeated at once is noted once.
   Steps steps;

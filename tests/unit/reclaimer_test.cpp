@@ -274,6 +274,13 @@ TEST_F(Remedies, TheGpuIsWaitedForUntilTheFirstFreeThatIsEnough) {
   EXPECT_LE(timer_.elapsed(), 1min + timeouts::kGpuBeforeRefusal.longest_pause);
 }
 
+TEST_F(Remedies, AFreeThatEndsBetweenAReapAndTheCountIsReapedToo) {
+  supply_.frees_done_at = {1ms};
+  supply_.reap_helps_at = 1ms;
+  supply_.count_takes = 2ms;
+  EXPECT_EQ(run(), CUDA_SUCCESS);
+}
+
 TEST_F(Remedies, ARequestThatCanSpillWaitsForTheGpuOnlyBriefly) {
   supply_.frees_done_at = {kNever};
   supply_.cure = "spill";
