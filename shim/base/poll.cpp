@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "shim/base/inside_hook.h"
 
@@ -24,6 +25,14 @@ bool poll_until(const Wait& wait, FunctionRef<bool()> done, const Timer& timer) 
     const Clock::duration left = wait.timeout - (timer.now() - start);
     if (left <= Clock::duration::zero()) return false;
     timer.sleep(std::min(pause, left));
+  }
+  return true;
+}
+
+bool poll_while_rising(const Wait& wait, FunctionRef<bool()> done, FunctionRef<std::uint64_t()> level,
+                       const Timer& timer) {
+  for (std::uint64_t before = level(); !poll_until(wait, done, timer);) {
+    if (const std::uint64_t now = level(); now <= std::exchange(before, now)) return false;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 
 #include "shim/base/function_ref.h"
@@ -43,5 +44,8 @@ struct Wait {
 // Returns whether `done` came true. It is asked at once, and for the last time at the deadline. What the
 // library waits for is in the driver or in another process, where nobody would wake a sleeper.
 bool poll_until(const Wait& wait, FunctionRef<bool()> done, const Timer& timer = real_timer());
+// The same, but the wait starts again whenever `level` has risen during it.
+bool poll_while_rising(const Wait& wait, FunctionRef<bool()> done, FunctionRef<std::uint64_t()> level,
+                       const Timer& timer = real_timer());
 
 }  // namespace hbmshim

@@ -1,7 +1,6 @@
 #include "shim/memory/room_wait.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "shim/base/scope_exit.h"
 
@@ -12,9 +11,7 @@ bool wait_for_answers(Supply& supply, const Timer& timer, FunctionRef<bool()> at
   const auto room = [&] { return supply.snapshot().value_or(pool::MemorySnapshot{}).obtainable({}); };
   bool served = false;
   const auto is_over = [&] { return (served = attempt()) || supply.have_all_answered(); };
-  for (std::uint64_t before = room(); !poll_until(timeouts::kNeighbours, is_over, timer);) {
-    if (const std::uint64_t now = room(); now <= std::exchange(before, now)) break;
-  }
+  poll_while_rising(timeouts::kNeighbours, is_over, room, timer);
   return served;
 }
 

@@ -44,9 +44,8 @@ void Departure::hold(Clock::duration timeout) {
   const bool was_away = driver::Gate::is_away();
   standstill_->stay_away(journey_.wait_while_away);
   watch_signals(journey_.on_signal);
-  for (DeviceMemory* device : journey_.devices) {
-    if (!was_away && device->presence().known_neighbours() != nullptr)
-      device->presence().neighbours().dismiss_waiter();
+  if (!was_away) {
+    for (DeviceMemory* device : seated(journey_.devices)) device->presence().neighbours().dismiss_waiter();
   }
   keeps_keepers_out_ = false;  // Journey::end lets them in
 }
@@ -63,9 +62,8 @@ Departure::~Departure() {
 }
 
 bool Departure::pack_all(FunctionRef<bool()> goes_on) {
-  return std::ranges::all_of(journey_.devices, [&](DeviceMemory* device) {
-    return device->presence().known_neighbours() == nullptr ||
-           pack(*device, pool::Pool::kEverything, pool::Pool::kEverything, goes_on);
+  return std::ranges::all_of(seated(journey_.devices), [&](DeviceMemory* device) {
+    return pack(*device, pool::Pool::kEverything, pool::Pool::kEverything, goes_on);
   });
 }
 

@@ -22,9 +22,7 @@ std::uint64_t swapped_on(const memory::DeviceMemory& device) {
 }  // namespace
 
 Homecoming::Homecoming(Journey& journey) : journey_(journey) {
-  for (memory::DeviceMemory* device : journey.devices) {
-    if (device->presence().known_neighbours() != nullptr) cards_.push_back({device});
-  }
+  for (memory::DeviceMemory* device : seated(journey.devices)) cards_.push_back({device});
 }
 
 Homecoming::Room Homecoming::room_on(Card& card) {
@@ -56,10 +54,11 @@ void Homecoming::ask_for_unused(Card& card, bool is_of_limit) {
     Request request(card.device->presence().neighbours(),
                     is_of_limit ? Request::To::kGroup : Request::To::kCard, offer);
     bool has_room = false;
-    if (!poll_until(timeouts::kNeighbours, [&] {
-          return (has_room = room_on(card).lacks() == 0) || request.is_answered() || process_is_exiting();
-        }))
-      request.give_up();
+    const auto is_over = [&] {
+      return (has_room = room_on(card).lacks() == 0) || request.is_answered() || process_is_exiting();
+    };
+    const auto room = [&] { return saturating_sub(swapped_on(*card.device), room_on(card).lacks()); };
+    if (!poll_while_rising(timeouts::kNeighbours, is_over, room)) request.give_up();
     if (has_room) return;
   }
   card.no_asking_until = Clock::now() + timeouts::kRestWithoutObstacle;
@@ -98,9 +97,10 @@ bool Homecoming::is_ready(Card& card) {
     return false;
   }
 
-  const Clock::time_point last_event = last_event_;
-  ask_for_room(card, room);
-  if (last_event_ != last_event) return false;
+  if (ask_for_room(card, room)) {
+    last_event_ = Clock::now();
+    return false;
+  }
   explain(card, room);
   const std::uint64_t margin = pool::spill_margin(device.capacity(), ledger::kNoLimit).card_margin;
   const std::uint64_t for_host = std::min(room.lacks() + margin, card.for_card);
@@ -109,7 +109,7 @@ bool Homecoming::is_ready(Card& card) {
   return card.host_room >= for_host;
 }
 
-void Homecoming::ask_for_room(Card& card, const Room& room) {
+bool Homecoming::ask_for_room(Card& card, const Room& room) {
   memory::DeviceMemory& device = *card.device;
   const bool is_of_limit = room.lacks_under_limit > 0;
   const std::uint64_t lacks = is_of_limit ? room.lacks_under_limit : room.lacks_on_card;
@@ -118,16 +118,15 @@ void Homecoming::ask_for_room(Card& card, const Room& room) {
   const int gifts = card.waiter->gifts();
   if (unused >= lacks && !card.waiter->is_asking() && Clock::now() >= card.no_asking_until) {
     ask_for_unused(card, is_of_limit);
-  } else {
-    // A holder's unused memory goes with its live memory.
-    card.waiter->advance({saturating_sub(lacks, unused), lacks + card.extra, is_of_limit,
-                          is_of_limit ? device.quota().allowance().others : device.held_by_others(room.free),
-                          std::min(room.free, room.under_limit), true});
-    const bool sheds = card.waiter->is_stuck() && !card.has_shed_holes;
-    if (sheds) shed_holes(card);
-    if (!sheds && !card.waiter->is_asking() && card.waiter->gifts() == gifts) return;
+    return true;
   }
-  last_event_ = Clock::now();
+  // A holder's unused memory goes with its live memory.
+  card.waiter->advance({saturating_sub(lacks, unused), lacks + card.extra, is_of_limit,
+                        is_of_limit ? device.quota().allowance().others : device.held_by_others(room.free),
+                        std::min(room.free, room.under_limit), true});
+  const bool sheds = card.waiter->is_stuck() && !card.has_shed_holes;
+  if (sheds) shed_holes(card);
+  return sheds || card.waiter->is_asking() || card.waiter->gifts() != gifts;
 }
 
 void Homecoming::explain(const Card& card, const Room& room) {

@@ -42,7 +42,8 @@ class Homecoming {
   void ask_for_unused(Card& card, bool is_of_limit);
   std::uint64_t room_on_host(const Card& card) const;
   void explain(const Card& card, const Room& room);
-  void ask_for_room(Card& card, const Room& room);
+  // Returns whether something has changed, or is about to.
+  bool ask_for_room(Card& card, const Room& room);
   bool bring_back(Card& card, const memory::Standstill& standstill);
   bool bring_back();
   void finish();

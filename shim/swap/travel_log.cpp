@@ -27,8 +27,7 @@ void TravelLog::publish(FunctionRef<void(meeting::SwapRecord&)> change) const {
   std::uint64_t swapped = 0;
   for (const memory::DeviceMemory* device : devices_) swapped += device->bytes_at(pool::Place::kSwapped);
   devices_.front()->shared().standing.set_swapped(swapped);
-  for (memory::DeviceMemory* device : devices_) {
-    if (device->presence().known_neighbours() == nullptr) continue;
+  for (memory::DeviceMemory* device : seated(devices_)) {
     // First, so that whoever reads of the change finds the figures that go with it.
     device->count_pins();
     device->publish_figures(0);
@@ -38,8 +37,7 @@ void TravelLog::publish(FunctionRef<void(meeting::SwapRecord&)> change) const {
 }
 
 void TravelLog::progress(std::uint64_t done, std::uint64_t total) const {
-  for (memory::DeviceMemory* device : devices_) {
-    if (device->presence().known_neighbours() == nullptr) continue;
+  for (memory::DeviceMemory* device : seated(devices_)) {
     device->presence().neighbours().publish([&](meeting::SeatRecord& record) {
       record.swap.moved = done;
       record.swap.to_move = total;
@@ -84,8 +82,7 @@ void TravelLog::returned(memory::DeviceMemory& device, const Cargo::Figures& fig
 }
 
 void TravelLog::stayed(const std::string& obstacle, Clock::duration took) const {
-  for (memory::DeviceMemory* device : devices_) {
-    if (device->presence().known_neighbours() == nullptr) continue;
+  for (memory::DeviceMemory* device : seated(devices_)) {
     trace::Swap record = record_of(*device, trace::SwapEvent::kStayed, {}, took);
     record.obstacle = obstacle;
     device->trace().swapped(record);

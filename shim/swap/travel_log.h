@@ -1,12 +1,19 @@
 // Tells the seats, the trace and the log what swap does.
 #pragma once
 
+#include <ranges>
 #include <span>
 
 #include "shim/memory/device_memory.h"
 #include "shim/swap/cargo.h"
 
 namespace hbmshim::swap {
+
+// The devices on whose cards the process has a seat. It has no memory on the others.
+inline auto seated(std::span<memory::DeviceMemory* const> devices) {
+  return std::views::filter(
+      devices, [](memory::DeviceMemory* device) { return device->presence().known_neighbours() != nullptr; });
+}
 
 class TravelLog {
  public:
