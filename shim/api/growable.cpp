@@ -54,10 +54,10 @@ CUresult shrink(Runtime& runtime, Growable& buffer, std::size_t bytes) {
 
 CUresult create_growable(Runtime& runtime, std::size_t max_bytes, CUdeviceptr& base) {
   Context* context = nullptr;
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); }).code);
+  HBMSHIM_TRY(register_current_context(runtime, context).code);
   DeviceMemory& device = runtime.device_of(*context);
   if (max_bytes == 0 || max_bytes > device.card().bytes) return CUDA_ERROR_INVALID_VALUE;
-  HBMSHIM_TRY(open_current_pool(runtime, context).code);
+  HBMSHIM_TRY(open_pool(runtime, device).code);
   const auto buffer = std::make_shared<Growable>(*device.pool(), *context, max_bytes);
   HBMSHIM_TRY(buffer->reserve_addresses());
   runtime.addresses().add(buffer);

@@ -39,9 +39,11 @@ namespace hbmshim::api {
   return status;
 }
 
-Status open_current_pool(Runtime& runtime, Context*& context) {
-  HBMSHIM_TRY(retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); }).code);
-  DeviceMemory& device = runtime.device_of(*context);
+Status register_current_context(Runtime& runtime, Context*& context) {
+  return retry_on_oom(runtime, {}, [&] { return runtime.find_current_context(context); });
+}
+
+Status open_pool(Runtime& runtime, DeviceMemory& device) {
   return retry_on_oom(runtime, {&device, heap::kPage}, [&] {
     if (device.open_pool() != nullptr) return CUDA_SUCCESS;
     return device.runs_without_pool() ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_OUT_OF_MEMORY;
@@ -54,7 +56,8 @@ bool prepare_for_swap(Runtime& runtime) {
       ((device->pool() != nullptr || device->runs_without_pool()) && runtime.current_context() != nullptr))
     return false;
   Context* context = nullptr;
-  open_current_pool(runtime, context);
+  if (register_current_context(runtime, context) == CUDA_SUCCESS)
+    open_pool(runtime, runtime.device_of(*context));
   return true;
 }
 

@@ -20,8 +20,9 @@ Status retry_on_oom(Runtime& runtime, const Target& target, const Attempt& attem
   return status.is_short() ? reclaim(runtime, target, status, attempt) : status;
 }
 
-// Registers the current context and opens its device's pool, and finds room for that if it must.
-Status open_current_pool(Runtime& runtime, Context*& context);
+// Each finds room for what it does, if it must.
+Status register_current_context(Runtime& runtime, Context*& context);
+Status open_pool(Runtime& runtime, DeviceMemory& device);
 // The same with HBMSHIM_SWAP, under which a full card must not send the first block to the driver: it could
 // never leave. Returns whether it was needed.
 bool prepare_for_swap(Runtime& runtime);

@@ -104,7 +104,7 @@ CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(
   std::size_t free = 0;
   HBMSHIM_TRY(read_free(free));
   now = pool::MemorySnapshot::of(open != nullptr ? open->usage() : heap::Usage{}, free, quota_->allowance());
-  now.evictable = saturating_sub(card_.bytes, now.mapped + now.free + context_bytes_);
+  now.evictable = held_by_others(free);
   now.swapped = bytes_at(pool::Place::kSwapped);
   return CUDA_SUCCESS;
 }

@@ -79,11 +79,20 @@ bool DeviceSupply::take_mapped() {
 
 bool DeviceSupply::take_mapped_spill() {
   pool::Pool& spill_pool = *device_.spill_pool();
-  return request_.on_host == nullptr && request_.bytes <= spill_pool.geometry().card_bytes &&
+  return !is_for_handle() && request_.bytes <= spill_pool.geometry().card_bytes &&
          took(Grant::Source::kSpill, spill_pool.allocate(request_.bytes, request_.owner));
 }
 
+bool DeviceSupply::spill_handle() {
+  return device_.host_.reserve(request_.bytes, *request_.on_host) == CUDA_SUCCESS;
+}
+
 // The front of the block gets what the card still has, and the host has the rest.
+bool DeviceSupply::spill_block() {
+  give_back(pool::Pool::kEverything);
+  return took(Grant::Source::kSpill, device_.spill_pool()->map_and_allocate(request_.bytes, request_.owner));
+}
+
 bool DeviceSupply::spill() {
   driver::Gate::wait_while_away();
   if (take_mapped_spill()) return true;
@@ -91,10 +100,7 @@ bool DeviceSupply::spill() {
   // Asked first, so that a request that cannot fit does not cost the pool its idle chunks.
   std::string shortage = spill_shortage();
   if (shortage.empty() && request_.bytes <= spill_pool.geometry().card_bytes) {
-    if (request_.on_host == nullptr) give_back(pool::Pool::kEverything);
-    if (request_.on_host != nullptr
-            ? device_.host_.reserve(request_.bytes, *request_.on_host) == CUDA_SUCCESS
-            : took(Grant::Source::kSpill, spill_pool.map_and_allocate(request_.bytes, request_.owner))) {
+    if (is_for_handle() ? spill_handle() : spill_block()) {
       static constinit std::atomic<bool> announced = false;
       if (device_.host_.held() == 0 || announced.exchange(true)) return true;
       log::warn(
@@ -120,7 +126,7 @@ bool DeviceSupply::spill() {
 std::string DeviceSupply::spill_shortage() {
   pool::Pool& spill_pool = *device_.spill_pool();
   spill_pool.give_back(pool::Pool::kEverything);
-  if (request_.on_host != nullptr) return device_.host_.shortage(request_.bytes);
+  if (is_for_handle()) return device_.host_.shortage(request_.bytes);
   const pool::MemorySnapshot now = snapshot().value_or(pool::MemorySnapshot{});
   pool::Reach reach = pool::spill_margin(device_.card().bytes, now.allowance.limit);
   reach.idle = true;

@@ -53,6 +53,9 @@ class DeviceSupply final : public Supply {
   bool took(Grant::Source source, CUdeviceptr address);
   Status attempt_once(Margin margin);
   bool waits_for_pool();
+  bool is_for_handle() const { return request_.on_host != nullptr; }
+  bool spill_handle();
+  bool spill_block();
   std::string spill_shortage();
 
   DeviceMemory& device_;
