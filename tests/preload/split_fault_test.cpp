@@ -13,8 +13,6 @@ struct MoveFault {
 
 class EachCallOfAMoveFails : public HolesWith<MoveFault> {
  protected:
-  static constexpr int kNothingFailed = 3;
-
   // For a forked child, whose exit status it returns.
   int move_with_fault(unsigned nth) {
     begin(GetParam().bound, {"CUDASIM_QUERY_PROGRESS=1"}, 3 * kChunk);
@@ -60,15 +58,7 @@ class EachCallOfAMoveFails : public HolesWith<MoveFault> {
 };
 
 TEST_P(EachCallOfAMoveFails, AndNothingIsLostOrLeaked) {
-  // The keeper's calls are counted too, so the same number is not always the same call.
-  unsigned nth = 0;
-  for (int status = 0; status != kNothingFailed;) {
-    nth += kSanitized ? 3 : 1;
-    set({"CUDASIM_STATE=" + path("cards" + std::to_string(nth))});
-    status = in_forked_child([&] { return move_with_fault(nth); });
-    ASSERT_TRUE(status == 0 || status == kNothingFailed) << "call " << nth << ": status " << status;
-  }
-  EXPECT_GT(nth, 30U);
+  EXPECT_GT(fail_each_call(kSanitized ? 3 : 1, [&](unsigned nth) { return move_with_fault(nth); }), 30U);
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -12,7 +12,6 @@ struct SwapFault {
 
 class EachCallOfASwapFails : public Swap, public testing::WithParamInterface<SwapFault> {
  protected:
-  static constexpr int kNothingFailed = 3;
   static constexpr size_t kPage = 2 * kMiB;
 
   // For a forked child, whose exit status it returns.
@@ -54,15 +53,7 @@ class EachCallOfASwapFails : public Swap, public testing::WithParamInterface<Swa
 };
 
 TEST_P(EachCallOfASwapFails, AndNothingIsLostOrLeaked) {
-  // The keeper's calls are counted too, so the same number is not always the same call.
-  unsigned nth = 0;
-  for (int status = 0; status != kNothingFailed;) {
-    nth += kSanitized ? 7 : 1;
-    set({"CUDASIM_STATE=" + path("cards" + std::to_string(nth))});
-    status = in_forked_child([&] { return swap_with_fault(nth); });
-    ASSERT_TRUE(status == 0 || status == kNothingFailed) << "call " << nth << ": status " << status;
-  }
-  EXPECT_GT(nth, 80U);
+  EXPECT_GT(fail_each_call(kSanitized ? 7 : 1, swap_with_fault), 80U);
 }
 
 INSTANTIATE_TEST_SUITE_P(, EachCallOfASwapFails,

@@ -58,6 +58,16 @@ void ShimTest::set(const Settings& settings) {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
+unsigned ShimTest::fail_each_call(unsigned stride, const std::function<int(unsigned)>& scene) const {
+  for (unsigned nth = stride;; nth += stride) {
+    set({"CUDASIM_STATE=" + path("cards" + std::to_string(nth))});
+    const int status = in_forked_child([&] { return scene(nth); });
+    if (status == 0) continue;
+    EXPECT_EQ(status, kNothingFailed) << "call " << nth;
+    return nth;
+  }
+}
+
 CUcontext ShimTest::start(const Settings& settings) {
   set(settings);
   MUST(cuInit(0));

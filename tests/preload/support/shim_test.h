@@ -42,6 +42,12 @@ class ShimTest : public testing::Test {
   // A setting under which a process cannot load this library, whatever the machine has installed.
   [[nodiscard]] std::string hiding(const std::string& library) const;
 
+  // Runs `scene` in a forked child on fresh cards, with `stride`, twice that, and so on as the number of the
+  // driver call that is to fail, until it returns kNothingFailed. Returns that number. The keeper's calls are
+  // counted too, so the same number is not always the same call.
+  static constexpr int kNothingFailed = 3;
+  unsigned fail_each_call(unsigned stride, const std::function<int(unsigned)>& scene) const;
+
  private:
   std::string folder_;
 };
