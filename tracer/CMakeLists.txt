@@ -1,4 +1,5 @@
 add_subdirectory(format)
+add_subdirectory(holdings)
 add_subdirectory(paging)
 add_subdirectory(record)
 add_subdirectory(read)

@@ -1,29 +1,19 @@
 #include "shim/driver/deep_binding.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "shim/base/elf_object.h"
 #include "shim/base/loaded_objects.h"
-#include "shim/driver/elf_object.h"
 #include "shim/driver/gate.h"
 #include "shim/driver/loader.h"
+#include "shim/driver/rebinding.h"
 
 namespace hbmshim::driver {
 namespace {
-
-#if defined(__x86_64__)
-constexpr std::array<unsigned, 3> kAddressRelocations = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64};
-#else
-constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT,
-                                                         R_AARCH64_ABS64};
-#endif
 
 // The loader's count of the objects that it had ever loaded before the expected dlopen; 0 if none is
 // expected.
@@ -31,16 +21,6 @@ constexpr std::array<unsigned, 3> kAddressRelocations = {R_AARCH64_JUMP_SLOT, R_
 // The least of those while any thread expects one. Both change under the loader's lock.
 constinit std::atomic<unsigned long long> loads_before_any = 0;
 constinit int expecting_threads = 0;
-
-using Exports = std::map<std::string_view, std::uintptr_t>;
-
-struct Reference {
-  std::uintptr_t* entry;
-  std::uintptr_t hook;
-  bool is_read_only;
-
-  bool is_bound() const { return *entry == hook; }
-};
 
 template <typename Visit>
 void for_each_definition(const ElfObject& object, const Visit& visit) {
@@ -54,34 +34,6 @@ bool is_nvidias(const ElfObject& object) {
   const std::string_view name = object.soname();
   return name.starts_with("libcuda.so") || name.starts_with("libnvidia-ml.so") ||
          name.starts_with("libcupti.so");
-}
-
-// The loader protects the whole pages of PT_GNU_RELRO once it has bound the object.
-bool is_protected(const ElfObject& object, const std::uintptr_t* entry) {
-  const ElfObject::Segment* segment = object.segment_at(entry, PT_GNU_RELRO);
-  const auto page = static_cast<std::uintptr_t>(getpagesize());
-  return segment != nullptr && reinterpret_cast<std::uintptr_t>(entry) / page <
-                                   (object.base() + segment->p_vaddr + segment->p_memsz) / page;
-}
-
-std::vector<Reference> references_of(const ElfObject& object, const Exports& exports) {
-  std::vector<Reference> found;
-  const std::span<const ElfObject::Symbol> symbols = object.symbols();
-  for (const auto& relocations :
-       {object.relocations(DT_RELA, DT_RELASZ), object.relocations(DT_JMPREL, DT_PLTRELSZ)}) {
-    for (const ElfObject::Relocation& relocation : relocations) {
-      if (std::ranges::count(kAddressRelocations, ELF64_R_TYPE(relocation.r_info)) == 0) continue;
-      // Not through the span, which ends early in an object that defines nothing.
-      const ElfObject::Symbol& symbol = symbols.data()[ELF64_R_SYM(relocation.r_info)];
-      const auto hook = symbol.st_shndx == SHN_UNDEF ? exports.find(object.name_of(symbol)) : exports.end();
-      if (hook == exports.end()) continue;
-      auto* entry = reinterpret_cast<std::uintptr_t*>(object.base() + relocation.r_offset);
-      const ElfObject::Segment* segment = object.segment_at(entry);
-      if (segment != nullptr && (segment->p_flags & PF_W) != 0)
-        found.push_back({entry, hook->second + relocation.r_addend, is_protected(object, entry)});
-    }
-  }
-  return found;
 }
 
 // Calls visit(references, whether it calls our __gmon_start__) for each object that has come since `loads`.
@@ -115,15 +67,6 @@ void for_each_newer_object(unsigned long long loads, bool is_inside_dlopen, cons
             std::ranges::any_of(references_of(object, start), &Reference::is_bound));
     return false;
   });
-}
-
-bool rebind(const Reference& reference) {
-  const auto bytes = static_cast<std::uintptr_t>(getpagesize());
-  void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(reference.entry) / bytes * bytes);
-  if (reference.is_read_only && mprotect(page, bytes, PROT_READ | PROT_WRITE) != 0) return false;
-  *reference.entry = reference.hook;
-  if (reference.is_read_only) mprotect(page, bytes, PROT_READ);
-  return true;
 }
 
 // Nothing tells when a dlopen has ended, or which objects it brought. But one that calls __gmon_start__ was

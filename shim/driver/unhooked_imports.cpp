@@ -3,9 +3,9 @@
 #include <atomic>
 #include <set>
 
+#include "shim/base/elf_object.h"
 #include "shim/base/loaded_objects.h"
 #include "shim/driver/api.h"
-#include "shim/driver/elf_object.h"
 
 namespace hbmshim::driver {
 namespace {

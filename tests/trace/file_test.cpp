@@ -88,7 +88,7 @@ TEST_F(ReadingFiles, RefusesRecordsThatCannotBeTrue) {
   expect_error(trace::Allocation{.taken = 1, .spilled = 2}, "more of a block is spilled than it takes");
   expect_error(trace::Free{.age = 3}, "a block is freed that is not alive");
   expect_error(trace::Chunk{}, "a chunk belongs to no pool");
-  expect_error(trace::Mark{.name = std::string(analysis::TraceFile::kLongestRecord, 'x')},
+  expect_error(trace::Mark{.name = std::string(trace::RecordReader::kLongestRecord, 'x')},
                "a record is longer than 4 MiB");
 
   TraceBuilder twice = three_blocks();

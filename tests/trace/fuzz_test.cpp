@@ -38,7 +38,7 @@ std::string number_bytes(std::uint64_t value) {
 std::vector<Piece> pieces_of(const std::string& path) {
   std::vector<Piece> pieces;
   analysis::TraceFile file(path);
-  for (analysis::RawRecord record; file.next(record);) {
+  for (trace::RawRecord record; file.next(record);) {
     pieces.push_back({record.tag, number_bytes(1000).append(record.fields)});
   }
   return pieces;
@@ -132,7 +132,7 @@ TEST_F(Fuzzing, GivesAnErrorOrAReportThatAddsUp) {
     try {
       result =
           analysis::analyse({path}, {.observers = {&managed, &page, &allocation_tracks, &managed_tracks}});
-    } catch (const analysis::TraceError& error) {
+    } catch (const trace::TraceError& error) {
       ASSERT_THAT(error.what(), StartsWith(path + ": "));
       continue;
     }

@@ -51,7 +51,7 @@ class TraceTest : public testing::Test {
     const std::string path = folder_.write("bad.hbmtrace", bytes);
     try {
       return analysis::analyse({path}).processes.at(0).damage;
-    } catch (const analysis::TraceError& error) {
+    } catch (const trace::TraceError& error) {
       EXPECT_THAT(error.what(), StartsWith(path + ": "));
       return std::string(error.what()).substr(path.size() + 2);
     }

@@ -62,19 +62,19 @@ void AllocationTracks::refused(analysis::Replay& replay, const trace::Refusal& r
   }
 }
 
-void AllocationTracks::other(analysis::Replay& replay, const analysis::RawRecord& raw) {
+void AllocationTracks::other(analysis::Replay& replay, const trace::RawRecord& raw) {
   const auto resized = [&](std::int32_t device) { take(replay, device, levels_.resized(replay, device)); };
-  if (raw.tag == trace::Chunk::kTag) resized(analysis::decode<trace::Chunk>(raw).device);
-  if (raw.tag == trace::PagesGone::kTag) resized(analysis::decode<trace::PagesGone>(raw).device);
-  if (raw.tag == trace::Sample::kTag) resized(analysis::decode<trace::Sample>(raw).device);
+  if (raw.tag == trace::Chunk::kTag) resized(trace::decode<trace::Chunk>(raw).device);
+  if (raw.tag == trace::PagesGone::kTag) resized(trace::decode<trace::PagesGone>(raw).device);
+  if (raw.tag == trace::Sample::kTag) resized(trace::decode<trace::Sample>(raw).device);
   if (raw.tag == trace::Pause::kTag)
-    take(Paused{replay.process_index(), raw.time_ns, analysis::decode<trace::Pause>(raw)});
+    take(Paused{replay.process_index(), raw.time_ns, trace::decode<trace::Pause>(raw)});
   if (raw.tag == trace::Swap::kTag) {
-    const Swapped swapped{replay.process_index(), raw.time_ns, analysis::decode<trace::Swap>(raw)};
+    const Swapped swapped{replay.process_index(), raw.time_ns, trace::decode<trace::Swap>(raw)};
     every_event_ ? write(swapped) : swaps_.offer(static_cast<double>(swapped.swap.duration_ns), swapped);
   }
   if (raw.tag == trace::Mark::kTag) {
-    auto span = open_ranges_.follow(replay.process_index(), analysis::decode<trace::Mark>(raw), raw.time_ns);
+    auto span = open_ranges_.follow(replay.process_index(), trace::decode<trace::Mark>(raw), raw.time_ns);
     if (span) take(replay, std::move(*span));
   }
 }

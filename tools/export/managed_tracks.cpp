@@ -20,7 +20,7 @@ std::string track_of(trace::PageEventKind kind) { return "managed " + std::strin
 
 void ManagedTracks::began(analysis::Replay& /*replay*/) { grids_.emplace_back(kMostSteps, 1); }
 
-void ManagedTracks::other(analysis::Replay& replay, const analysis::RawRecord& raw) {
+void ManagedTracks::other(analysis::Replay& replay, const trace::RawRecord& raw) {
   if (const auto event = page_event_in(raw)) {
     grids_.back().add(*event);
     const Paged paged{replay.process_index(), *event};
@@ -30,7 +30,7 @@ void ManagedTracks::other(analysis::Replay& replay, const analysis::RawRecord& r
       paged_.offer(static_cast<double>(event->duration_ns), paged);
     }
   } else if (raw.tag == trace::Hint::kTag) {
-    const auto hint = analysis::decode<trace::Hint>(raw);
+    const auto hint = trace::decode<trace::Hint>(raw);
     const Hinted hinted{replay.process_index(), raw.time_ns, hint, replay.stack_of(hint.origin)};
     if (every_event_) {
       write(replay.stacks(), hinted);

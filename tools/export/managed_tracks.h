@@ -17,7 +17,7 @@ class ManagedTracks : public analysis::Observer {
       : events_(events), managed_(managed), every_event_(every_event) {}
 
   void began(analysis::Replay& replay) override;
-  void other(analysis::Replay& replay, const analysis::RawRecord& raw) override;
+  void other(analysis::Replay& replay, const trace::RawRecord& raw) override;
   void ended(analysis::Replay& replay) override;
   void finish(const analysis::Stacks& stacks);
 

@@ -5,9 +5,9 @@
 
 namespace hbmshim::exports {
 
-std::optional<trace::PageEvent> page_event_in(const analysis::RawRecord& raw) {
+std::optional<trace::PageEvent> page_event_in(const trace::RawRecord& raw) {
   if (raw.tag != trace::PageEvent::kTag) return std::nullopt;
-  const auto event = analysis::decode<trace::PageEvent>(raw);
+  const auto event = trace::decode<trace::PageEvent>(raw);
   if (static_cast<std::size_t>(event.kind) >= trace::kPageEventKindCount) return std::nullopt;
   return event;
 }

@@ -8,13 +8,13 @@
 #include <optional>
 #include <set>
 
+#include "tracer/format/decoding.h"
 #include "tracer/format/managed.h"
-#include "tracer/read/decoding.h"
 
 namespace hbmshim::exports {
 
 // Nothing for other records, and for kinds of event that are newer than this reader.
-std::optional<trace::PageEvent> page_event_in(const analysis::RawRecord& raw);
+std::optional<trace::PageEvent> page_event_in(const trace::RawRecord& raw);
 
 class PageGrid {
  public:

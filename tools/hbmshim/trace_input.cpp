@@ -59,7 +59,7 @@ analysis::Analysis read_traces(const TraceInput& input, std::vector<analysis::Ob
     Progress progress("reading", "of traces");
     options.progress = [&](std::uint64_t done, std::uint64_t total) { progress.show(done, total); };
     analysis = analysis::analyse(input.paths, options);
-  } catch (const analysis::TraceError& error) {
+  } catch (const trace::TraceError& error) {
     throw Failure(error.what());
   } catch (const std::bad_alloc&) {
     throw Failure(

@@ -29,23 +29,23 @@ void Page::refused(analysis::Replay& replay, const trace::Refusal& refusal, anal
   view(replay, refusal.device).refused(refusal, stack, levels_.refused(replay, refusal.device));
 }
 
-void Page::other(analysis::Replay& replay, const analysis::RawRecord& raw) {
+void Page::other(analysis::Replay& replay, const trace::RawRecord& raw) {
   const auto remapped = [&](const auto& record) {
     const trace::PoolOpened& pool = replay.devices().at(record.device).pool;
     view(replay, record.device).remapped(pool, record, levels_.resized(replay, record.device));
   };
   if (raw.tag == trace::Chunk::kTag) {
-    remapped(analysis::decode<trace::Chunk>(raw));
+    remapped(trace::decode<trace::Chunk>(raw));
   } else if (raw.tag == trace::PagesGone::kTag) {
-    remapped(analysis::decode<trace::PagesGone>(raw));
+    remapped(trace::decode<trace::PagesGone>(raw));
   } else if (raw.tag == trace::Pause::kTag) {
-    const auto pause = analysis::decode<trace::Pause>(raw);
+    const auto pause = trace::decode<trace::Pause>(raw);
     view(replay, pause.device).paused(pause, levels_.resized(replay, pause.device));
   } else if (raw.tag == trace::Sample::kTag) {
-    const std::int32_t device = analysis::decode<trace::Sample>(raw).device;
+    const std::int32_t device = trace::decode<trace::Sample>(raw).device;
     view(replay, device).advance(levels_.resized(replay, device));
   } else if (raw.tag == trace::Mark::kTag) {
-    auto span = open_ranges_.follow(replay.process_index(), analysis::decode<trace::Mark>(raw), raw.time_ns);
+    auto span = open_ranges_.follow(replay.process_index(), trace::decode<trace::Mark>(raw), raw.time_ns);
     if (span) spans_.offer(std::move(*span));
   } else if (const auto event = exports::page_event_in(raw)) {
     heat_maps_.back().add(*event);

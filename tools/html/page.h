@@ -29,7 +29,7 @@ class Page : public analysis::Observer {
   void allocated(analysis::Replay& replay, const analysis::Block& block) override;
   void freed(analysis::Replay& replay, const analysis::Block& block, const trace::Free& free) override;
   void refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId stack) override;
-  void other(analysis::Replay& replay, const analysis::RawRecord& raw) override;
+  void other(analysis::Replay& replay, const trace::RawRecord& raw) override;
   void ended(analysis::Replay& replay) override;
 
   // Gives up detail until the page is under the limit. Throws std::length_error if it never is.

@@ -28,5 +28,5 @@ hbmshim_layer(hbmshim_trace_read
     symbolizer.cpp
     trace_file.cpp
     trace_paths.cpp
-  USES hbmshim_trace_format hbmshim_paging hbmshim_base hbmshim_config ${CMAKE_DL_LIBS})
+  USES hbmshim_holdings hbmshim_paging hbmshim_base hbmshim_config ${CMAKE_DL_LIBS})
 target_include_directories(hbmshim_trace_read SYSTEM PRIVATE ${HBMSHIM_LIBDW_INCLUDE})

@@ -30,7 +30,7 @@ template <typename Work>
 void noting_bad_file(const std::string& path, std::vector<BadFile>& bad_files, const Work& work) {
   try {
     work();
-  } catch (const TraceError& error) {
+  } catch (const trace::TraceError& error) {
     bad_files.push_back({config::printable(path), error.what()});
   }
 }
@@ -40,7 +40,7 @@ template <typename Work>
 std::string damage_in(const TraceFile& file, const Work& work) {
   try {
     work();
-  } catch (const TraceError& error) {
+  } catch (const trace::TraceError& error) {
     return "the trace is corrupt at byte " + std::to_string(file.position()) + ": " + error.what();
   }
   return "";
@@ -51,12 +51,13 @@ Input introduce(const std::string& path) {
   TraceFile file(path);
   Input input{.path = path, .bytes = file.readable_bytes()};
   const std::string damage = damage_in(file, [&] {
-    RawRecord record;
+    trace::RawRecord record;
     if (!file.next(record)) return;
-    if (record.tag != trace::Process::kTag) throw TraceError("the first record does not describe a process");
+    if (record.tag != trace::Process::kTag)
+      throw trace::TraceError("the first record does not describe a process");
     input.process = decode<trace::Process>(record);
   });
-  if (!damage.empty()) throw TraceError(damage);
+  if (!damage.empty()) throw trace::TraceError(damage);
   input.process.host = config::printable(input.process.host);
   input.process.shim_version = config::printable(input.process.shim_version);
   for (std::string& word : input.process.command) word = config::printable(word);
@@ -69,8 +70,8 @@ void keep_only(const std::vector<Number>& wanted, Number trace::Process::*field,
   if (wanted.empty()) return;
   for (const Number number : wanted) {
     if (std::ranges::none_of(inputs, [&](const Input& input) { return input.process.*field == number; })) {
-      throw TraceError("no trace is of " + what + " " + std::to_string(number) +
-                       (bad_files.empty() ? "" : "; " + bad_files.front().text()));
+      throw trace::TraceError("no trace is of " + what + " " + std::to_string(number) +
+                              (bad_files.empty() ? "" : "; " + bad_files.front().text()));
     }
   }
   std::erase_if(inputs,
@@ -125,7 +126,7 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
       ProcessReplay replay(summary, analysis.processes.size() - 1, table, options);
       summary.damage = damage_in(file, [&] {
         std::uint64_t next_progress = 0;
-        for (RawRecord record; file.next(record);) {
+        for (trace::RawRecord record; file.next(record);) {
           replay.play(record);
           if (file.position() < next_progress || !options.progress) continue;
           options.progress(bytes_before + std::min(file.position(), input.bytes), bytes_in_all);
@@ -141,7 +142,7 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
     });
     bytes_before += input.bytes;
   }
-  if (analysis.processes.empty() && !bad_files.empty()) throw TraceError(bad_files.front().text());
+  if (analysis.processes.empty() && !bad_files.empty()) throw trace::TraceError(bad_files.front().text());
   for (const BadFile& file : bad_files) {
     analysis.left_out.push_back(file.path);
     analysis.warnings.push_back(file.text() + "; it is left out");

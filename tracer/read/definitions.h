@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "tracer/format/error.h"
 #include "tracer/format/records.h"
-#include "tracer/read/error.h"
 #include "tracer/read/flat_index.h"
 #include "tracer/read/stack_table.h"
 
@@ -14,7 +14,7 @@ namespace hbmshim::analysis {
 
 // Ids count from 1, and 0 stands for none.
 inline void check_defined(trace::Id id, std::size_t defined, const char* what) {
-  if (id > defined) throw TraceError(what + (" " + std::to_string(id)) + " is used but not defined");
+  if (id > defined) throw trace::TraceError(what + (" " + std::to_string(id)) + " is used but not defined");
 }
 
 // Everything here throws TraceError for an id that is not defined.

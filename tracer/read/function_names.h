@@ -1,8 +1,10 @@
-// Names of C++ functions and of files, at the length that their use needs.
+// Names of C++ functions, at the length that their use needs.
 #pragma once
 
 #include <string>
 #include <string_view>
+
+#include "tracer/holdings/libraries.h"
 
 namespace hbmshim::analysis {
 
@@ -11,8 +13,5 @@ std::string demangled(std::string_view symbol);
 
 // A demangled name without return type, template arguments and parameters: "thrust::device_vector::resize".
 std::string bare_name(std::string_view function);
-
-// What follows the last slash.
-inline std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace hbmshim::analysis

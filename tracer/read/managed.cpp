@@ -22,7 +22,7 @@ void ManagedObserver::began(Replay& /*replay*/) {
   hint_rows_.clear();
 }
 
-void ManagedObserver::other(Replay& replay, const RawRecord& raw) {
+void ManagedObserver::other(Replay& replay, const trace::RawRecord& raw) {
   ManagedSummary& summary = processes_.back();
   if (raw.tag == trace::PageEvent::kTag) {
     add(decode<trace::PageEvent>(raw));
@@ -44,7 +44,7 @@ void ManagedObserver::other(Replay& replay, const RawRecord& raw) {
 
 std::size_t ManagedObserver::index_of(std::uint64_t region) const {
   if (region == 0 || region > tallies_.size())
-    throw TraceError("a record names a region of managed memory that the trace has not defined");
+    throw trace::TraceError("a record names a region of managed memory that the trace has not defined");
   return region - 1;
 }
 

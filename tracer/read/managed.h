@@ -66,7 +66,7 @@ class ManagedObserver final : public Observer {
   [[nodiscard]] const std::vector<ManagedSummary>& processes() const { return processes_; }
 
   void began(Replay& replay) override;
-  void other(Replay& replay, const RawRecord& raw) override;
+  void other(Replay& replay, const trace::RawRecord& raw) override;
   void ended(Replay& replay) override;
 
  private:

@@ -1,6 +1,6 @@
 #include "tracer/read/mapped_runs.h"
 
-#include "tracer/read/error.h"
+#include "tracer/format/error.h"
 
 namespace hbmshim::analysis {
 namespace {
@@ -11,8 +11,8 @@ constexpr std::uint64_t kLargestPool = INT64_MAX;
 
 std::vector<MappedRuns::Change> MappedRuns::follow(const trace::PoolOpened& pool, const trace::Chunk& chunk) {
   using enum trace::ChunkChange;
-  if (pool.chunk_bytes == 0) throw TraceError("a chunk belongs to no pool");
-  if (chunk.slot >= kLargestPool / pool.chunk_bytes) throw TraceError("a chunk lies beyond 8 EiB");
+  if (pool.chunk_bytes == 0) throw trace::TraceError("a chunk belongs to no pool");
+  if (chunk.slot >= kLargestPool / pool.chunk_bytes) throw trace::TraceError("a chunk lies beyond 8 EiB");
   const bool comes = chunk.change == kCreated || chunk.change == kMovedIn;
   if (!comes && chunk.change != kGivenBack && chunk.change != kMovedOut) return {};
 
@@ -24,7 +24,7 @@ std::vector<MappedRuns::Change> MappedRuns::follow(const trace::PoolOpened& pool
 
 std::vector<MappedRuns::Change> MappedRuns::follow(const trace::PagesGone& pages) {
   if (pages.offset > kLargestPool || pages.bytes > kLargestPool - pages.offset)
-    throw TraceError("pages lie beyond 8 EiB");
+    throw trace::TraceError("pages lie beyond 8 EiB");
   return unmap(pages.offset, pages.offset + pages.bytes);
 }
 

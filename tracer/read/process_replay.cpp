@@ -17,7 +17,7 @@ ProcessReplay::ProcessReplay(ProcessSummary& summary, std::size_t index, StackTa
   for (Observer* observer : options_.observers) observer->began(*this);
 }
 
-void ProcessReplay::play(const RawRecord& record) {
+void ProcessReplay::play(const trace::RawRecord& record) {
   summary_.duration_ns = record.time_ns;
   ++summary_.events;
   switch (record.tag) {
@@ -33,7 +33,7 @@ void ProcessReplay::play(const RawRecord& record) {
   }
 }
 
-void ProcessReplay::note(const RawRecord& record) {
+void ProcessReplay::note(const trace::RawRecord& record) {
   switch (record.tag) {
     case trace::Device::kTag: {
       const auto card = decode<trace::Device>(record);
@@ -58,7 +58,7 @@ void ProcessReplay::note(const RawRecord& record) {
       return definitions_.define(decode<trace::PythonStack>(record));
     case trace::PoolOpened::kTag: {
       const auto pool = decode<trace::PoolOpened>(record);
-      if (pool.chunk_bytes == 0) throw TraceError("a pool has chunks of 0 bytes");
+      if (pool.chunk_bytes == 0) throw trace::TraceError("a pool has chunks of 0 bytes");
       device(pool.device).pool = pool;
       return;
     }
@@ -94,7 +94,7 @@ void ProcessReplay::note(const RawRecord& record) {
 
 DeviceState& ProcessReplay::device(std::int32_t ordinal) {
   if (ordinal < 0 || ordinal >= kMostDevices) {
-    throw TraceError("there is no device " + std::to_string(ordinal));
+    throw trace::TraceError("there is no device " + std::to_string(ordinal));
   }
   return devices_[ordinal];
 }
@@ -130,13 +130,14 @@ bool ProcessReplay::is_pooled(const trace::Allocation& allocation) {
 }
 
 void ProcessReplay::allocate(const trace::Allocation& allocation) {
-  if (allocation.spilled > allocation.taken) throw TraceError("more of a block is spilled than it takes");
+  if (allocation.spilled > allocation.taken)
+    throw trace::TraceError("more of a block is spilled than it takes");
   // Whatever can throw comes before the figures change, so that they hold up to a damaged record.
   DeviceState* state = allocation.device != trace::kHost ? &device(allocation.device) : nullptr;
   Side& side = state != nullptr ? on_devices_ : on_host_;
   if (allocation.requested > kMostBytes - side.totals.allocated_bytes ||
       allocation.taken > kMostBytes - side.taken_bytes)
-    throw TraceError("the sizes add up to more than 8 EiB");
+    throw trace::TraceError("the sizes add up to more than 8 EiB");
   const std::uint32_t index = usage_index(allocation);
 
   if (state != nullptr) state->live_bytes += allocation.requested;
@@ -167,7 +168,7 @@ void ProcessReplay::free(const trace::Free& free) {
   check_defined(free.thread, summary_.threads.size(), "thread");
   const std::optional<Block> block =
       free.age < allocations_ ? blocks_.remove(allocations_ - free.age) : std::nullopt;
-  if (!block) throw TraceError("a block is freed that is not alive");
+  if (!block) throw trace::TraceError("a block is freed that is not alive");
 
   Usage& usage = changing_usage(block->usage);
   if (!usage.on_host()) {
@@ -205,7 +206,7 @@ void ProcessReplay::change(const trace::Chunk& chunk) {
 
 void ProcessReplay::change(const trace::PagesGone& pages) {
   DeviceState& state = device(pages.device);
-  if (state.pool.chunk_bytes == 0) throw TraceError("pages belong to no pool");
+  if (state.pool.chunk_bytes == 0) throw trace::TraceError("pages belong to no pool");
   MappedRuns& runs = pools_[pages.device];
   runs.follow(pages);
   state.pool_on_card = runs.bytes();

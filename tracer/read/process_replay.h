@@ -22,7 +22,7 @@ class ProcessReplay final : public Replay {
   ProcessReplay(ProcessSummary& summary, std::size_t index, StackTable& table, const Options& options);
 
   // Throws TraceError for a record that cannot be true.
-  void play(const RawRecord& record);
+  void play(const trace::RawRecord& record);
   void finish();
 
   [[nodiscard]] std::uint64_t time_ns() const override { return summary_.duration_ns; }
@@ -51,7 +51,7 @@ class ProcessReplay final : public Replay {
   void refuse(const trace::Refusal& refusal);
   void change(const trace::Chunk& chunk);
   void change(const trace::PagesGone& pages);
-  void note(const RawRecord& record);
+  void note(const trace::RawRecord& record);
 
   DeviceState& device(std::int32_t ordinal);
   std::uint32_t usage_index(const trace::Allocation& allocation);

@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 
+#include "tracer/format/decoding.h"
 #include "tracer/format/records.h"
-#include "tracer/read/decoding.h"
 #include "tracer/read/summary.h"
 
 namespace hbmshim::analysis {
@@ -68,7 +68,7 @@ class Observer {
   virtual void refused(Replay&, const trace::Refusal&, StackId) {}
   // Every record that is none of those three, whether the analysis knows its tag or not: chunks, samples,
   // marks, and so on. decode<Record>() gives its fields.
-  virtual void other(Replay&, const RawRecord&) {}
+  virtual void other(Replay&, const trace::RawRecord&) {}
   virtual void ended(Replay&) {}
 };
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "shim/config/printable.h"
+#include "tracer/format/error.h"
 #include "tracer/format/header.h"
-#include "tracer/read/error.h"
 
 namespace hbmshim::analysis {
 namespace {
@@ -26,10 +26,11 @@ std::vector<std::string> traces_below(const std::string& folder) {
     }
   }
   const std::string shown = config::printable(folder);
-  if (error) throw TraceError(shown + ": the folder or one below it cannot be read: " + error.message());
+  if (error)
+    throw trace::TraceError(shown + ": the folder or one below it cannot be read: " + error.message());
   if (paths.empty()) {
-    throw TraceError(shown + ": the folder holds no " + std::string(trace::kExtension) +
-                     " file; a process writes one only once it uses CUDA");
+    throw trace::TraceError(shown + ": the folder holds no " + std::string(trace::kExtension) +
+                            " file; a process writes one only once it uses CUDA");
   }
   std::ranges::sort(paths);
   return paths;
@@ -43,7 +44,7 @@ std::vector<std::string> trace_paths(const std::vector<std::string>& named) {
   for (const std::string& name : named) {
     std::error_code error;
     if (!fs::exists(fs::status(name, error)))
-      throw TraceError(config::printable(name) + ": cannot be opened: " + error.message());
+      throw trace::TraceError(config::printable(name) + ": cannot be opened: " + error.message());
     for (const std::string& path : fs::is_directory(name, error) ? traces_below(name) : std::vector{name}) {
       const fs::path real = fs::canonical(path, error);
       if (error || seen.insert(real).second) paths.push_back(path);

@@ -6,19 +6,19 @@
 #include <fstream>
 #include <set>
 
-#include "tracer/read/decoding.h"
+#include "tracer/format/decoding.h"
 
 namespace hbmshim::test {
 namespace {
 
 template <typename Record>
-void collect(const analysis::RawRecord& raw, std::vector<Record>& records) {
-  if (raw.tag == Record::kTag) records.push_back(analysis::decode<Record>(raw));
+void collect(const trace::RawRecord& raw, std::vector<Record>& records) {
+  if (raw.tag == Record::kTag) records.push_back(trace::decode<Record>(raw));
 }
 
 template <typename Record>
-void collect(const analysis::RawRecord& raw, Record& last) {
-  if (raw.tag == Record::kTag) last = analysis::decode<Record>(raw);
+void collect(const trace::RawRecord& raw, Record& last) {
+  if (raw.tag == Record::kTag) last = trace::decode<Record>(raw);
 }
 
 // The header first, as the process may still be writing.
@@ -44,22 +44,22 @@ Recorded::Recorded(const std::string& file) : path(file) {
   const std::string bytes = committed_records(file, header);
   std::multiset<uint64_t> addresses;
   for (std::string_view rest = bytes; !rest.empty();) {
-    analysis::RawRecord raw{.tag = static_cast<uint8_t>(rest.front())};
+    trace::RawRecord raw{.tag = static_cast<uint8_t>(rest.front())};
     rest.remove_prefix(1);
     const size_t length = analysis::take_count(rest);
     raw.fields = rest.substr(0, length);
     rest.remove_prefix(length);
-    analysis::take_number(raw.fields);
+    trace::take_number(raw.fields);
 
     std::apply([&](auto&... kind) { (collect(raw, kind), ...); },
                std::tie(process, threads, modules, native_stacks, python_frames, python_stacks, refusals,
                         chunks, marks, pool, sample));
     if (raw.tag == trace::Allocation::kTag) {
-      blocks.push_back({analysis::decode<trace::Allocation>(raw)});
+      blocks.push_back({trace::decode<trace::Allocation>(raw)});
       had_overlap |= addresses.contains(blocks.back().address);
       addresses.insert(blocks.back().address);
     } else if (raw.tag == trace::Free::kTag) {
-      const auto free = analysis::decode<trace::Free>(raw);
+      const auto free = trace::decode<trace::Free>(raw);
       Block& block = blocks.at(blocks.size() - 1 - free.age);
       if (!std::exchange(block.alive, false)) throw std::runtime_error("a block is freed twice");
       block.cause = free.cause;

@@ -1,8 +1,8 @@
-#include "shim/driver/elf_object.h"
+#include "shim/base/elf_object.h"
 
 #include <algorithm>
 
-namespace hbmshim::driver {
+namespace hbmshim {
 
 ElfObject::ElfObject(const dl_phdr_info& object)
     : base_(object.dlpi_addr), segments_(object.dlpi_phdr, object.dlpi_phnum) {}
@@ -45,4 +45,4 @@ std::size_t ElfObject::symbol_count() const {
   return last + 1;
 }
 
-}  // namespace hbmshim::driver
+}  // namespace hbmshim

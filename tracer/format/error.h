@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-namespace hbmshim::analysis {
+namespace hbmshim::trace {
 
 // The message is one printable line. Once it has left analyse(), it starts with the file's name.
 class TraceError : public std::runtime_error {
@@ -11,4 +11,4 @@ class TraceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-}  // namespace hbmshim::analysis
+}  // namespace hbmshim::trace

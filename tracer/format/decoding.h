@@ -9,9 +9,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "tracer/read/error.h"
+#include "tracer/format/error.h"
 
-namespace hbmshim::analysis {
+namespace hbmshim::trace {
 
 // One record of any tag, valid until the next is read.
 struct RawRecord {
@@ -87,4 +87,4 @@ Record decode(const RawRecord& raw) {
   return record;
 }
 
-}  // namespace hbmshim::analysis
+}  // namespace hbmshim::trace

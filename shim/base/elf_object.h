@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-namespace hbmshim::driver {
+namespace hbmshim {
 
 class ElfObject {
  public:
@@ -47,4 +47,4 @@ class ElfObject {
   const char* text_ = table<char>(DT_STRTAB);
 };
 
-}  // namespace hbmshim::driver
+}  // namespace hbmshim

@@ -1,0 +1,1 @@
+hbmshim_layer(hbmshim_holdings SOURCES libraries.cpp USES hbmshim_base hbmshim_text hbmshim_trace_format)
