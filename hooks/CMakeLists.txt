@@ -1,6 +1,6 @@
 hbmshim_layer(hbmshim_hooks
-  SOURCES c_api.cpp constructor.cpp cupti_hooks.cpp dlopen_route.cpp dlsym_route.cpp exports.cpp hook.cpp thunks.cpp
-          trampolines.S
+  SOURCES c_api.cpp constructor.cpp cupti_hooks.cpp dlopen_route.cpp dlsym_route.cpp exports.cpp hook.cpp
+          nvtx_hooks.cpp thunks.cpp trampolines.S
   USES hbmshim_api)
 
 file(CONFIGURE OUTPUT nothing.c CONTENT "")

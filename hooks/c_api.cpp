@@ -9,6 +9,7 @@
 #include "shim/api/growable.h"
 #include "shim/api/marks.h"
 #include "shim/api/statistics.h"
+#include "shim/api/sub_allocators.h"
 #include "shim/api/windows.h"
 #include "shim/base/inside_hook.h"
 #include "shim/base/log.h"
@@ -118,10 +119,24 @@ HBMSHIM_API hbmshim_status hbmshim_mark(const char* name) {
 }
 
 HBMSHIM_API hbmshim_status hbmshim_range_push(const char* name) {
-  return at_any_time(__func__, [&](Runtime* runtime) { return api::push_range(runtime, name); });
+  return at_any_time(__func__,
+                     [&](Runtime* runtime) { return api::push_range(runtime, api::Marker::kProgram, name); });
 }
 
-HBMSHIM_API hbmshim_status hbmshim_range_pop() { return at_any_time(__func__, api::pop_range); }
+HBMSHIM_API hbmshim_status hbmshim_range_pop() {
+  return at_any_time(__func__,
+                     [](Runtime* runtime) { return api::pop_range(runtime, api::Marker::kProgram); });
+}
+
+HBMSHIM_API hbmshim_status hbmshim_block_allocated(const void* block, size_t bytes) {
+  return at_any_time(
+      __func__, [&](Runtime* runtime) { return api::block_allocated(runtime, address_of(block), bytes); });
+}
+
+HBMSHIM_API hbmshim_status hbmshim_block_freed(const void* block) {
+  return at_any_time(__func__,
+                     [&](Runtime* runtime) { return api::block_freed(runtime, address_of(block)); });
+}
 
 HBMSHIM_API hbmshim_status hbmshim_growable_create(size_t max_bytes, void** buffer) {
   return once_active(__func__, [&](Runtime& runtime) {

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "hooks/nvtx_hooks.h"
 #include "shim/base/log_stream.h"
 #include "shim/config/job.h"
 #include "shim/config/surroundings.h"
@@ -14,6 +15,7 @@ namespace {
   const int error = errno;
   config::mark_job();  // a launcher has no GPU work of its own, yet its children are to share one limit
   config::keep_settings();
+  offer_to_nvtx();
   log::note_standard_streams();
   errno = error;
 }

@@ -13,9 +13,9 @@ struct OpenRanges {
   std::uint64_t unrecorded = 0;  // the outermost ones, which began before the trace did
 };
 
-OpenRanges& open_ranges() {
-  static constinit thread_local OpenRanges ranges;
-  return ranges;
+OpenRanges& open_ranges(Marker marker) {
+  static constinit thread_local std::array<OpenRanges, 2> ranges;
+  return ranges[static_cast<int>(marker)];
 }
 
 bool is_valid_name(const char* name) {
@@ -37,16 +37,16 @@ CUresult mark(Runtime* runtime, const char* name) {
   return CUDA_SUCCESS;
 }
 
-CUresult push_range(Runtime* runtime, const char* name) {
+CUresult push_range(Runtime* runtime, Marker marker, const char* name) {
   if (!is_valid_name(name)) return CUDA_ERROR_INVALID_VALUE;
-  OpenRanges& ranges = open_ranges();
+  OpenRanges& ranges = open_ranges(marker);
   if (!record_mark(runtime, trace::MarkKind::kRangeBegin, name)) ++ranges.unrecorded;
   ++ranges.count;
   return CUDA_SUCCESS;
 }
 
-CUresult pop_range(Runtime* runtime) {
-  OpenRanges& ranges = open_ranges();
+CUresult pop_range(Runtime* runtime, Marker marker) {
+  OpenRanges& ranges = open_ranges(marker);
   if (ranges.count == 0) return CUDA_ERROR_INVALID_VALUE;
   if (ranges.count > ranges.unrecorded) record_mark(runtime, trace::MarkKind::kRangeEnd, "");
   ranges.unrecorded = std::min(ranges.unrecorded, --ranges.count);

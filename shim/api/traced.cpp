@@ -1,31 +1,16 @@
 #include "shim/api/traced.h"
 
-#include <cinttypes>
-
-#include "shim/base/log.h"
-#include "shim/config/printable.h"
-#include "text/size.h"
+#include "shim/api/pytorch.h"
 
 namespace hbmshim::api {
+
 namespace {
 
-constexpr std::size_t kLargestHolders = 5;
-
-void log_largest_holders(trace::Recorder& recorder, const trace::Refusal& refusal) {
-  static constinit log::Sparingly message;
-  if (!message.is_due()) return;
-
-  const std::vector<trace::Holder> holders = recorder.largest_holders(refusal.device, kLargestHolders);
-  const std::string place =
-      refusal.device == trace::kHost ? "host" : "device " + std::to_string(refusal.device);
-  log::warn(
-      "%s: out of memory for %s in %s; %s", place.c_str(), size_text(refusal.requested).c_str(),
-      config::printable(recorder.describe(refusal.origin)).c_str(),
-      holders.empty() ? "this process holds nothing there" : "the largest holders in this process are:");
-  for (const trace::Holder& holder : holders) {
-    log::warn("  %s in %" PRIu64 " %s from %s", size_text(holder.bytes).c_str(), holder.allocations,
-              holder.allocations == 1 ? "allocation" : "allocations", config::printable(holder.site).c_str());
-  }
+bool is_pooled(Runtime& runtime, const trace::Allocation& allocation) {
+  using enum trace::Route;
+  return allocation.route == kPool || allocation.route == kGrowable ||
+         (allocation.route == kStreamOrdered &&
+          runtime.addresses().pool_containing(allocation.address) != nullptr);
 }
 
 }  // namespace
@@ -38,16 +23,19 @@ void record_outcome(Runtime& runtime, const Status& result, Outcome outcome) {
       allocation.route != trace::Route::kPool ? runtime.device(allocation.device) : nullptr;
   if (device != nullptr) device->record_sample();
   if (result == CUDA_SUCCESS && runtime.uvm() != nullptr) runtime.uvm()->note(allocation, outcome.owner);
-  if (result == CUDA_SUCCESS) return recorder.allocated(outcome.key, allocation, outcome.owner);
+  if (runtime.tracer() != nullptr) watch_pytorch(recorder);
+  if (result == CUDA_SUCCESS)
+    return recorder.allocated(outcome.key, allocation, outcome.owner, is_pooled(runtime, allocation));
 
-  const trace::Refusal refusal{allocation.origin, allocation.route, allocation.device, allocation.requested,
-                               result.is_over_limit()};
-  recorder.write(refusal);
-  if (!runtime.settings().trace.empty()) log_largest_holders(recorder, refusal);
+  const bool is_pytorchs = recorder.refused(
+      {allocation.origin, allocation.route, allocation.device, allocation.requested, result.is_over_limit()});
+  if (is_pytorchs || runtime.tracer() == nullptr) return;
+  runtime.refusal_log().note(recorder, runtime.device(allocation.device), allocation.origin,
+                             allocation.requested, false);
 }
 
 trace::Key ends_with(Runtime& runtime, quota::ChargedAllocation& charged) {
-  const trace::Key key{trace::Key::Kind::kOwnRecord, reinterpret_cast<std::uintptr_t>(&charged)};
+  const trace::Key key = key_of(charged);
   charged.on_end([recorder = runtime.recorder(), key] { recorder->freed(key, recorder->allocations()); });
   return key;
 }

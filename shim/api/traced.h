@@ -14,7 +14,7 @@ struct Outcome {
   trace::Key key{trace::Key::Kind::kAddress, allocation.address};
 };
 
-// Records an allocation, or a refusal if `result` is "out of memory", which also logs the largest holders.
+// Records an allocation, or a refusal if `result` is "out of memory", which is logged too.
 void record_outcome(Runtime& runtime, const Status& result, Outcome outcome);
 
 // Returns the code of `result`. `describe` takes whether the call succeeded, and gives the Outcome.
@@ -50,6 +50,9 @@ Outcome spill_outcome(Runtime& runtime, CUdeviceptr address, std::uint64_t reque
 // The key for memory that can outlive the name that the program has for it, and is freed with `charged`.
 trace::Key ends_with(Runtime& runtime, quota::ChargedAllocation& charged);
 
+inline trace::Key key_of(const quota::ChargedAllocation& charged) {
+  return {trace::Key::Kind::kOwnRecord, reinterpret_cast<std::uintptr_t>(&charged)};
+}
 inline trace::Key key_of(CUdeviceptr address) { return {trace::Key::Kind::kAddress, address}; }
 
 }  // namespace hbmshim::api

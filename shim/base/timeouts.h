@@ -145,6 +145,9 @@ inline constexpr Clock::duration kWhileAway = 10ms;
 static_assert(kOwnThreads.timeout + kPauseIfNeeded < kSwapAnswer && kSwapAnswer < kGivingWay);
 static_assert(kPauseIfWanted + kLongestReturnOfSpill < kOwnThreads.timeout);
 
+// For the trace, by a program that fills it faster than its start is dropped. After this it ends at its cap.
+inline constexpr Wait kThinning{30s, 50us, 1ms};
+
 // For the passes of a Turnstile.
 
 // A thread that waits for the GPU is inside cuCtxSynchronize by then, where the driver looks after it.

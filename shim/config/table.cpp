@@ -297,7 +297,7 @@ constexpr std::array kSettings = {
         .parse = parse_priority_into<&Settings::max_priority>,
     },
     SettingSpec{
-        .variable = "HBMSHIM_TRACE",
+        .variable = kTraceVariable,
         .placeholder = "FOLDER",
         .forms = "a folder's path, or off",
         .default_text = "off",
@@ -310,7 +310,7 @@ constexpr std::array kSettings = {
         .placeholder = "SIZE",
         .forms = "a size from 64K to 512G",
         .default_text = "1G",
-        .help = "A trace ends, with a warning, when its file reaches this size.",
+        .help = "A trace stays below this size by dropping its oldest events.",
         .parse = parse_trace_cap,
     },
     SettingSpec{

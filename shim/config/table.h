@@ -15,6 +15,7 @@ inline constexpr const char* kConfigVariable = "HBMSHIM_CONFIG";
 inline constexpr const char* kDisableVariable = "HBMSHIM_DISABLE";
 inline constexpr const char* kGroupVariable = "HBMSHIM_GROUP";
 inline constexpr const char* kLimitVariable = "HBMSHIM_LIMIT";
+inline constexpr const char* kTraceVariable = "HBMSHIM_TRACE";
 
 struct SettingSpec {
   const char* variable;

@@ -11,6 +11,8 @@ constexpr std::string_view kBigEndianMark = "\xfe\xff";
 bool is_high_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xd800; }
 bool is_low_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xdc00; }
 
+}  // namespace
+
 void append_utf8(char32_t code, std::string& text) {
   constexpr std::array<char32_t, 4> kLeadBits = {0x00, 0xc0, 0xe0, 0xf0};
   int continuations = 0;
@@ -18,8 +20,6 @@ void append_utf8(char32_t code, std::string& text) {
   text += static_cast<char>(kLeadBits[continuations] | code >> (6 * continuations));
   while (continuations-- > 0) text += static_cast<char>(0x80 | (code >> (6 * continuations) & 0x3f));
 }
-
-}  // namespace
 
 bool has_utf16_mark(std::string_view bytes) {
   return bytes.starts_with(kLittleEndianMark) || bytes.starts_with(kBigEndianMark);

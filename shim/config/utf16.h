@@ -7,6 +7,8 @@
 
 namespace hbmshim::config {
 
+void append_utf8(char32_t code, std::string& text);
+
 bool has_utf16_mark(std::string_view bytes);
 
 // `bytes` starts with a byte order mark, which is left out. Nothing if it is cut off or has a lone surrogate.

@@ -83,6 +83,15 @@ HBMSHIM_API hbmshim_status hbmshim_mark(const char* name);
 HBMSHIM_API hbmshim_status hbmshim_range_push(const char* name);
 HBMSHIM_API hbmshim_status hbmshim_range_pop(void);
 
+/* ---- Blocks of a sub-allocator, which the trace then shows as it does PyTorch's tensors. They succeed
+ * without a trace too. */
+
+/* The block must lie in device memory that this process has allocated from CUDA. It ends when it is freed, or
+ * when cudaFree frees that memory. */
+HBMSHIM_API hbmshim_status hbmshim_block_allocated(const void* block, size_t bytes);
+/* Call it before the address can be handed out again. Null is accepted. */
+HBMSHIM_API hbmshim_status hbmshim_block_freed(const void* block);
+
 /* ---- Growable buffers: device memory of the current context, whose address never changes. */
 
 /* Reserves addresses for up to `max_bytes`, at most the card's capacity. The size starts at 0. */
@@ -176,6 +185,8 @@ HBMSHIM_CALL_(hbmshim_swap_out, (void), ())
 HBMSHIM_CALL_(hbmshim_mark, (const char* name), (name))
 HBMSHIM_CALL_(hbmshim_range_push, (const char* name), (name))
 HBMSHIM_CALL_(hbmshim_range_pop, (void), ())
+HBMSHIM_CALL_(hbmshim_block_allocated, (const void* block, size_t bytes), (block, bytes))
+HBMSHIM_CALL_(hbmshim_block_freed, (const void* block), (block))
 HBMSHIM_CALL_(hbmshim_growable_create, (size_t max_bytes, void** buffer), (max_bytes, buffer))
 HBMSHIM_CALL_(hbmshim_growable_resize, (void* buffer, size_t bytes), (buffer, bytes))
 HBMSHIM_CALL_(hbmshim_growable_size, (const void* buffer, size_t* bytes, size_t* max_bytes),

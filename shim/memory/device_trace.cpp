@@ -41,6 +41,13 @@ void DeviceTrace::sample(const quota::DeviceQuota& quota) {
   if (std::exchange(last_, now) != now) recorder_->write(now);
 }
 
+trace::Sample DeviceTrace::latest() const {
+  const std::lock_guard lock(mutex_);
+  trace::Sample sample = last_;
+  sample.device = device_;
+  return sample;
+}
+
 void DeviceTrace::note_limit(quota::DeviceQuota& quota) {
   if (recorder_ == nullptr) return;
   const std::uint64_t limit = quota.allowance().limit;

@@ -19,13 +19,14 @@ class DeviceTrace {
   // Writes a trace::Sample if that has changed. The limit in it is as of the last note_limit, since reading
   // the ledger is too slow for each allocation.
   void sample(const quota::DeviceQuota& quota);
+  trace::Sample latest() const;
   void note_limit(quota::DeviceQuota& quota);
 
  private:
   trace::Recorder* const recorder_;
   const CUdevice device_;
   std::atomic<std::uint64_t> limit_ = 0;
-  Ranked<Rank::kTable> mutex_;
+  mutable Ranked<Rank::kTable> mutex_;
   trace::Sample last_;
 };
 

@@ -71,9 +71,8 @@ std::unique_ptr<trace::TraceFile> create_file(const config::Settings& settings,
   return file;
 }
 
-void warn_of_end(const trace::TraceFile& file) {
-  log::warn("the trace %s ends here, and the job goes on: %s", config::printable(file.path()).c_str(),
-            file.why_ended().c_str());
+void warn_of_end(const std::string& path, const std::string& why) {
+  log::warn("the trace %s ends here, and the job goes on: %s", config::printable(path).c_str(), why.c_str());
 }
 
 }  // namespace
@@ -85,6 +84,7 @@ std::unique_ptr<trace::Recorder> start_recording(const config::Settings& setting
   auto recorder = std::make_unique<trace::Recorder>(create_file(settings, process), warn_of_end);
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   process.start_unix_ns = now.count() - recorder->journal().now_ns();
+  recorder->journal().keep_end();
   recorder->write(process);
 
   for (const driver::Card& card : cards) {

@@ -141,6 +141,10 @@ void Runtime::at_exit() {
   if (runtime->recorder_ == nullptr) return;
   for (const auto& device : runtime->devices_) device->record_sample();
   runtime->recorder_->journal().note_exit();
+  try {
+    runtime->refusal_log_.at_exit(*runtime->recorder_);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the trace has it too
+  }
 }
 
 void Runtime::log_totals() const {

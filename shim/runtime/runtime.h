@@ -7,6 +7,7 @@
 #include "shim/memory/imports.h"
 #include "shim/quota/charged_handles.h"
 #include "shim/runtime/graph_steps.h"
+#include "shim/runtime/refusal_log.h"
 #include "shim/sharing/ipc_server.h"
 #include "shim/streams/directory.h"
 #include "shim/swap/swapper.h"
@@ -38,6 +39,9 @@ class Runtime {
 
   // Null unless allocations or managed-memory counters are recorded.
   trace::Recorder* recorder() const { return recorder_.get(); }
+  // The same, but null without HBMSHIM_TRACE too.
+  trace::Recorder* tracer() const { return settings_.trace.empty() ? nullptr : recorder(); }
+  RefusalLog& refusal_log() { return refusal_log_; }
   // Null without --uvm.
   uvm::Monitor* uvm() const { return uvm_.get(); }
   GraphSteps& graph_steps() { return graph_steps_; }
@@ -117,6 +121,7 @@ class Runtime {
   const config::Settings settings_;
   const std::unique_ptr<ledger::Ledger> ledger_;
   const std::unique_ptr<trace::Recorder> recorder_;
+  RefusalLog refusal_log_;
   std::unique_ptr<uvm::Monitor> uvm_;
   work::Contexts contexts_;
   work::Captures captures_;

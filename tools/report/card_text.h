@@ -12,6 +12,10 @@ namespace hbmshim::report {
 std::string card_table(const analysis::CardUse& card);
 
 std::string refusal_text(const analysis::Stacks& stacks, const analysis::RefusalSummary& refusal,
+                         bool is_survived, const Style& style);
+
+// What was alive then.
+std::string holders_text(const analysis::Stacks& stacks, const analysis::RefusalSummary& refusal,
                          const Style& style);
 
 }  // namespace hbmshim::report

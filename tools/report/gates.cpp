@@ -2,6 +2,7 @@
 
 #include "tools/report/wording.h"
 #include "tracer/read/ranking.h"
+#include "tracer/read/remarks.h"
 
 namespace hbmshim::report {
 namespace {
@@ -19,9 +20,17 @@ std::string leak_reason(const analysis::Stacks& stacks, const analysis::ProcessS
   if (sites.empty()) return {};
   std::uint64_t bytes = 0;
   for (const analysis::RankedSite& site : sites) bytes += site.amount.bytes;
+  const analysis::Stack& largest = stacks.stacks[sites.front().stacks.front().stack];
+  const bool is_cached =
+      std::ranges::any_of(process.usages,
+                          [&](const analysis::Usage& usage) {
+                            return usage.is_segment && stacks.stacks[usage.stack].site == largest.site;
+                          }) ||
+      std::ranges::count(hidden_caches(stacks, {&process, 1}), largest.library, &analysis::Remark::topic) > 0;
   return process.label() + " never freed " + exact_size(bytes) +
          (memory == analysis::Memory::kHost ? " of pinned host memory" : "") + ", most of it from " +
-         stacks.frame_of_site(sites.front().site).short_text();
+         stacks.frame_of_site(sites.front().site).short_text() +
+         (is_cached ? "; a cache keeps its blocks until the exit, so gate this program on its peak" : "");
 }
 
 }  // namespace

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "tools/report/card_json.h"
 #include "tools/report/managed_json.h"
 #include "tools/report/site_json.h"
+#include "tools/report/tensor_json.h"
 #include "tracer/format/names.h"
 #include "tracer/read/comparison.h"
 
@@ -44,12 +46,6 @@ Json totals_json(Processes processes) {
           {"complete", std::ranges::none_of(processes, &analysis::ProcessSummary::lacks_calls)}};
 }
 
-Json shares_json(const std::vector<analysis::Share>& shares) {
-  Json list = Json::array();
-  for (const analysis::Share& share : shares) list.push_back({{"name", share.name}, {"bytes", share.bytes}});
-  return list;
-}
-
 // What the whole job and each of its processes have alike.
 void put_lists(const analysis::Stacks& stacks, Processes processes, const Style& style, Json& json) {
   using analysis::Memory, analysis::Order, analysis::Usage;
@@ -62,6 +58,7 @@ void put_lists(const analysis::Stacks& stacks, Processes processes, const Style&
   json["spill_sites"] = sites(&Usage::allocated, Memory::kDevice, Order::kSpilled);
   json["libraries"] = shares_json(rank_libraries(stacks, processes, &Usage::at_peak));
 
+  json["hidden_caches"] = remarks_json(hidden_caches(stacks, processes));
   const analysis::Totals host = totals_of(processes, Memory::kHost);
   json["pinned_host"] = {{"allocations", host.allocations},
                          {"frees", host.frees},
@@ -88,25 +85,7 @@ void put_lists(const analysis::Stacks& stacks, Processes processes, const Style&
                    {"obstacle", swaps.last_obstacle}};
 }
 
-Json card_json(const analysis::CardUse& card) {
-  return {{"device", card.device},
-          {"total_bytes", card.total},
-          {"libraries", shares_json(card.libraries)},
-          {"rounding_bytes", card.rounding},
-          {"unused_pool_bytes", card.unused_pool},
-          {"unused_reserves_bytes", card.unused_reserves},
-          {"overhead_bytes", card.overhead},
-          {"overhead_estimated", card.estimated},
-          {"managed_bytes", card.managed},
-          {"spilled_bytes", card.spilled},
-          {"limit_bytes", or_null(card.limit)}};
-}
-
-Json moment_json(const analysis::Moment& moment) {
-  return {{"time_ns", moment.time_ns}, {"range", or_null(moment.range)}, {"mark", or_null(moment.mark)}};
-}
-
-Json refusal_json(const analysis::Stacks& stacks, const analysis::RefusalSummary& refusal,
+Json refusal_json(const analysis::Stacks& stacks, const analysis::RefusalSummary& refusal, bool is_survived,
                   const Style& style) {
   const bool on_host = refusal.device == trace::kHost;
   Json json = site_json(stacks, refusal.stack);
@@ -116,6 +95,7 @@ Json refusal_json(const analysis::Stacks& stacks, const analysis::RefusalSummary
                {"route", trace::name_of(refusal.route)},
                {"by_limit", refusal.by_limit},
                {"times", refusal.times},
+               {"survived", is_survived},
                {"stack", stack_json(stacks, refusal.stack, style)},
                {"card", on_host ? Json() : card_json(refusal.card)},
                {"alive", amount_json(refusal.alive)},
@@ -126,15 +106,9 @@ Json refusal_json(const analysis::Stacks& stacks, const analysis::RefusalSummary
   return json;
 }
 
-template <typename Rows, typename Convert>
-Json list_of(const Rows& rows, const Convert& convert) {
-  Json list = Json::array();
-  for (const auto& row : rows) list.push_back(convert(row));
-  return list;
-}
-
-Json process_json(const analysis::Stacks& stacks, const analysis::ProcessSummary& summary,
+Json process_json(const analysis::Analysis& analysis, const analysis::ProcessSummary& summary,
                   const Style& style) {
+  const analysis::Stacks& stacks = analysis.stacks;
   const trace::Process& process = summary.process;
   Json json = {{"rank", process.rank < 0 ? Json() : Json(process.rank)},
                {"host", process.host},
@@ -155,15 +129,15 @@ Json process_json(const analysis::Stacks& stacks, const analysis::ProcessSummary
   });
   json["cards_at_peak"] = list_of(summary.cards_at_peak, card_json);
   json["cards_at_end"] = list_of(summary.cards_at_end, card_json);
-  json["refusals"] =
-      list_of(summary.refusals, [&](const auto& one) { return refusal_json(stacks, one, style); });
-  json["ranges"] = list_of(style.first_of(summary.ranges), [](const analysis::RangeSummary& range) -> Json {
-    return {{"name", range.name},
-            {"count", range.count},
-            {"total_ns", range.total_ns},
-            {"peak_bytes", range.peak_bytes},
-            {"growth_bytes", range.growth_bytes}};
+  json["refusals"] = list_of(summary.refusals, [&](const auto& one) {
+    return refusal_json(stacks, one, summary.has_survived(one.number), style);
   });
+  json["ranges"] = ranges_json(summary.ranges, style);
+  json["last_refusal"] = last_refusal_json(analysis, summary, style);
+  json["tensors"] = tensors_json(analysis, summary, style);
+  json["advice"] = remarks_json(advice_for(stacks, summary));
+  json["dropped_events"] = summary.dropped_events;
+  json["whole_from_ns"] = summary.whole_from_ns;
   put_lists(stacks, {&summary, 1}, style, json);
   return json;
 }
@@ -193,7 +167,7 @@ std::string report_json(const analysis::Analysis& analysis, const analysis::Mana
   json["short_lived_ns"] = analysis.short_lived_ns;
   put_lists(analysis.stacks, analysis.processes, style, json);
   json["processes"] = list_of(analysis.processes, [&](const analysis::ProcessSummary& process) {
-    return process_json(analysis.stacks, process, style);
+    return process_json(analysis, process, style);
   });
   for (std::size_t index = 0; index < analysis.processes.size(); ++index)
     json["processes"][index]["managed"] = managed_json(analysis.stacks, managed.processes()[index], style);

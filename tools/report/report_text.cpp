@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "tools/report/card_text.h"
+#include "tools/report/refusal_list.h"
 #include "tools/report/site_table.h"
+#include "tools/report/tensor_text.h"
+#include "tracer/read/remarks.h"
+#include "tracer/read/tensor_ranking.h"
 
 namespace hbmshim::report {
 namespace {
@@ -22,16 +26,23 @@ class TextReport {
 
   std::string text() && {
     add_heading();
+    for (const analysis::Remark& remark : hidden_) add_section("Note: " + remark.text);
+    const ProcessSummary* refused = most_telling_refusal();
+    const bool is_fatal = refused != nullptr && refused->ended_by_refusal();
+    if (is_fatal) add_last_refusal("Out of memory", *refused);
+    if (is_fatal) add_advice(*refused);
+    add_tensors(!is_fatal);
     add_peak();
     add_leaks();
     add_short_lived();
     add_spilled();
     add_splits();
     add_swaps();
-    add_refusals();
+    text_ += refusal_list(analysis_, refused, style_);
+    if (refused != nullptr && !is_fatal) add_last_refusal("The last refusal", *refused);
     add_libraries();
     add_host();
-    add_ranges();
+    if (highest().tensors.peak_bytes == 0) add_ranges("Ranges" + in(highest()), highest().ranges);
     if (many()) add_processes();
     return std::move(text_);
   }
@@ -40,7 +51,7 @@ class TextReport {
   [[nodiscard]] bool many() const { return processes_.size() > 1; }
 
   [[nodiscard]] std::vector<analysis::RankedSite> sites(analysis::Amount Usage::*measure,
-                                                        Memory memory = Memory::kDevice,
+                                                        Memory memory = Memory::kOutsideCaches,
                                                         Order order = Order::kBytes) const {
     return rank_sites(analysis_.stacks, processes_, measure, memory, order);
   }
@@ -80,12 +91,15 @@ class TextReport {
 
     std::uint64_t duration_ns = 0;
     std::uint64_t refusals = 0;
+    std::uint64_t tensors = 0;
     for (const ProcessSummary& process : processes_) {
       duration_ns = std::max(duration_ns, process.duration_ns);
       refusals += process.refusal_count;
+      tensors += process.tensors.count;
     }
     const analysis::Totals device = totals_of(processes_);
     const analysis::Totals host = totals_of(processes_, Memory::kHost);
+    if (tensors > 0) text_ += counted(tensors, "tensor") + ", ";
     text_ += counted(device.allocations + host.allocations, "allocation") + ", " +
              counted(device.frees + host.frees, "free") + " and " + counted(refusals, "refusal") + " in " +
              time_text(duration_ns) + "\n";
@@ -100,24 +114,33 @@ class TextReport {
     const auto ranked = sites(&Usage::at_peak);
     std::string title =
         "Peak: " + size_text(process.device.peak_bytes) + in(process) + " " + moment_text(process.peak);
-    if (many()) title += "\nAll processes, each at its own peak: " + size_text(sum_of(ranked).bytes);
+    const std::uint64_t all = sum_of(sites(&Usage::at_peak, Memory::kDevice)).bytes;
+    if (many()) title += "\nAll processes, each at its own peak: " + size_text(all);
+    if (const std::uint64_t segments = all - sum_of(ranked).bytes; segments > 0)
+      title += "; " + size_text(segments) + " of that is the cache that the tensors lie in";
     add_sites(title, ranked);
   }
 
   void add_leaks() {
     const auto ranked = sites(&Usage::leaked);
-    if (ranked.empty()) return add_section("Never freed: no device memory");
+    const std::string outside = sum_of(sites(&Usage::leaked, Memory::kDevice)).blocks > sum_of(ranked).blocks
+                                    ? ", besides the cache"
+                                    : "";
+    if (ranked.empty()) return add_section("Never freed" + outside + ": no device memory");
     const analysis::Amount sum = sum_of(ranked);
-    std::string title = "Never freed: " + size_text(sum.bytes) + " in " + counted(sum.blocks, "block");
-    if (const std::uint64_t reclaimed = totals_of(processes_).reclaimed_bytes; reclaimed > 0) {
+    std::string title =
+        "Never freed" + outside + ": " + size_text(sum.bytes) + " in " + counted(sum.blocks, "block");
+    if (const std::uint64_t reclaimed = sum_of(sites(&Usage::reclaimed)).bytes; reclaimed > 0) {
       title += "; " + (reclaimed == sum.bytes ? "all" : size_text(reclaimed)) +
                " of it went when its context ended";
     }
+    for (const analysis::Remark& remark : hidden_)
+      title += "; what " + remark.topic + "'s cache keeps is no leak";
     add_sites(title, ranked);
   }
 
   void add_short_lived() {
-    const auto ranked = sites(&Usage::short_lived, Memory::kDevice, Order::kBlocks);
+    const auto ranked = sites(&Usage::short_lived, Memory::kOutsideCaches, Order::kBlocks);
     add_sites("Short-lived: " + counted(sum_of(ranked).blocks, "block") + " freed within " +
                   time_text(analysis_.short_lived_ns),
               ranked);
@@ -158,23 +181,35 @@ class TextReport {
     add_section(text);
   }
 
-  // The rows are shared among the processes, but each shows its last refusal, which is often the fatal one.
-  void add_refusals() {
-    const auto refused = static_cast<std::size_t>(
-        std::ranges::count_if(processes_, [](const auto& process) { return !process.refusals.empty(); }));
-    for (const ProcessSummary& process : processes_) {
-      if (process.refusals.empty()) continue;
-      const std::size_t most = style_.top == 0 ? SIZE_MAX : std::max<std::size_t>(1, style_.top / refused);
-      std::uint64_t unshown = process.refusal_count;
-      for (std::size_t index = 0; index < process.refusals.size(); ++index) {
-        if (index + 1 >= most && index + 1 < process.refusals.size()) continue;
-        unshown -= process.refusals[index].times;
-        text_ += "\nRefused" + in(process) + ": " +
-                 refusal_text(analysis_.stacks, process.refusals[index], style_);
-      }
-      if (unshown > 0)
-        add_section("Not shown: " + counted(unshown, "refusal") + " before the last" + in(process));
-    }
+  // Of those that ended a process, the earliest: the other ranks often fail because of it. Else the latest.
+  [[nodiscard]] const ProcessSummary* most_telling_refusal() const {
+    const ProcessSummary& best = *std::ranges::max_element(processes_, {}, [](const ProcessSummary& one) {
+      if (!one.last_refusal) return std::pair(0, std::uint64_t{0});
+      const std::uint64_t time = one.process.start_unix_ns + one.last_refusal->moment.time_ns;
+      return one.ended_by_refusal() ? std::pair(2, ~time) : std::pair(1, time);
+    });
+    return best.last_refusal ? &best : nullptr;
+  }
+
+  void add_last_refusal(const std::string& title, const ProcessSummary& process) {
+    text_ += "\n" + title + in(process) + ": " + last_refusal_text(analysis_, process, style_);
+  }
+
+  void add_advice(const ProcessSummary& process) {
+    for (const analysis::Remark& remark : advice_for(analysis_.stacks, process))
+      add_section("Advice: " + remark.text);
+  }
+
+  void add_tensors(bool with_advice) {
+    const ProcessSummary& process =
+        *std::ranges::max_element(processes_, {}, [](const auto& one) { return one.tensors.peak_bytes; });
+    const analysis::TensorSummary& tensors = process.tensors;
+    if (tensors.peak_bytes == 0) return;
+    add_section("Tensors at their peak: " + size_text(tensors.peak_bytes) + in(process) + " " +
+                    moment_text(tensors.peak),
+                tensor_peak_text(analysis_, process, style_));
+    if (with_advice) add_advice(process);
+    add_ranges("Tensors in ranges" + in(process), tensors.ranges);
   }
 
   void add_libraries() {
@@ -185,6 +220,7 @@ class TextReport {
       add_section("By library, each process at its own peak", table.text());
     }
     const ProcessSummary& process = highest();
+    if (process.tensors.peak_bytes > 0) return;  // its cards stand with its tensors
     for (const analysis::CardUse& card : process.cards_at_peak) {
       const auto device = std::ranges::find(process.devices, card.device, &trace::Device::ordinal);
       add_section("By library, at the peak" + in(process) + ", on " + device_text(card.device) +
@@ -205,19 +241,18 @@ class TextReport {
     }
   }
 
-  void add_ranges() {
-    const ProcessSummary& process = highest();
-    if (process.ranges.empty()) return;
+  void add_ranges(const std::string& title, const std::vector<analysis::RangeSummary>& ranges) {
+    if (ranges.empty()) return;
     Table table({"PEAK", "GROWTH", "TIMES", "TIME", "RANGE"});
-    const std::span shown = style_.first_of(process.ranges);
+    const std::span shown = style_.first_of(ranges);
     for (const analysis::RangeSummary& range : shown) {
       table.add({size_text(range.peak_bytes), growth_text(range.growth_bytes), std::to_string(range.count),
                  time_text(range.total_ns), range.name});
     }
-    if (shown.size() < process.ranges.size()) {
-      table.add_below(counted(process.ranges.size() - shown.size(), "more range"));
+    if (shown.size() < ranges.size()) {
+      table.add_below(counted(ranges.size() - shown.size(), "more range"));
     }
-    add_section("Ranges" + in(process), table.text());
+    add_section(title, table.text());
   }
 
   void add_processes() {
@@ -225,12 +260,15 @@ class TextReport {
         {"RANK", "HOST", "PID", "PEAK", "NEVER FREED", "ALLOCATIONS", "REFUSALS", "LARGEST AT ITS PEAK"});
     for (const ProcessSummary& one : processes_) {
       const auto ranked = rank_sites(analysis_.stacks, {&one, 1}, &Usage::at_peak);
+      const auto tensors = rank_tensors(analysis_.stacks, one.tensors, &analysis::TensorUsage::at_peak);
       table.add({one.process.rank < 0 ? "-" : std::to_string(one.process.rank), one.process.host,
                  std::to_string(one.process.pid), size_text(one.device.peak_bytes),
                  size_text(one.device.leaked_bytes),
                  std::to_string(one.device.allocations + one.host.allocations),
                  std::to_string(one.refusal_count),
-                 ranked.empty() ? "" : analysis_.stacks.frame_of_site(ranked.front().site).short_text()});
+                 !tensors.empty() ? analysis_.stacks.frames[tensors.front().frame].short_text()
+                 : ranked.empty() ? ""
+                                  : analysis_.stacks.frame_of_site(ranked.front().site).short_text()});
     }
     add_section("Processes; --rank or --pid gives the whole report of one", table.text());
   }
@@ -238,6 +276,7 @@ class TextReport {
   const analysis::Analysis& analysis_;
   std::span<const ProcessSummary> processes_;
   const Style& style_;
+  const std::vector<analysis::Remark> hidden_ = hidden_caches(analysis_.stacks, processes_);
   std::string text_;
 };
 

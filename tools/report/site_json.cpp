@@ -18,12 +18,15 @@ void put_frame(const analysis::Frame& frame, Json& json) {
 
 }  // namespace
 
+Json frame_json(const analysis::Frame& frame) {
+  Json json = {{"site", frame.text()}};
+  put_frame(frame, json);
+  return json;
+}
+
 Json site_json(const analysis::Stacks& stacks, analysis::StackId id) {
   const analysis::Stack& stack = stacks.stacks[id];
-  const analysis::Frame& own = stacks.frames[stack.folded[stack.own]];
-  Json json = {{"site", own.text()}};
-  put_frame(own, json);
-  return json;
+  return frame_json(stacks.frames[stack.folded[stack.own]]);
 }
 
 Json stack_json(const analysis::Stacks& stacks, analysis::StackId id, const Style& style) {

@@ -17,6 +17,15 @@ Json or_null(const Value& value) {
   return value == Value() ? Json() : Json(value);
 }
 
+template <typename Rows, typename Convert>
+Json list_of(const Rows& rows, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& row : rows) list.push_back(convert(row));
+  return list;
+}
+
+// "site" and its parts.
+Json frame_json(const analysis::Frame& frame);
 // The user's own line, as "site" and in parts.
 Json site_json(const analysis::Stacks& stacks, analysis::StackId stack);
 // Its library and its frames.

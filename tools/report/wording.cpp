@@ -10,6 +10,7 @@ std::string growth_text(std::int64_t bytes) {
 
 std::string moment_text(const analysis::Moment& moment) {
   std::string text = "at " + time_text(moment.time_ns);
+  if (moment.step != 0) text += ", in step " + std::to_string(moment.step);
   if (!moment.range.empty()) text += ", in range '" + moment.range + "'";
   if (!moment.mark.empty()) text += ", after mark '" + moment.mark + "'";
   return text;

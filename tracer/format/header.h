@@ -14,6 +14,8 @@ inline constexpr std::array<char, 8> kMagic = {'H', 'B', 'M', 'T', 'R', 'A', 'C'
 // Goes up only for a change that an older reader would misread. New tags and new fields at the end of a
 // record need none: readers skip both.
 inline constexpr std::uint32_t kVersion = 1;
+// A trace whose oldest events were dropped, of which a reader of kVersion would give too low totals.
+inline constexpr std::uint32_t kThinnedVersion = 2;
 inline constexpr std::string_view kExtension = ".hbmtrace";
 
 enum class Ending : std::uint32_t {

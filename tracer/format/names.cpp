@@ -12,4 +12,16 @@ std::string_view name_of(Route route) {
   return index < kNames.size() ? kNames[index] : "unknown";
 }
 
+std::string_view name_of(TensorKind kind) {
+  constexpr std::array<std::string_view, kTensorKindCount> kNames = {
+      "other tensors", "weights", "gradients", "optimizer state", "activations", "cuBLAS workspaces"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view key_of(TensorKind kind) {
+  constexpr std::array<std::string_view, kTensorKindCount> kKeys = {
+      "other", "weights", "gradients", "optimizer_state", "activations", "workspaces"};
+  return kKeys.at(static_cast<std::size_t>(kind));
+}
+
 }  // namespace hbmshim::trace

@@ -14,18 +14,24 @@ hbmshim_layer(hbmshim_trace_read
     elf_file.cpp
     folding.cpp
     function_names.cpp
+    last_refusal.cpp
     libdw.cpp
     managed.cpp
     mapped_runs.cpp
     process_replay.cpp
+    process_tensors.cpp
     ranges.cpp
     ranking.cpp
     refusals.cpp
+    remarks.cpp
     roles.cpp
+    source_text.cpp
     stack_table.cpp
     stacks.cpp
     summary.cpp
     symbolizer.cpp
+    tensor_ranking.cpp
+    tensor_replay.cpp
     trace_file.cpp
     trace_paths.cpp
   USES hbmshim_holdings hbmshim_paging hbmshim_base hbmshim_config ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 
 #include "shim/base/units.h"
 #include "shim/config/printable.h"
+#include "tracer/paging/words.h"
 #include "tracer/read/process_replay.h"
 #include "tracer/read/trace_file.h"
 #include "tracer/read/trace_paths.h"
@@ -104,6 +105,17 @@ void warn_of_repeated_ranks(Analysis& analysis) {
                               "; if they are of different runs, choose with --pid or name the files");
 }
 
+void warn_of_dropped_events(Analysis& analysis) {
+  const auto thinned = std::ranges::max_element(analysis.processes, {}, &ProcessSummary::whole_from_ns);
+  if (thinned == analysis.processes.end() || thinned->whole_from_ns == 0) return;
+  analysis.warnings.push_back(
+      thinned->path + ": events of the first " + paging::time_text(thinned->whole_from_ns) +
+      " were dropped at the size cap; peaks, totals, leaks and the last refusal are exact, but timelines, "
+      "ranges" +
+      (analysis.short_lived_ns != trace::kShortLivedNs ? ", short-lived blocks" : "") +
+      " and the list of refusals are whole only from then on");
+}
+
 }  // namespace
 
 Analysis analyse(const std::vector<std::string>& paths, const Options& options) {
@@ -112,7 +124,10 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
   std::uint64_t bytes_in_all = 0;
   for (const Input& input : inputs) bytes_in_all += input.bytes;
 
-  Analysis analysis{.short_lived_ns = options.short_lived_ns};
+  std::uint64_t traced_unix_ns = 0;
+  for (const Input& input : inputs) traced_unix_ns = std::max(traced_unix_ns, input.process.start_unix_ns);
+  Analysis analysis{.short_lived_ns = options.short_lived_ns,
+                    .sources = {options.symbol_folders, traced_unix_ns}};
   Symbolizer symbolizer(options.symbol_folders, analysis.warnings);
   StackTable table(analysis.stacks, symbolizer);
   analysis.processes.reserve(inputs.size());
@@ -148,6 +163,7 @@ Analysis analyse(const std::vector<std::string>& paths, const Options& options) 
     analysis.warnings.push_back(file.text() + "; it is left out");
   }
   warn_of_repeated_ranks(analysis);
+  warn_of_dropped_events(analysis);
   return analysis;
 }
 

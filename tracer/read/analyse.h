@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tracer/format/thinned.h"
 #include "tracer/read/replay.h"
 #include "tracer/read/summary.h"
 
@@ -14,7 +15,7 @@ namespace hbmshim::analysis {
 struct Options {
   std::vector<std::int64_t> ranks;  // only these; all if empty
   std::vector<std::uint64_t> pids;  // the same
-  std::uint64_t short_lived_ns = 10'000'000;
+  std::uint64_t short_lived_ns = trace::kShortLivedNs;
   // Searched, before /usr/lib/debug, for binaries that have moved and for separate debug files.
   std::vector<std::string> symbol_folders;
   std::vector<Observer*> observers;

@@ -15,6 +15,11 @@ Definitions::Definitions(StackTable& table)
 
 void Definitions::define(const trace::Module& module) { binaries_.push_back(table_.binary(module)); }
 
+void Definitions::define(const trace::Symbol& symbol) {
+  check_defined(symbol.frame.module, binaries_.size() - 1, "module");
+  table_.symbolizer().remember(binaries_[symbol.frame.module], symbol.frame.address, symbol.name);
+}
+
 void Definitions::define(const trace::NativeStack& stack) {
   Part part{.cut = stack.cut};
   for (const trace::NativeFrame& frame : stack.frames) {

@@ -7,6 +7,7 @@
 
 #include "tracer/format/error.h"
 #include "tracer/format/records.h"
+#include "tracer/format/tensors.h"
 #include "tracer/read/flat_index.h"
 #include "tracer/read/stack_table.h"
 
@@ -26,6 +27,7 @@ class Definitions {
   explicit Definitions(StackTable& table);
 
   void define(const trace::Module& module);
+  void define(const trace::Symbol& symbol);
   void define(const trace::NativeStack& stack);
   void define(const trace::PythonFrame& frame);
   void define(const trace::PythonStack& stack);

@@ -41,12 +41,8 @@ std::size_t find_library(Stack& stack, const std::vector<Frame>& frames) {
 
 bool is_autograd(const Frame& frame) { return frame.function.starts_with("torch::autograd::"); }
 
-}  // namespace
-
-void fold(Stack& stack, const std::vector<Frame>& frames) {
-  stack.folded = without_plumbing(stack.frames, frames);
-  const std::size_t linked = find_library(stack, frames);
-
+// `linked` frames belong to a library that is linked statically.
+void find_own(Stack& stack, const std::vector<Frame>& frames, std::size_t linked) {
   // The innermost frame that passes the earliest test.
   using Test = bool (*)(const Frame&);
   constexpr Test kBestFirst[] = {
@@ -63,6 +59,28 @@ void fold(Stack& stack, const std::vector<Frame>& frames) {
     }
   }
   stack.own = linked > 0 ? linked - 1 : 0;
+}
+
+// LlamaMLP.forward says more than the Linear.forward that it calls, and Adam.step more than its callers.
+void find_inner(Stack& stack, const std::vector<Frame>& frames) {
+  using Test = bool (*)(const Frame&);
+  constexpr Test kBestFirst[] = {
+      [](const Frame& frame) { return !is_framework(frame) || contains_any(frame.file, {"/torch/optim/"}); },
+      [](const Frame& frame) { return contains_any(frame.file, {"/torch/nn/modules/"}); }};
+  for (const Test test : kBestFirst) {
+    for (stack.inner = 0; stack.inner < stack.own; ++stack.inner) {
+      const Frame& frame = frames[stack.folded[stack.inner]];
+      if (frame.python && test(frame)) return;
+    }
+  }
+}
+
+}  // namespace
+
+void fold(Stack& stack, const std::vector<Frame>& frames) {
+  stack.folded = without_plumbing(stack.frames, frames);
+  find_own(stack, frames, find_library(stack, frames));
+  find_inner(stack, frames);
 }
 
 }  // namespace hbmshim::analysis

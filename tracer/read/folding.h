@@ -7,7 +7,7 @@
 
 namespace hbmshim::analysis {
 
-// Sets `folded`, `own` and `library` from `frames`, which must not be empty.
+// Sets `folded`, `own`, `inner` and `library` from `frames`, which must not be empty.
 void fold(Stack& stack, const std::vector<Frame>& frames);
 
 }  // namespace hbmshim::analysis

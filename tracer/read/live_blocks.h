@@ -24,12 +24,20 @@ class LiveBlocks {
     return page.blocks.emplace_back(block);
   }
 
+  // Null if it is not alive.
+  Block* find(std::uint64_t id) {
+    if (id / kPageIds >= pages_.size()) return nullptr;
+    Page& page = pages_[id / kPageIds];
+    if ((page.alive & bit_of(id)) == 0) return nullptr;
+    return &page.blocks[static_cast<std::size_t>(std::popcount(page.stored & (bit_of(id) - 1)))];
+  }
+
   // Nothing if it is not alive.
   std::optional<Block> remove(std::uint64_t id) {
-    if (id / kPageIds >= pages_.size()) return std::nullopt;
+    const Block* found = find(id);
+    if (found == nullptr) return std::nullopt;
+    const Block block = *found;
     Page& page = pages_[id / kPageIds];
-    if ((page.alive & bit_of(id)) == 0) return std::nullopt;
-    const Block block = page.blocks[static_cast<std::size_t>(std::popcount(page.stored & (bit_of(id) - 1)))];
     page.alive &= ~bit_of(id);
     if (&page != &pages_.back()) page.shrink();
     return block;

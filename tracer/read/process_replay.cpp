@@ -27,6 +27,12 @@ void ProcessReplay::play(const trace::RawRecord& record) {
       return free(decode<trace::Free>(record));
     case trace::Refusal::kTag:
       return refuse(decode<trace::Refusal>(record));
+    case trace::Tensor::kTag:
+      return allocate(decode<trace::Tensor>(record));
+    case trace::TensorFree::kTag:
+      return free(decode<trace::TensorFree>(record));
+    case trace::Relabel::kTag:
+      return relabel(decode<trace::Relabel>(record));
     default:
       note(record);
       for (Observer* observer : options_.observers) observer->other(*this, record);
@@ -87,8 +93,26 @@ void ProcessReplay::note(const trace::RawRecord& record) {
     case trace::Mark::kTag: {
       const auto mark = decode<trace::Mark>(record);
       check_defined(mark.thread, summary_.threads.size(), "thread");
+      tensor_ranges_.add(mark, record.time_ns, summary_.tensors.live_bytes);
       return ranges_.add(mark, record.time_ns, live_bytes());
     }
+    case trace::Symbol::kTag:
+      return definitions_.define(decode<trace::Symbol>(record));
+    case trace::Cache::kTag:
+      return note_cache(decode<trace::Cache>(record).native);
+    case trace::Step::kTag:
+      return tensors_.begin_step();
+    case trace::Raised::kTag:
+      return raise(decode<trace::Raised>(record));
+    case trace::Skipped::kTag: {
+      const auto skipped = decode<trace::Skipped>(record);
+      numbering_.skip(skipped.allocations);
+      return tensors_.skip(skipped);
+    }
+    case trace::DroppedBlocks::kTag:
+      return add(decode<trace::DroppedBlocks>(record));
+    case trace::Thinned::kTag:
+      return note_thinned(decode<trace::Thinned>(record));
   }
 }
 
@@ -104,20 +128,32 @@ StackId ProcessReplay::stack_of(const trace::Origin& origin) {
   return definitions_.stack_of(origin);
 }
 
-std::uint32_t ProcessReplay::usage_index(const trace::Allocation& allocation) {
-  const StackId stack = stack_of(allocation.origin);
-  const std::uint64_t key = std::uint64_t{stack} << 32 | static_cast<std::uint64_t>(allocation.route) << 16 |
-                            static_cast<std::uint16_t>(allocation.device);
+std::uint32_t ProcessReplay::usage_index(const trace::Origin& origin, trace::Route route,
+                                         std::int32_t device) {
+  const StackId stack = stack_of(origin);
+  const std::uint64_t key = std::uint64_t{stack} << 32 | static_cast<std::uint64_t>(route) << 16 |
+                            static_cast<std::uint16_t>(device);
   return usage_indexes_.find_or(key, [&] {
-    summary_.usages.push_back({stack, allocation.route, allocation.device});
-    return static_cast<std::uint32_t>(summary_.usages.size() - 1);
+    const auto index = static_cast<std::uint32_t>(summary_.usages.size());
+    summary_.usages.push_back(
+        {.stack = stack, .route = route, .device = device, .is_segment = caches_.contains(origin.native)});
+    usages_by_native_.emplace(origin.native, index);
+    return index;
   });
+}
+
+void ProcessReplay::check_room(const Side& side, const Amount& amount) {
+  if (amount.spilled > amount.taken) throw trace::TraceError("more of a block is spilled than it takes");
+  if (amount.bytes > kMostBytes - side.totals.allocated_bytes || amount.taken > kMostBytes - side.taken_bytes)
+    throw trace::TraceError("the sizes add up to more than 8 EiB");
 }
 
 Usage& ProcessReplay::changing_usage(std::uint32_t index) {
   Usage& usage = summary_.usages[index];
   side_of(usage).at_peak.preserve(index, usage.live);
   refusals_.preserve(index, usage.live);
+  refusal_watch_.preserve(index, usage.live);
+  if (summary_.tensors.count > 0) at_tensor_peak_.preserve(index, usage.live);
   return usage;
 }
 
@@ -130,19 +166,15 @@ bool ProcessReplay::is_pooled(const trace::Allocation& allocation) {
 }
 
 void ProcessReplay::allocate(const trace::Allocation& allocation) {
-  if (allocation.spilled > allocation.taken)
-    throw trace::TraceError("more of a block is spilled than it takes");
   // Whatever can throw comes before the figures change, so that they hold up to a damaged record.
   DeviceState* state = allocation.device != trace::kHost ? &device(allocation.device) : nullptr;
   Side& side = state != nullptr ? on_devices_ : on_host_;
-  if (allocation.requested > kMostBytes - side.totals.allocated_bytes ||
-      allocation.taken > kMostBytes - side.taken_bytes)
-    throw trace::TraceError("the sizes add up to more than 8 EiB");
-  const std::uint32_t index = usage_index(allocation);
+  check_room(side, {1, allocation.requested, allocation.taken, allocation.spilled});
+  const std::uint32_t index = usage_index(allocation.origin, allocation.route, allocation.device);
 
   if (state != nullptr) state->live_bytes += allocation.requested;
   const Block& block =
-      blocks_.add({++allocations_, time_ns(), allocation.address, allocation.requested, allocation.taken,
+      blocks_.add({numbering_.next(), time_ns(), allocation.address, allocation.requested, allocation.taken,
                    allocation.spilled, index, allocation.origin.thread, is_pooled(allocation)});
   Usage& usage = changing_usage(block.usage);
   usage.allocated += block.amount();
@@ -157,17 +189,17 @@ void ProcessReplay::allocate(const trace::Allocation& allocation) {
     side.at_peak.take();
     if (!usage.on_host()) {
       at_peak_ = true;
-      peak_ = ranges_.position(block.thread, block.time_ns);
+      peak_ = position(block.thread);
     }
   }
   ranges_.rise_to(live_bytes());
+  if (!usage.is_segment) refusal_watch_.served(block.thread, block.requested);
   for (Observer* observer : options_.observers) observer->allocated(*this, block);
 }
 
 void ProcessReplay::free(const trace::Free& free) {
   check_defined(free.thread, summary_.threads.size(), "thread");
-  const std::optional<Block> block =
-      free.age < allocations_ ? blocks_.remove(allocations_ - free.age) : std::nullopt;
+  const std::optional<Block> block = blocks_.remove(numbering_.by_age(free.age));
   if (!block) throw trace::TraceError("a block is freed that is not alive");
 
   Usage& usage = changing_usage(block->usage);
@@ -190,9 +222,15 @@ void ProcessReplay::free(const trace::Free& free) {
 
 void ProcessReplay::refuse(const trace::Refusal& refusal) {
   const StackId stack = stack_of(refusal.origin);
-  refusals_.add({Ranges::moment(ranges_.position(refusal.origin.thread, time_ns())), stack, refusal.route,
-                 refusal.device, refusal.requested, refusal.by_limit},
-                refusal.device == trace::kHost ? DeviceState() : device(refusal.device));
+  const DeviceState state = refusal.device == trace::kHost ? DeviceState() : device(refusal.device);
+  const Moment moment = Ranges::moment(position(refusal.origin.thread));
+  const std::uint64_t number =
+      refusal_watch_.add({moment, stack, refusal.device, refusal.requested, false, refusal.by_limit},
+                         refusal.origin.thread, state);
+  tensors_.note_refusal();
+  refusals_.add({moment, stack, refusal.route, refusal.device, refusal.requested, refusal.by_limit, 1,
+                 caches_.contains(refusal.origin.native), number},
+                state);
   for (Observer* observer : options_.observers) observer->refused(*this, refusal, stack);
 }
 
@@ -212,6 +250,34 @@ void ProcessReplay::change(const trace::PagesGone& pages) {
   state.pool_on_card = runs.bytes();
 }
 
+void ProcessReplay::add(const trace::DroppedBlocks& dropped) {
+  if (dropped.device != trace::kHost) device(dropped.device);
+  Side& side = dropped.device != trace::kHost ? on_devices_ : on_host_;
+  check_room(side, dropped.allocated);
+  if (dropped.reclaimed.blocks > dropped.allocated.blocks ||
+      dropped.reclaimed.bytes > dropped.allocated.bytes)
+    throw trace::TraceError("more blocks went with their context than there were");
+  Usage& usage = summary_.usages[usage_index(dropped.origin, dropped.route, dropped.device)];
+  usage.allocated += dropped.allocated;
+  usage.reclaimed += dropped.reclaimed;
+  if (options_.short_lived_ns == trace::kShortLivedNs) usage.short_lived += dropped.short_lived;
+  side.totals.allocations += dropped.allocated.blocks;
+  side.totals.frees += dropped.allocated.blocks - dropped.reclaimed.blocks;
+  side.totals.allocated_bytes += dropped.allocated.bytes;
+  side.totals.reclaimed_bytes += dropped.reclaimed.bytes;
+  side.taken_bytes += dropped.allocated.taken;
+}
+
+void ProcessReplay::note_thinned(const trace::Thinned& thinned) {
+  if (std::exchange(summary_.whole_from_ns, std::max<std::uint64_t>(1, time_ns())) != 0)
+    throw trace::TraceError("the trace says twice where its dropped events end");
+  summary_.dropped_events = thinned.records;
+  summary_.refusal_count += thinned.refusals;
+  ranges_.forget();
+  tensor_ranges_.forget();
+  tensors_.forget_trends();
+}
+
 void ProcessReplay::leave_peak() {
   if (std::exchange(at_peak_, false)) devices_at_peak_ = devices_;
 }
@@ -228,16 +294,10 @@ void ProcessReplay::finish() {
     side->totals.leaked_bytes = side->live_bytes + side->totals.reclaimed_bytes;
   }
 
-  const auto cards = [&](const std::map<std::int32_t, DeviceState>& states, Amount Usage::*alive) {
-    std::vector<CardUse> in_use;
-    for (const auto& [ordinal, state] : states) {
-      CardUse card = card_use(ordinal, state, stacks_, summary_.usages, alive);
-      if (card.total > 0 || card.managed > 0 || card.spilled > 0) in_use.push_back(std::move(card));
-    }
-    return in_use;
-  };
-  summary_.cards_at_peak = cards(devices_at_peak_, &Usage::at_peak);
-  summary_.cards_at_end = cards(devices_, &Usage::live);
+  summary_.cards_at_peak = cards_in_use(devices_at_peak_, stacks_, summary_.usages, &Usage::at_peak);
+  summary_.cards_at_end = cards_in_use(devices_, stacks_, summary_.usages, &Usage::live);
+  refusal_watch_.finish(stacks_);
+  finish_tensors();
   summary_.peak = Ranges::moment(peak_);
   summary_.ranges = ranges_.summaries();
   for (Observer* observer : options_.observers) observer->ended(*this);

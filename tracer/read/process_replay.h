@@ -3,15 +3,18 @@
 
 #include <cstdint>
 #include <map>
+#include <unordered_set>
 
 #include "tracer/read/analyse.h"
 #include "tracer/read/definitions.h"
 #include "tracer/read/flat_index.h"
+#include "tracer/read/last_refusal.h"
 #include "tracer/read/live_blocks.h"
 #include "tracer/read/mapped_runs.h"
 #include "tracer/read/ranges.h"
 #include "tracer/read/refusals.h"
 #include "tracer/read/snapshot.h"
+#include "tracer/read/tensor_replay.h"
 
 namespace hbmshim::analysis {
 
@@ -34,6 +37,9 @@ class ProcessReplay final : public Replay {
   void for_each_block(const std::function<void(const Block&)>& visit) const override {
     blocks_.for_each(visit);
   }
+  void for_each_tensor(const std::function<void(const Block&)>& visit) const override {
+    tensors_.live().for_each(visit);
+  }
   StackId stack_of(const trace::Origin& origin) override;
 
  private:
@@ -52,9 +58,23 @@ class ProcessReplay final : public Replay {
   void change(const trace::Chunk& chunk);
   void change(const trace::PagesGone& pages);
   void note(const trace::RawRecord& record);
+  void add(const trace::DroppedBlocks& dropped);
+  void note_thinned(const trace::Thinned& thinned);
+
+  void allocate(const trace::Tensor& tensor);
+  void free(const trace::TensorFree& free);
+  void relabel(const trace::Relabel& relabel);
+  void raise(const trace::Raised& raised);
+  void note_cache(trace::Id native);
+  std::uint64_t& bytes_of_kind(std::uint32_t tensor_usage);
+  void finish_tensors();
 
   DeviceState& device(std::int32_t ordinal);
-  std::uint32_t usage_index(const trace::Allocation& allocation);
+  [[nodiscard]] Ranges::Position position(trace::Id thread) const {
+    return ranges_.position(thread, time_ns(), summary_.tensors.steps);
+  }
+  std::uint32_t usage_index(const trace::Origin& origin, trace::Route route, std::int32_t device);
+  static void check_room(const Side& side, const Amount& amount);
   // For changing its `live`.
   Usage& changing_usage(std::uint32_t index);
   Side& side_of(const Usage& usage) { return usage.on_host() ? on_host_ : on_devices_; }
@@ -66,7 +86,7 @@ class ProcessReplay final : public Replay {
   const Options& options_;
   Definitions definitions_;
   LiveBlocks blocks_;
-  std::uint64_t allocations_ = 0;
+  Numbering numbering_;
   FlatIndex usage_indexes_;
   std::map<std::int32_t, DeviceState> devices_;
   std::map<std::int32_t, MappedRuns> pools_;  // not in DeviceState, which is often copied
@@ -74,6 +94,15 @@ class ProcessReplay final : public Replay {
   Side on_host_{summary_.host};
   Ranges ranges_;
   Refusals refusals_{stacks_, summary_};
+  RefusalWatch refusal_watch_{summary_};
+
+  TensorReplay tensors_{summary_.tensors};
+  Ranges tensor_ranges_;
+  std::unordered_set<trace::Id> caches_;  // native stacks
+  std::unordered_multimap<trace::Id, std::uint32_t> usages_by_native_;
+  Ranges::Position tensor_peak_;
+  Snapshot at_tensor_peak_;
+  std::map<std::int32_t, DeviceState> devices_at_tensor_peak_;
 
   // The peak lasts until the next free, so that it includes the samples that follow its allocation.
   bool at_peak_ = true;

@@ -23,6 +23,7 @@ void Ranges::add(const trace::Mark& mark, std::uint64_t time_ns, std::uint64_t l
   } else if (mark.kind == trace::MarkKind::kRangeEnd && !open.empty()) {  // a program may end one too many
     const Open range = open.back();
     open.pop_back();
+    if (!range.counts) return;
     RangeSummary& summary = *range.summary;
     const auto highest = std::ranges::lower_bound(stretches_, range.first_stretch, {}, &Stretch::number);
     ++summary.count;
@@ -33,15 +34,22 @@ void Ranges::add(const trace::Mark& mark, std::uint64_t time_ns, std::uint64_t l
   }
 }
 
-Ranges::Position Ranges::position(trace::Id thread, std::uint64_t time_ns) const {
+void Ranges::forget() {
+  for (auto& [name, summary] : by_name_) summary = {.name = name};
+  for (auto& [thread, open] : open_) {
+    for (Open& range : open) range.counts = false;
+  }
+}
+
+Ranges::Position Ranges::position(trace::Id thread, std::uint64_t time_ns, std::uint64_t step) const {
   const auto open = open_.find(thread);
   const bool in_range = open != open_.end() && !open->second.empty();
-  return {time_ns, in_range ? &open->second.back().summary->name : nullptr, latest_mark_};
+  return {time_ns, in_range ? &open->second.back().summary->name : nullptr, latest_mark_, step};
 }
 
 Moment Ranges::moment(const Position& position) {
   return {position.time_ns, position.range != nullptr ? *position.range : "",
-          position.mark != nullptr ? *position.mark : ""};
+          position.mark != nullptr ? *position.mark : "", position.step};
 }
 
 std::vector<RangeSummary> Ranges::summaries() const {

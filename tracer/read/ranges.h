@@ -20,13 +20,16 @@ class Ranges {
     std::uint64_t time_ns = 0;
     const std::string* range = nullptr;
     const std::string* mark = nullptr;
+    std::uint64_t step = 0;
   };
 
   void add(const trace::Mark& mark, std::uint64_t time_ns, std::uint64_t live_bytes);
+  // The figures so far lack blocks, so the ranges that have begun are left out of the summaries.
+  void forget();
   // After each allocation.
   void rise_to(std::uint64_t live_bytes) { highest_since_mark_ = std::max(highest_since_mark_, live_bytes); }
 
-  [[nodiscard]] Position position(trace::Id thread, std::uint64_t time_ns) const;
+  [[nodiscard]] Position position(trace::Id thread, std::uint64_t time_ns, std::uint64_t step) const;
   [[nodiscard]] static Moment moment(const Position& position);
   // Highest peak first.
   [[nodiscard]] std::vector<RangeSummary> summaries() const;
@@ -37,6 +40,7 @@ class Ranges {
     std::uint64_t time_ns;
     std::uint64_t live_bytes;
     std::uint64_t first_stretch;
+    bool counts = true;
   };
   // The time between two marks, of any threads.
   struct Stretch {

@@ -47,6 +47,7 @@ std::vector<RankedSite> rank_sites(const Stacks& stacks, std::span<const Process
   SiteSums sums(stacks, order);
   for (const ProcessSummary& process : processes) {
     for (const Usage& usage : process.usages) {
+      if (memory == Memory::kOutsideCaches && usage.is_segment) continue;
       if (usage.on_host() == (memory == Memory::kHost)) sums.add(usage, usage.*measure);
     }
   }

@@ -10,7 +10,8 @@
 
 namespace hbmshim::analysis {
 
-enum class Memory : std::uint8_t { kDevice, kHost };
+// kOutsideCaches is kDevice without the segments of caches that report their tensors.
+enum class Memory : std::uint8_t { kDevice, kHost, kOutsideCaches };
 // What to sort by. A site where it is 0 is left out, but for kBytes one with empty blocks stays.
 enum class Order : std::uint8_t { kBytes, kBlocks, kSpilled };
 

@@ -14,6 +14,7 @@ void Refusals::add(RefusalSummary refusal, const DeviceState& device) {
   };
   if (latest_ && !changed_ && call(*latest_) == call(refusal)) {
     ++latest_->times;
+    latest_->number = refusal.number;
     return;
   }
   if (summary_.refusals.size() < ProcessSummary::kDetailedRefusals) settle();

@@ -24,6 +24,7 @@ class Refusals {
     alive_.preserve(usage, live);
     changed_ = true;
   }
+  void note_tensor() { changed_ = true; }
   // Puts the latest into the summary.
   void settle();
 

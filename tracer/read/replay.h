@@ -12,7 +12,7 @@
 
 namespace hbmshim::analysis {
 
-// An allocation that is alive.
+// An allocation that is alive, or a tensor.
 struct Block {
   std::uint64_t id = 0;  // from 1, within its process
   std::uint64_t time_ns = 0;
@@ -20,7 +20,8 @@ struct Block {
   std::uint64_t requested = 0;
   std::uint64_t taken = 0;
   std::uint64_t spilled = 0;
-  std::uint32_t usage = 0;  // index into ProcessSummary::usages, which has its stack, route and device
+  std::uint32_t usage = 0;  // index into ProcessSummary::usages, which has its stack, route and device; for a
+                            // tensor, into TensorSummary::usages
   trace::Id thread = 0;
   bool is_pooled = false;
 
@@ -34,6 +35,7 @@ struct DeviceState {
   trace::PoolOpened pool;        // chunk_bytes is 0 while there is none
   std::uint64_t pool_on_card = 0;
   trace::Sample sample;  // the latest
+  ByKind tensors;
 };
 
 // The state of one process just after the event at hand. References into it last until the next event.
@@ -48,6 +50,7 @@ class Replay {
   [[nodiscard]] virtual const std::map<std::int32_t, DeviceState>& devices() const = 0;
   // Oldest first. Takes time in proportion to their number.
   virtual void for_each_block(const std::function<void(const Block&)>& visit) const = 0;
+  virtual void for_each_tensor(const std::function<void(const Block&)>& visit) const = 0;
   // Throws TraceError for ids that the trace has not defined.
   virtual StackId stack_of(const trace::Origin& origin) = 0;
 
@@ -66,7 +69,11 @@ class Observer {
   virtual void allocated(Replay&, const Block&) {}
   virtual void freed(Replay&, const Block&, const trace::Free&) {}
   virtual void refused(Replay&, const trace::Refusal&, StackId) {}
-  // Every record that is none of those three, whether the analysis knows its tag or not: chunks, samples,
+  virtual void tensor_allocated(Replay&, const Block&) {}
+  virtual void tensor_freed(Replay&, const Block&) {}
+  // The tensor has moved to the usage that it has now, from another.
+  virtual void relabelled(Replay&, const Block&, std::uint32_t /*usage_before*/) {}
+  // Every record that is none of those, whether the analysis knows its tag or not: chunks, samples,
   // marks, and so on. decode<Record>() gives its fields.
   virtual void other(Replay&, const trace::RawRecord&) {}
   virtual void ended(Replay&) {}

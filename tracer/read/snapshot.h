@@ -19,8 +19,21 @@ class Snapshot {
     if (copies_[usage].number != number_) copies_[usage] = {number_, live};
   }
 
+  // After `preserve`, for a block that is known by now to have belonged to another usage at that moment.
+  void move(std::size_t from, std::size_t to, const Amount& amount) {
+    copies_[from].amount -= amount;
+    copies_[to].amount += amount;
+  }
+
   [[nodiscard]] Amount of(std::size_t usage, const Amount& live) const {
     return usage < copies_.size() && copies_[usage].number == number_ ? copies_[usage].amount : live;
+  }
+
+  // Copies whose `live` is that of the moment.
+  [[nodiscard]] std::vector<Usage> of(std::vector<Usage> usages) const {
+    for (std::size_t index = 0; index < usages.size(); ++index)
+      usages[index].live = of(index, usages[index].live);
+    return usages;
   }
 
  private:

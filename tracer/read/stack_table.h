@@ -17,6 +17,7 @@ class StackTable {
 
   [[nodiscard]] const Stacks& stacks() const { return stacks_; }
 
+  Symbolizer& symbolizer() { return symbolizer_; }
   Symbolizer::BinaryId binary(const trace::Module& module) { return symbolizer_.identify(module); }
   const std::vector<FrameId>& native_frames(Symbolizer::BinaryId binary, std::uint64_t return_address);
   FrameId python_frame(const trace::PythonFrame& frame);

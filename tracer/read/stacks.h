@@ -48,6 +48,9 @@ struct Stack {
   // is one chain of calls, as a flame graph needs. Never empty.
   std::vector<FrameId> folded;
   std::size_t own = 0;  // folded[own] is the user's own line; the frames before it are libraries'
+  // folded[inner] is the line of Python inside that call which says most: the model's, or the optimizer's. It
+  // is `own` if there is none.
+  std::size_t inner = 0;
   SiteId site = 0;
   std::string library;  // that made the call: "NCCL", "cuBLAS", "PyTorch", "program", "libfoo.so"
   trace::PythonGap gap = trace::PythonGap::kNone;

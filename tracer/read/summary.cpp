@@ -4,24 +4,6 @@
 
 namespace hbmshim::analysis {
 
-Amount& Amount::operator+=(const Amount& other) {
-  blocks += other.blocks;
-  bytes += other.bytes;
-  taken += other.taken;
-  spilled += other.spilled;
-  pooled += other.pooled;
-  return *this;
-}
-
-Amount& Amount::operator-=(const Amount& other) {
-  blocks -= other.blocks;
-  bytes -= other.bytes;
-  taken -= other.taken;
-  spilled -= other.spilled;
-  pooled -= other.pooled;
-  return *this;
-}
-
 Pauses& Pauses::operator+=(const trace::Pause& pause) {
   return *this += Pauses{.count = 1,
                          .given_up = pause.splits == 0 ? 1U : 0U,

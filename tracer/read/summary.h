@@ -3,28 +3,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "tracer/format/header.h"
-#include "tracer/format/records.h"
+#include "tracer/holdings/card_use.h"
+#include "tracer/read/source_text.h"
 #include "tracer/read/stacks.h"
 
 namespace hbmshim::analysis {
-
-// Some blocks.
-struct Amount {
-  std::uint64_t blocks = 0;
-  std::uint64_t bytes = 0;    // as requested
-  std::uint64_t taken = 0;    // as rounded
-  std::uint64_t spilled = 0;  // the part of `taken` that host memory backs
-  std::uint64_t pooled = 0;   // the part of `taken` that lies in the pool
-
-  Amount& operator+=(const Amount& other);
-  Amount& operator-=(const Amount& other);
-  bool operator==(const Amount&) const = default;
-};
 
 // What one stack did on one route and one device of one process.
 struct Usage {
@@ -38,29 +27,9 @@ struct Usage {
   Amount leaked;       // never freed by the program: `live` at the end, plus `reclaimed`; set at the end
   Amount reclaimed;    // went with its context
   Amount short_lived;  // freed within Options::short_lived_ns
+  bool is_segment = false;  // of a cache that reports its tensors
 
   [[nodiscard]] bool on_host() const { return device == trace::kHost; }
-};
-
-struct Share {
-  std::string name;
-  std::uint64_t bytes = 0;
-};
-
-// What a process holds on one card at one moment. The libraries and the next four add up to `total`.
-struct CardUse {
-  std::int32_t device = 0;
-  std::vector<Share> libraries;  // as requested, largest first
-  std::uint64_t rounding = 0;
-  std::uint64_t unused_pool = 0;
-  std::uint64_t unused_reserves = 0;  // of stream-ordered pools and graphs
-  std::uint64_t overhead = 0;
-  std::uint64_t total = 0;  // nvidia-smi's figure for the process
-  bool estimated = false;   // the overhead is not NVML's figure
-
-  std::uint64_t managed = 0;  // these two are not in `total`
-  std::uint64_t spilled = 0;
-  std::uint64_t limit = 0;  // 0: none
 };
 
 // When something happened.
@@ -68,6 +37,7 @@ struct Moment {
   std::uint64_t time_ns = 0;  // since the start of the process's trace
   std::string range;          // the innermost one open on the calling thread, if any
   std::string mark;           // the latest instant mark, if any
+  std::uint64_t step = 0;     // of training, from 1; 0 if none has begun
 };
 
 struct Holder {
@@ -82,11 +52,25 @@ struct RefusalSummary {
   std::int32_t device = 0;
   std::uint64_t requested = 0;
   bool by_limit = false;
-  std::uint64_t times = 1;  // the same call, refused again with nothing allocated or freed in between
+  std::uint64_t times = 1;   // the same call, refused again with nothing allocated or freed in between
+  bool by_cache = false;     // asked for by a cache that reports its tensors
+  std::uint64_t number = 0;  // for ProcessSummary::has_survived
 
   Amount alive;                 // on that device
   std::vector<Holder> holders;  // its largest sites, largest first
   CardUse card;                 // empty for host memory
+};
+
+// The last of a process's refusals and of the OutOfMemoryErrors that PyTorch raised in it.
+struct LastRefusal {
+  Moment moment;
+  StackId stack = 0;
+  std::int32_t device = 0;
+  std::uint64_t requested = 0;
+  bool is_raised = false;
+  std::optional<bool> by_limit;  // none if PyTorch gave up without asking CUDA
+  std::uint64_t number = 0;
+  CardUse card;  // empty for host memory
 };
 
 // All ranges of one name that ended.
@@ -96,6 +80,39 @@ struct RangeSummary {
   std::uint64_t total_ns = 0;
   std::uint64_t peak_bytes = 0;   // the most device bytes alive in the process during any of them
   std::int64_t growth_bytes = 0;  // alive at the end less alive at the beginning, summed
+};
+
+// The tensors of one stack and one kind on one device.
+struct TensorUsage {
+  StackId stack = 0;
+  std::int32_t device = 0;
+  trace::TensorKind kind = trace::TensorKind::kOther;
+
+  Amount live;
+  Amount at_peak;     // of the process's tensors; set at the end
+  Amount at_refusal;  // the last; set at the end
+
+  // Its latest run of steps at whose start it never had fewer tensors than at the start before.
+  struct Growth {
+    Amount at_first;
+    Amount at_last;
+    std::uint64_t first_step = 0;
+    std::uint64_t last_step = 0;
+    std::uint64_t rises = 0;
+  } growth;
+};
+
+struct TensorSummary {
+  std::uint64_t count = 0;
+  std::uint64_t live_bytes = 0;
+  std::uint64_t peak_bytes = 0;
+  Moment peak;
+  std::vector<TensorUsage> usages;
+  std::vector<CardUse> cards_at_peak;
+  std::vector<RangeSummary> ranges;
+  std::uint64_t steps = 0;
+  std::vector<std::uint64_t> activations;  // how far they rose in each of the last steps; set at the end
+  bool pytorch_is_watched = false;
 };
 
 // Of device memory, or of pinned host memory. Bytes are as requested.
@@ -150,6 +167,9 @@ struct ProcessSummary {
   bool truncated = false;  // the file ends early, or was read only up to `damage`
   std::string damage;
   std::uint64_t events = 0;
+  std::uint64_t dropped_events = 0;
+  std::uint64_t whole_from_ns =
+      0;  // before this, only what some peak, a refusal or a later time has need of is left
   std::uint64_t duration_ns = 0;
 
   Totals device;
@@ -160,12 +180,19 @@ struct ProcessSummary {
   std::vector<CardUse> cards_at_end;
   std::uint64_t refusal_count = 0;
   std::vector<RefusalSummary> refusals;  // the first kDetailedRefusals, and the last
+  std::optional<LastRefusal> last_refusal;
+  std::uint64_t last_survived = 0;
+  std::uint64_t raised_count = 0;
+  TensorSummary tensors;
   std::vector<RangeSummary> ranges;
   Pauses pauses;
   Swaps swaps;
 
   static constexpr std::size_t kDetailedRefusals = 100;
 
+  // Whether the process went on to get memory after the refusal of that number.
+  [[nodiscard]] bool has_survived(std::uint64_t number) const { return number <= last_survived; }
+  [[nodiscard]] bool ended_by_refusal() const { return last_refusal && !has_survived(last_refusal->number); }
   // "rank 3 (node1, pid 4711)" or "pid 4711 (node1)".
   [[nodiscard]] std::string label() const;
   // Whether the process may have made calls that the trace does not hold.
@@ -183,6 +210,7 @@ struct Analysis {
   std::vector<std::string> left_out;      // the paths of files that could not be read
   std::vector<std::string> warnings;
   std::uint64_t short_lived_ns = 0;
+  SourceText sources;
 };
 
 }  // namespace hbmshim::analysis

@@ -59,10 +59,13 @@ struct Symbolizer::Binary {
   std::unique_ptr<ElfFile> file;
   std::unique_ptr<ElfFile> debug_file;
   std::unique_ptr<DebugInfo> debug_info;
+  std::map<std::uint64_t, std::string> remembered;
 
   [[nodiscard]] const char* symbol_at(std::uint64_t address) const {
     const char* name = debug_file ? debug_file->function_at(address) : nullptr;
-    return name == nullptr && file ? file->function_at(address) : name;
+    if (name == nullptr && file) name = file->function_at(address);
+    const auto recorded = remembered.find(address);
+    return name == nullptr && recorded != remembered.end() ? recorded->second.c_str() : name;
   }
 };
 
@@ -80,6 +83,10 @@ Symbolizer::BinaryId Symbolizer::identify(const trace::Module& module) {
   const auto [place, added] = ids_.emplace(build + " " + module.path, binaries_.size());
   if (added) binaries_.push_back({.module = module});
   return place->second;
+}
+
+void Symbolizer::remember(BinaryId binary, std::uint64_t return_address, const std::string& symbol) {
+  binaries_[binary].remembered.emplace(return_address - 1, symbol);
 }
 
 void Symbolizer::warn(const std::string& warning) {

@@ -23,6 +23,8 @@ class Symbolizer {
 
   // One id for one build at one path, in whichever process. Opens nothing yet.
   BinaryId identify(const trace::Module& module);
+  // The name that the trace has for a return address. It serves if the file gives none.
+  void remember(BinaryId binary, std::uint64_t return_address, const std::string& symbol);
   // The frame of a return address, after those of the calls inlined there. Never empty; roles are not set.
   std::vector<Frame> frames_at(BinaryId binary, std::uint64_t return_address);
 

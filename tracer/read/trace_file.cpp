@@ -19,10 +19,10 @@ trace::Header read_header(int file) {
   const std::size_t length = trace::read_at(file, &header, sizeof header, 0);
   if (length == 0) throw trace::TraceError("the file is empty");
   if (header.magic != trace::kMagic) throw trace::TraceError("this is not a trace of hbmshim");
-  if (header.version > trace::kVersion) {
+  if (header.version > trace::kThinnedVersion) {
     throw trace::TraceError("the trace has format version " + std::to_string(header.version) +
-                            ", and this hbmshim reads up to version " + std::to_string(trace::kVersion) +
-                            "; use a newer hbmshim");
+                            ", and this hbmshim reads up to version " +
+                            std::to_string(trace::kThinnedVersion) + "; use a newer hbmshim");
   }
   if (length < sizeof header) throw trace::TraceError("the trace is truncated inside its header");
   if (header.version == 0 || trace::Commit::of(header.commit).length < sizeof header) {

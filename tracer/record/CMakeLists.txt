@@ -1,4 +1,5 @@
 hbmshim_layer(hbmshim_trace_record
-  SOURCES frame_guard.cpp interpreter.cpp journal.cpp loaded_modules.cpp native_stacks.cpp python_stacks.cpp
-          recorder.cpp symbol_table.cpp trace_file.cpp unwinder.cpp
-  USES hbmshim_base hbmshim_trace_format ${CMAKE_DL_LIBS})
+  SOURCES clues.cpp frame_guard.cpp interpreter.cpp journal.cpp kind_rules.cpp loaded_modules.cpp native_stacks.cpp
+          python_stacks.cpp pytorch_functions.cpp recorder.cpp recorder_caches.cpp selection.cpp symbol_table.cpp
+          tensors.cpp thinning.cpp trace_file.cpp unwinder.cpp
+  USES hbmshim_holdings ${CMAKE_DL_LIBS})

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "shim/base/hash.h"
+#include "shim/config/utf16.h"
 #include "tracer/record/frame_guard.h"
 
 namespace hbmshim::trace {
@@ -35,17 +36,6 @@ const PythonLayout* layout_for(std::string_view version) {
   std::from_chars(number.data() + 2, number.data() + number.size(), minor);
   const auto* layout = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
   return layout != kPythonLayouts.end() ? layout : nullptr;
-}
-
-void append_utf8(std::string& text, std::uint32_t point) {
-  // Python spells each byte of a path that is not UTF-8 as a surrogate of its own.
-  if (point < 0x80 || (point >= 0xDC80 && point <= 0xDCFF)) {
-    text += static_cast<char>(point);
-    return;
-  }
-  const int trailing = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80 >> trailing | point >> 6 * trailing);
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> 6 * i & 0x3F));
 }
 
 }  // namespace
@@ -140,7 +130,12 @@ std::string Interpreter::utf8_at(const char* object, int field) const {
   for (std::size_t at = 0; at < units.size(); at += width) {
     std::uint32_t point = 0;
     std::memcpy(&point, units.data() + at, width);
-    append_utf8(text, point);
+    // Python spells each byte of a path that is not UTF-8 as a surrogate of its own.
+    if (point >= 0xDC80 && point <= 0xDCFF) {
+      text += static_cast<char>(point);
+    } else {
+      config::append_utf8(point, text);
+    }
   }
   return text;
 }

@@ -1,5 +1,11 @@
 #include "tracer/record/journal.h"
 
+#include "shim/base/background.h"
+#include "shim/base/inside_hook.h"
+#include "shim/base/timeouts.h"
+#include "tracer/format/error.h"
+#include "tracer/record/thinning.h"
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -11,6 +17,15 @@ std::uint64_t monotonic_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// In eighths of the cap. Thinning begins at kThinAt, and leaves the newest kWhole as they are. It is given up
+// once what it keeps of the rest is above kMostKept, as each round would then gain next to nothing.
+constexpr std::uint64_t kThinAt = 6;
+constexpr std::uint64_t kWritersWaitAt = 7;
+constexpr std::uint64_t kWhole = 2;
+constexpr std::uint64_t kMostKept = 3;
+
+std::uint64_t eighths_of(const TraceFile& file, std::uint64_t count) { return file.cap() / 8 * count; }
+
 }  // namespace
 
 Journal::Journal(std::unique_ptr<TraceFile> file, OnEnd on_end)
@@ -20,15 +35,78 @@ std::uint64_t Journal::now_ns() const { return monotonic_ns() - start_ns_; }
 
 void Journal::note_exit() {
   const Lock lock(*this);
+  thins_ = is_behind_ = false;
+  if (draft_ != nullptr) draft_->discard();
   if (file_ != nullptr) file_->note_exit();
+}
+
+void Journal::keep_end() {
+  if (file_ == nullptr) return;
+  thins_ = start_background_thread("hbmshim-trace", [this] {
+    while (true) {
+      alarm_.sleep(std::chrono::hours(24));
+      try {
+        thin_once();
+      } catch (const std::exception& error) {
+        std::shared_ptr<TraceFile> draft;
+        const std::lock_guard lock(mutex_);
+        draft.swap(draft_);
+        thins_ = is_behind_ = false;
+        if (dynamic_cast<const TraceError*>(&error) != nullptr) why_not_thinned_ = error.what();
+        return;
+      }
+    }
+  });
+}
+
+// All but the last few records are copied without the lock, and the old file is closed without it.
+void Journal::thin_once() {
+  std::shared_ptr<TraceFile> file;
+  std::unique_lock lock(mutex_);
+  file = file_;
+  if (!thins_ || file == nullptr || file->length() < eighths_of(*file, kThinAt)) return;
+  draft_ = file->make_draft();
+  TraceFile& draft = *draft_;
+  std::uint64_t end = file->length();
+  lock.unlock();
+
+  std::uint64_t copied = thin(file->descriptor(), end - eighths_of(*file, kWhole), end, draft);
+  if (draft.length() > eighths_of(*file, kMostKept))
+    throw TraceError("its stacks and live blocks alone take much of that");
+  for (int rounds = 3; rounds > 0; --rounds) {
+    copy_records(file->descriptor(), std::exchange(copied, end), end, draft);
+    lock.lock();
+    end = file->length();
+    if (rounds > 1) lock.unlock();
+  }
+  if (!thins_ || file_ == nullptr) throw TraceError("it has ended");
+  copy_records(file->descriptor(), copied, end, draft);
+  draft.replace(*file);
+  file_ = std::move(draft_);
+  is_behind_ = false;
+}
+
+void Journal::wait_for_thinning() {
+  const Uncancellable inside;
+  if (poll_until(timeouts::kThinning, [&] { return !is_behind_; })) return;
+  const std::lock_guard lock(mutex_);
+  thins_ = is_behind_ = false;
 }
 
 char* Journal::begin_record(std::size_t bytes, std::uint64_t& elapsed_ns) {
   if (file_ == nullptr) return nullptr;
   char* out = file_->reserve(bytes);
   if (out == nullptr) {
-    on_end_(*std::exchange(file_, nullptr));
+    const std::shared_ptr<TraceFile> file = std::move(file_);
+    thins_ = is_behind_ = false;
+    on_end_(file->path(), file->why_ended() +
+                              (why_not_thinned_.empty() ? "" : ", and its start cannot be dropped: ") +
+                              why_not_thinned_);
     return nullptr;
+  }
+  if (thins_ && file_->length() >= eighths_of(*file_, kThinAt)) [[unlikely]] {
+    is_behind_ = file_->length() >= eighths_of(*file_, kWritersWaitAt);
+    alarm_.ring();
   }
   const std::uint64_t now = std::max(now_ns(), last_ns_);
   elapsed_ns = now - std::exchange(last_ns_, now);

@@ -5,6 +5,9 @@
 #include <charconv>
 
 #include "shim/base/hash.h"
+#include "shim/config/printable.h"
+#include "tracer/format/tensors.h"
+#include "tracer/holdings/libraries.h"
 #include "tracer/record/symbol_table.h"
 
 namespace hbmshim::trace {
@@ -69,18 +72,40 @@ Id NativeStacks::capture(std::size_t depth, const LoaderCounts& counts) {
   const Journal::Lock lock(journal_);
   Id& id = by_frames_[by_frames.value()];
   if (id == 0) {
-    innermost_.emplace_back(stack.frames.begin(),
-                            stack.frames.begin() + std::min(stack.frames.size(), kDescribedFrames));
-    id = static_cast<Id>(innermost_.size());
+    stacks_.push_back(introduce(stack, lock));
+    id = static_cast<Id>(stacks_.size());
     lock.write(stack);
   }
   return by_addresses_[by_addresses.value()] = id;
 }
 
+NativeStacks::Known NativeStacks::introduce(const NativeStack& stack, const Journal::Lock& lock) {
+  Known known{{stack.frames.begin(), stack.frames.begin() + std::min(stack.frames.size(), kDescribedFrames)}};
+  for (const NativeFrame& frame : stack.frames) {
+    if (frame.module == 0) continue;
+    const KnownModule& module = modules_[frame.module - 1];
+    if (known.caller == 0 && !analysis::is_plumbing_module(module.record.path)) {
+      known.caller = frame.module;
+      known.is_pytorchs_cache = analysis::base_name(module.record.path).starts_with("libc10_cuda");
+    }
+    const PyTorchFunction* function = function_around(module.functions, frame.address - 1);
+    if (function == nullptr) continue;
+    known.is_for_workspace |= !function->is_backward;
+    if (function->is_backward && known.backward == nullptr) known.backward = function;
+    if (named_frames_.emplace(frame.module, frame.address).second) lock.write(Symbol{frame, function->name});
+  }
+  return known;
+}
+
+std::string_view NativeStacks::library_of(Id stack, const Journal::Lock& lock) const {
+  const Id caller = known(stack, lock).caller;
+  return caller != 0 ? modules_[caller - 1].library : analysis::kProgram;
+}
+
 PlacedFrames NativeStacks::innermost(Id stack) {
   PlacedFrames frames;
   if (const Journal::Lock lock(journal_); stack > 0) {
-    for (const NativeFrame& frame : innermost_[stack - 1]) {
+    for (const NativeFrame& frame : known(stack, lock).innermost) {
       if (frame.module > 0) frames.emplace_back(modules_[frame.module - 1].record, frame.address);
     }
   }
@@ -88,6 +113,10 @@ PlacedFrames NativeStacks::innermost(Id stack) {
 }
 
 std::string NativeStacks::describe(Id stack) {
+  if (const Journal::Lock lock(journal_); stack > 0 && known(stack, lock).backward != nullptr) {
+    const std::string operation = demangled(known(stack, lock).backward->name);
+    return operation.substr(0, operation.find('('));
+  }
   for (const auto& [module, address] : innermost(stack)) {
     const std::string file = module.path.substr(module.path.rfind('/') + 1);
     if (file.starts_with("libcudart")) continue;
@@ -140,10 +169,12 @@ Id NativeStacks::module_id(const LoadedModule& module, std::uint64_t unloads) {
   if (const Journal::Lock lock(journal_); const Id id = find(is_certain)) return id;
 
   const Module record = record_of(module);
+  std::vector<PyTorchFunction> functions = pytorch_functions(module);
   const Journal::Lock lock(journal_);
   if (const Id id = find([&](const KnownModule& one) { return one.record.fields() == record.fields(); }))
     return id;
-  modules_.push_back({module, record, unloads});
+  modules_.push_back({module, record, unloads, config::printable(analysis::library_of_module(record.path)),
+                      std::move(functions)});
   lock.write(record);
   return static_cast<Id>(modules_.size());
 }

@@ -3,11 +3,13 @@
 
 #include <atomic>
 #include <deque>
+#include <set>
 #include <span>
 #include <unordered_map>
 
 #include "tracer/record/journal.h"
 #include "tracer/record/loaded_modules.h"
+#include "tracer/record/pytorch_functions.h"
 #include "tracer/record/unwinder.h"
 
 namespace hbmshim::trace {
@@ -28,19 +30,33 @@ class NativeStacks {
   // At most `depth` frames, without those of this library. `counts` must be fresh.
   Id capture(std::size_t depth, const LoaderCounts& counts);
 
-  // The innermost function that is not the CUDA runtime's, and its module.
+  // The backward operation, or else the innermost function that is not the CUDA runtime's, and its module.
   std::string describe(Id stack);
   PlacedFrames innermost(Id stack);
+
+  struct Known {
+    std::vector<NativeFrame> innermost;
+    Id caller = 0;                   // the innermost module that is not plumbing
+    bool is_pytorchs_cache = false;  // that module is libc10_cuda
+    bool is_for_workspace = false;
+    const PyTorchFunction* backward = nullptr;  // the innermost operation
+  };
+  // These two do not call the loader, and what they give lasts.
+  const Known& known(Id stack, const Journal::Lock& /*lock*/) const { return stacks_[stack - 1]; }
+  std::string_view library_of(Id stack, const Journal::Lock& lock) const;
 
  private:
   struct KnownModule {
     LoadedModule loaded;
     Module record;
     std::uint64_t unloads;  // the count at which `record` was last seen to hold
+    std::string library;
+    std::vector<PyTorchFunction> functions;
   };
 
   void check_for_replaced_modules();
   NativeStack resolve(std::span<void* const> addresses, std::uint64_t unloads);
+  Known introduce(const NativeStack& stack, const Journal::Lock& lock);
   Id module_id(const LoadedModule& module, std::uint64_t unloads);
 
   Journal& journal_;
@@ -52,7 +68,8 @@ class NativeStacks {
   std::deque<KnownModule> modules_;
   std::unordered_map<std::uint64_t, Id> by_addresses_;
   std::unordered_map<std::uint64_t, Id> by_frames_;
-  std::deque<std::vector<NativeFrame>> innermost_;  // of each stack, for describe
+  std::deque<Known> stacks_;
+  std::set<std::pair<Id, std::uint64_t>> named_frames_;
 };
 
 }  // namespace hbmshim::trace

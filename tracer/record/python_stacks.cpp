@@ -41,8 +41,8 @@ PythonStacks::Captured PythonStacks::capture(const LoaderCounts& counts) {
 
 std::string PythonStacks::describe(Id stack) {
   const Journal::Lock lock(journal_);
-  if (stack == 0 || users_frame_[stack - 1] == 0) return {};
-  const PythonFrame& frame = frames_[users_frame_[stack - 1] - 1];
+  if (stack == 0 || stacks_[stack - 1].users_frame == 0) return {};
+  const PythonFrame& frame = frames_[stacks_[stack - 1].users_frame - 1];
   return frame.function + " at " + frame.file + ":" + std::to_string(frame.line);
 }
 
@@ -110,9 +110,12 @@ Id PythonStacks::stack_id(const PythonStack& stack, const Journal::Lock& lock) {
   auto users =
       std::ranges::find_if(stack.frames, [&](Id frame) { return !is_installed(frames_[frame - 1].file); });
   if (users == stack.frames.end()) users = stack.frames.begin();
-  users_frame_.push_back(users != stack.frames.end() ? *users : 0);
+  std::vector<const PythonFrame*> texts;
+  texts.reserve(stack.frames.size());
+  for (const Id frame : stack.frames) texts.push_back(&frames_[frame - 1]);
+  stacks_.push_back({users != stack.frames.end() ? *users : 0, clues_in(texts)});
   lock.write(stack);
-  return id = static_cast<Id>(users_frame_.size());
+  return id = static_cast<Id>(stacks_.size());
 }
 
 }  // namespace hbmshim::trace

@@ -5,6 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "tracer/record/clues.h"
 #include "tracer/record/interpreter.h"
 #include "tracer/record/journal.h"
 #include "tracer/record/loaded_modules.h"
@@ -29,8 +30,16 @@ class PythonStacks {
 
   // The innermost frame that is not in an installed package. Empty for a stack without frames.
   std::string describe(Id stack);
+  Clues clues(Id stack, const Journal::Lock& /*lock*/) const {
+    return stack != 0 ? stacks_[stack - 1].clues : Clues{};
+  }
 
  private:
+  struct Known {
+    Id users_frame = 0;
+    Clues clues;
+  };
+
   void look_for_library();
   void look_in(void* library);
   Id walk(const Interpreter& interpreter, const char* innermost);
@@ -45,7 +54,7 @@ class PythonStacks {
   std::unordered_map<std::uint64_t, Id> by_frames_;
   std::unordered_map<std::uint64_t, Id> frames_by_text_;
   std::deque<PythonFrame> frames_;
-  std::deque<Id> users_frame_;  // of each stack
+  std::deque<Known> stacks_;
 };
 
 }  // namespace hbmshim::trace

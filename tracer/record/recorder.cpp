@@ -18,6 +18,7 @@ namespace {
 constexpr std::size_t kNativeDepthUnderPython = 12;
 constexpr std::size_t kMostSpareNodes = 4096;
 
+constexpr std::size_t kMostLanes = 1024;
 // Naming a stack can mean reading a symbol table.
 constexpr std::size_t kMostStacksNamed = 64;
 
@@ -49,6 +50,8 @@ Id Recorder::thread() {
 Origin Recorder::origin() {
   const LoaderWalk walk;
   const LoaderCounts counts = loader_counts();
+  for (std::uint64_t seen = loads_seen_; seen < counts.loads;)
+    loads_seen_.compare_exchange_weak(seen, counts.loads);
   const PythonStacks::Captured python = python_.capture(counts);
   const Id native =
       native_.capture(python.has_frames ? kNativeDepthUnderPython : NativeStacks::kDeepest, counts);
@@ -73,6 +76,10 @@ std::vector<Holder> Recorder::largest_holders(std::int32_t device, std::size_t c
   {
     const Journal::Lock lock(journal_);
     for (const auto& [key, live] : live_) {
+      if (live.device == device && !caches_.contains(live.origin.native))
+        add(by_stacks[{live.origin.native, live.origin.python}], live.amount.bytes, 1);
+    }
+    for (const auto& [address, live] : tensors_.live()) {
       if (live.device == device) add(by_stacks[{live.origin.native, live.origin.python}], live.bytes, 1);
     }
   }
@@ -98,12 +105,16 @@ std::vector<Holder> Recorder::largest_holders(std::int32_t device, std::size_t c
   return holders;
 }
 
-void Recorder::allocated(const Key& key, const Allocation& allocation, const void* owner) {
+void Recorder::allocated(const Key& key, const Allocation& allocation, const void* owner, bool is_pooled) {
   const Journal::Lock lock(journal_);
+  note_if_cache(lock, allocation.origin.native);
+  Amount& sum = sums_[{allocation.device, allocation.origin.native, allocation.route}];
+  const Amount amount{1, allocation.requested, allocation.taken, allocation.spilled,
+                      is_pooled ? allocation.taken - allocation.spilled : 0};
   const std::uint64_t before = allocations_.load(std::memory_order_relaxed);
   auto entry = live_.find(key);
   if (entry != live_.end()) {
-    lock.write(Free{.age = before - entry->second.number});
+    end(lock, *entry, 0);
   } else if (spare_nodes_.empty()) {
     entry = live_.try_emplace(key).first;
   } else {
@@ -111,7 +122,7 @@ void Recorder::allocated(const Key& key, const Allocation& allocation, const voi
     entry = live_.insert(live_.end(), std::move(spare_nodes_.back()));
     spare_nodes_.pop_back();
   }
-  entry->second = {before + 1, allocation.requested, owner, allocation.origin, allocation.device};
+  entry->second = {before + 1, amount, &(sum += amount), owner, allocation.origin, allocation.device};
   allocations_.store(before + 1, std::memory_order_release);
   lock.write(allocation);
 }
@@ -121,7 +132,7 @@ void Recorder::freed(const Key& key, std::uint64_t allocations_before) {
   const Journal::Lock lock(journal_);
   const auto entry = live_.find(key);
   if (entry == live_.end() || entry->second.number > allocations_before) return;
-  lock.write(Free{freer, allocations() - entry->second.number});
+  end(lock, *entry, freer);
   Table::node_type node = live_.extract(entry);
   if (spare_nodes_.size() < kMostSpareNodes) spare_nodes_.push_back(std::move(node));
 }
@@ -130,11 +141,47 @@ void Recorder::owner_ended(const void* owner) {
   const Id freer = thread();
   const Journal::Lock lock(journal_);
   std::erase_if(live_, [&](const auto& entry) {
-    const Live& live = entry.second;
-    const bool ends = live.owner == owner;
-    if (ends) lock.write(Free{freer, allocations() - live.number, FreeCause::kContextEnded});
+    const bool ends = entry.second.owner == owner;
+    if (ends) end(lock, entry, freer, FreeCause::kContextEnded);
     return ends;
   });
+}
+
+void Recorder::end(const Journal::Lock& lock, const Table::value_type& entry, Id freer, FreeCause cause) {
+  const auto& [key, live] = entry;
+  // An arena is freed with its blocks in it.
+  if (others_report_ && key.kind == Key::Kind::kAddress && caches_.contains(live.origin.native))
+    tensors_.free_within(lock, key.value, live.amount.bytes);
+  *live.sum -= live.amount;
+  lock.write(Free{freer, allocations() - live.number, cause});
+}
+
+bool Recorder::refused(const Refusal& refusal) {
+  const Journal::Lock lock(journal_);
+  const bool is_pytorchs = note_if_cache(lock, refusal.origin.native);
+  lock.write(refusal);
+  return is_pytorchs;
+}
+
+Id Recorder::begin_range(const std::string& name) {
+  const Journal::Lock lock(journal_);
+  auto lane = std::ranges::find(lanes_, false, &std::pair<const Id, bool>::second);
+  if (lane == lanes_.end()) {
+    if (lanes_.size() == kMostLanes) return 0;
+    lane = lanes_.try_emplace(threads_ + 1).first;
+    ++threads_;
+    lock.write(Thread{0, "NVTX ranges"});
+  }
+  lane->second = true;
+  lock.write(Mark{lane->first, MarkKind::kRangeBegin, name});
+  return lane->first;
+}
+
+void Recorder::end_range(Id lane) {
+  const Journal::Lock lock(journal_);
+  const auto found = lanes_.find(lane);
+  if (found != lanes_.end() && std::exchange(found->second, false))
+    lock.write(Mark{lane, MarkKind::kRangeEnd});
 }
 
 }  // namespace hbmshim::trace

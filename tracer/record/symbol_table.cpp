@@ -60,7 +60,10 @@ std::string function_at(const Module& module, std::uint64_t address) {
   const int fd = open(module.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (fd < 0) return {};
   const std::unique_ptr<const int, void (*)(const int*)> closer(&fd, [](const int* file) { close(*file); });
-  std::string symbol = file_is_unchanged(module, fd) ? symbol_at(fd, address) : std::string();
+  return file_is_unchanged(module, fd) ? demangled(symbol_at(fd, address)) : std::string();
+}
+
+std::string demangled(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);

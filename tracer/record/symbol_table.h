@@ -12,4 +12,7 @@ namespace hbmshim::trace {
 // file has changed.
 std::string function_at(const Module& module, std::uint64_t address);
 
+// A C name stays as it is.
+std::string demangled(const std::string& symbol);
+
 }  // namespace hbmshim::trace

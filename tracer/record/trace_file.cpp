@@ -9,11 +9,14 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <system_error>
 #include <tuple>
+#include <utility>
 
 #include "shim/base/descriptor.h"
+#include "tracer/format/error.h"
 
 namespace hbmshim::trace {
 namespace {
@@ -44,6 +47,13 @@ int with_free_name(const std::string& start, std::string_view end, std::string& 
     error = take();
   }
   return error;
+}
+
+int open_draft(const std::string& start, std::string& path, int& fd) {
+  return with_free_name(start, ".new", path, [&] {
+    fd = above_standard_streams(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    return fd >= 0 ? 0 : errno;
+  });
 }
 
 // Never replaces a file. Returns 0 or an errno.
@@ -87,12 +97,7 @@ std::unique_ptr<TraceFile> TraceFile::create(const std::string& folder, const st
   std::string draft;
   int fd = -1;
   int error = make_folders(folder);
-  if (error == 0) {
-    error = with_free_name(folder + "/." + stem, ".new", draft, [&] {
-      fd = above_standard_streams(open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-      return fd >= 0 ? 0 : errno;
-    });
-  }
+  if (error == 0) error = open_draft(folder + "/." + stem, draft, fd);
   if (error == 0) {
     std::unique_ptr<TraceFile> file(new TraceFile(fd, cap));
     std::string& path = file->path_;
@@ -106,6 +111,41 @@ std::unique_ptr<TraceFile> TraceFile::create(const std::string& folder, const st
   return nullptr;
 }
 
+// The file may have been moved, and the program may have changed its directory.
+std::string TraceFile::present_path() const {
+  std::string path(PATH_MAX, '\0');
+  const std::string link = "/proc/self/fd/" + std::to_string(fd_);
+  path.resize(std::max<ssize_t>(0, readlink(link.c_str(), path.data(), path.size())));
+  if (struct stat status{};
+      stat(path.c_str(), &status) != 0 || status.st_dev != device_ || status.st_ino != inode_)
+    throw TraceError("its file is no longer there");
+  return path;
+}
+
+std::unique_ptr<TraceFile> TraceFile::make_draft() const {
+  std::string start = present_path();
+  start.insert(start.rfind('/') + 1, ".");
+  std::string path;
+  int fd = -1;
+  if (const int error = open_draft(start, path, fd); error != 0) throw TraceError(error_text(error));
+  std::unique_ptr<TraceFile> draft(new TraceFile(fd, cap_));
+  draft->draft_path_ = std::move(path);
+  if (struct stat status{}; fstat(fd_, &status) == 0) fchmod(fd, status.st_mode & ACCESSPERMS);
+  if (const int error = draft->begin(); error != 0) throw TraceError(error_text(error));
+  draft->header_->version = kThinnedVersion;
+  return draft;
+}
+
+void TraceFile::replace(const TraceFile& file) {
+  path_ = file.present_path();
+  if (rename(draft_path_.c_str(), path_.c_str()) != 0) throw TraceError(error_text(errno));
+  draft_path_.clear();
+}
+
+void TraceFile::discard() {
+  if (!draft_path_.empty()) unlink(std::exchange(draft_path_, {}).c_str());
+}
+
 TraceFile::TraceFile(int fd, std::uint64_t cap) : fd_(fd), cap_(cap) {
   struct stat status {};
   fstat(fd, &status);
@@ -114,6 +154,7 @@ TraceFile::TraceFile(int fd, std::uint64_t cap) : fd_(fd), cap_(cap) {
 }
 
 TraceFile::~TraceFile() {
+  discard();
   drop_window();
   if (header_ != nullptr) munmap(header_, sizeof(Header));
   if (descriptor_is_ours()) close(fd_);

@@ -18,6 +18,14 @@ class TraceFile {
   // `why_not` then says why.
   static std::unique_ptr<TraceFile> create(const std::string& folder, const std::string& stem,
                                            std::uint64_t cap, std::string& why_not);
+  // An empty trace of kThinnedVersion, under a hidden name beside this one, wherever that is by now. These
+  // two throw TraceError.
+  [[nodiscard]] std::unique_ptr<TraceFile> make_draft() const;
+  // For a draft: it takes the other's name, in one step.
+  void replace(const TraceFile& file);
+  // Removes a draft's name, unless it has replaced its trace.
+  void discard();
+
   TraceFile(const TraceFile&) = delete;
   TraceFile& operator=(const TraceFile&) = delete;
   ~TraceFile();
@@ -33,6 +41,9 @@ class TraceFile {
   // Notes that the process is exiting, and frees the unused blocks. Records may still follow.
   void note_exit();
 
+  [[nodiscard]] int descriptor() const { return fd_; }
+  [[nodiscard]] std::uint64_t length() const { return length_; }
+  [[nodiscard]] std::uint64_t cap() const { return cap_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& why_ended() const { return why_ended_; }
 
@@ -44,9 +55,11 @@ class TraceFile {
   void end_with(Ending ending);
   void drop_window();
   [[nodiscard]] bool descriptor_is_ours() const;
+  [[nodiscard]] std::string present_path() const;
 
   const int fd_;
   std::string path_;
+  std::string draft_path_;
   const std::uint64_t cap_;
   dev_t device_ = 0;
   ino_t inode_ = 0;

@@ -46,23 +46,23 @@ Script recorded_script(const std::string& path) {
   std::vector<std::optional<Call>> alive;  // one for each allocation of any route, as a free counts them all
   analysis::TraceFile file(path);
   file.check_sum();
-  for (analysis::RawRecord record; file.next(record);) {
+  for (trace::RawRecord record; file.next(record);) {
     if (record.tag == trace::Allocation::kTag) {
-      const auto allocation = analysis::decode<trace::Allocation>(record);
+      const auto allocation = trace::decode<trace::Allocation>(record);
       std::optional<Call>& call = alive.emplace_back();
       if (!is_plain(allocation.route)) continue;
       call = Call{script.blocks++, std::max<std::size_t>(allocation.requested, 1)};
       script.lap.push_back(*call);
     } else if (record.tag == trace::Free::kTag) {
-      const auto free = analysis::decode<trace::Free>(record);
-      if (free.age >= alive.size()) throw analysis::TraceError("a free comes before its allocation");
+      const auto free = trace::decode<trace::Free>(record);
+      if (free.age >= alive.size()) throw trace::TraceError("a free comes before its allocation");
       std::optional<Call>& call = alive[alive.size() - 1 - free.age];
       if (!call || free.cause != trace::FreeCause::kCall) continue;
       script.lap.push_back(free_of(*call));
       call.reset();
     }
   }
-  if (script.lap.empty()) throw analysis::TraceError("it has no cudaMalloc");
+  if (script.lap.empty()) throw trace::TraceError("it has no cudaMalloc");
   for (const std::optional<Call>& call : alive) {
     if (call) script.lap.push_back(free_of(*call));
   }
