@@ -49,6 +49,7 @@ command_test() {
   local selected
   selected=$(ctest --test-dir "$BUILD_DIR" --show-only "$@")
   if [[ $selected == *" viewing."* ]]; then need_viewers; fi
+  if [[ $selected == *" pytorch."* ]]; then need_pytorch; fi
   if [[ $selected == *" ucx."* ]]; then need_ucx; fi
   if [[ $selected == *" packaging."* ]]; then need_packaging_testers; fi
   # One more than the cores, since many tests mostly wait.

@@ -29,6 +29,26 @@ foreach(way lazy hardened bare)
   target_link_libraries(cuda_plugin_${way} PRIVATE cudasim ${CMAKE_DL_LIBS})
 endforeach()
 target_compile_options(cuda_plugin_hardened PRIVATE -fno-plt)
+
+add_library(c10 SHARED programs/c10.c)
+add_library(c10_cuda_lazy MODULE programs/c10_cuda.c)
+add_library(c10_cuda_hardened MODULE programs/c10_cuda.c)
+foreach(library c10 c10_cuda_lazy c10_cuda_hardened)
+  target_compile_options(${library} PRIVATE -O0 -fvisibility=default)
+endforeach()
+foreach(way lazy hardened)
+  target_link_options(c10_cuda_${way} PRIVATE ${options_${way}})
+  target_link_libraries(c10_cuda_${way} PRIVATE c10 cudasim)
+endforeach()
+
+find_path(HBMSHIM_NVTX_INCLUDE nvtx3/nvToolsExt.h PATHS /usr/local/cuda/include)
+if(HBMSHIM_NVTX_INCLUDE AND NOT CMAKE_CROSSCOMPILING)
+  set(nvtx_user nvtx_user)
+  add_executable(nvtx_user programs/nvtx_user.c)
+  target_include_directories(nvtx_user SYSTEM PRIVATE ${HBMSHIM_NVTX_INCLUDE})
+  target_link_libraries(nvtx_user PRIVATE cudasim ${CMAKE_DL_LIBS})
+endif()
+
 add_library(cuda_plugin_dependent MODULE programs/plugin.c)
 target_link_libraries(cuda_plugin_dependent PRIVATE -Wl,--no-as-needed cuda_plugin_lazy)
 
@@ -79,7 +99,7 @@ add_executable(preload_tests
   life_cycle_test.cpp managed_test.cpp peers_test.cpp pool_test.cpp quota_groups_test.cpp quota_limits_test.cpp
   graph_demand_test.cpp quota_routes_test.cpp settings_test.cpp unseen_work_test.cpp
   c_api_test.cpp growable_test.cpp spill_test.cpp trace_c_api_test.cpp window_test.cpp
-  split_trace_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
+  split_trace_test.cpp trace_caches_test.cpp trace_cap_test.cpp trace_events_test.cpp trace_file_test.cpp trace_stacks_test.cpp
   support/holes.cpp split_deadline_test.cpp split_fault_test.cpp split_restless_test.cpp split_routes_test.cpp
   split_test.cpp split_users_test.cpp
   company_test.cpp mending_test.cpp nvml_figures_test.cpp resting_test.cpp wait_test.cpp
@@ -130,7 +150,8 @@ add_dependencies(preload_tests cupti_client managed_program example_growable exa
   frame_200 frame_20000 hbmshim hbmshim_command nvmlsim plugin preload_nvml_probe
   preload_probe preload_puppet linked_with_newer nvcuvid
   busy_threads hbmshim_reckless hbmshim_restless old_drivers
-  cuda_plugin_hardened cuda_plugin_bare cuda_plugin_dependent ${sanitized_programs})
+  cuda_plugin_hardened cuda_plugin_bare cuda_plugin_dependent ${sanitized_programs}
+  c10_cuda_lazy c10_cuda_hardened ${nvtx_user})
 
 set(preloading LD_PRELOAD=${PROJECT_BINARY_DIR}/lib/libhbmshim.so LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 if(CMAKE_CROSSCOMPILING_EMULATOR)

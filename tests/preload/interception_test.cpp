@@ -194,6 +194,7 @@ TEST_F(Interception, ExportsTheTableTheHeaderAndDlsym) {
 #else
   expected.insert({"dlmopen@GLIBC_2.17", "dlopen@GLIBC_2.17"});
 #endif
+  expected.insert("InitializeInjectionNvtx2");
   for (const LinkedHook& hook : linked_hooks()) expected.insert(hook.name);
 #define CUPTI_HOOK(symbol, parameters, arguments) expected.insert(#symbol);
 #include "hooks/cupti.def"

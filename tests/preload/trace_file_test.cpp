@@ -126,18 +126,6 @@ TEST_F(TraceFile, AnEventTakesAtMostFortyBytes) {
   EXPECT_LE(trace::Commit::of(recorded().header.commit).length, 10'000 * 40);
 }
 
-TEST_F(TraceFile, EndsAtItsCap) {
-  start({"HBMSHIM_TRACE_CAP=64K"});
-  make_pairs(5000);
-  allocate(100 * kMiB);
-  EXPECT_EQ(try_allocate(kGiB), CUDA_ERROR_OUT_OF_MEMORY);
-  const Recorded now = recorded();
-  EXPECT_EQ(now.header.ending, trace::Ending::kSizeCap);
-  EXPECT_NEAR(std::filesystem::file_size(now.path), 64 * 1024 - 100, 100);
-  EXPECT_EQ(logged("HBMSHIM_TRACE_CAP"), 1);
-  EXPECT_EQ(logged("100.0 MiB in 1 allocation"), 1) << "the holders are known all the same";
-}
-
 TEST_F(TraceFile, EndsAtTheLimitOnFileSizes) {
   start();
   allocate(1);

@@ -20,6 +20,8 @@ static_assert(is<int()>(hbmshim_swap_out));
 static_assert(is<int(const char*)>(hbmshim_mark));
 static_assert(is<int(const char*)>(hbmshim_range_push));
 static_assert(is<int()>(hbmshim_range_pop));
+static_assert(is<int(const void*, size_t)>(hbmshim_block_allocated));
+static_assert(is<int(const void*)>(hbmshim_block_freed));
 static_assert(is<int(size_t, void**)>(hbmshim_growable_create));
 static_assert(is<int(void*, size_t)>(hbmshim_growable_resize));
 static_assert(is<int(const void*, size_t*, size_t*)>(hbmshim_growable_size));

@@ -70,6 +70,8 @@ FUNCTIONS = [
     "hbmshim_mark",
     "hbmshim_range_push",
     "hbmshim_range_pop",
+    "hbmshim_block_allocated",
+    "hbmshim_block_freed",
     "hbmshim_growable_create",
     "hbmshim_growable_resize",
     "hbmshim_growable_size",

@@ -16,15 +16,17 @@ target_compile_options(leaky PRIVATE -O0 -g1)
 target_link_libraries(leaky PRIVATE cudasim Threads::Threads)
 
 add_executable(trace_test
-  analysis_test.cpp file_test.cpp folding_test.cpp fuzz_test.cpp recorded_test.cpp report_test.cpp
-  sampling_test.cpp splits_test.cpp symbols_test.cpp)
-target_link_libraries(trace_test PRIVATE hbmshim_html hbmshim_report test_support GTest::gmock GTest::gtest_main)
+  analysis_test.cpp file_test.cpp folding_test.cpp fuzz_test.cpp kinds_test.cpp recorded_test.cpp report_test.cpp
+  sampling_test.cpp splits_test.cpp symbols_test.cpp tensors_test.cpp thinning_test.cpp)
+target_link_libraries(trace_test PRIVATE
+  hbmshim_html hbmshim_report hbmshim_trace_record test_support GTest::gmock GTest::gtest_main)
 target_compile_definitions(trace_test PRIVATE
   BUILT_COMMAND="$<TARGET_FILE:hbmshim_command>"
   DATA_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/data"
   LEAKY_PROGRAM="$<TARGET_FILE:leaky>"
   LEAKY_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/programs/leaky.cpp"
   NAMED_LIBRARY="${named}"
+  SANITIZED=$<BOOL:${HBMSHIM_SANITIZE}>
   SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
 target_compile_options(trace_test PRIVATE -O0)
 hbmshim_build_as_one_unit(trace_test)

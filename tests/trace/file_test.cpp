@@ -23,13 +23,13 @@ std::string with_record(const Record& record) {
 
 TEST_F(ReadingFiles, NamesWhatIsWrongWithTheHeader) {
   std::string newer = three_blocks().bytes();
-  newer[offsetof(trace::Header, version)] = 2;
+  newer[offsetof(trace::Header, version)] = 3;
   EXPECT_EQ(error_of(""), "the file is empty");
   EXPECT_EQ(error_of("{}"), "this is not a trace of hbmshim");
   EXPECT_EQ(error_of(content_of(NAMED_LIBRARY)), "this is not a trace of hbmshim");
   EXPECT_EQ(error_of(three_blocks().bytes().substr(0, 20)), "the trace is truncated inside its header");
   EXPECT_EQ(error_of(newer),
-            "the trace has format version 2, and this hbmshim reads up to version 1; use a newer hbmshim");
+            "the trace has format version 3, and this hbmshim reads up to version 2; use a newer hbmshim");
 }
 
 TEST_F(ReadingFiles, RefusesWhatIsNoFileWithoutWaiting) {

@@ -64,6 +64,18 @@ TraceBuilder every_kind_of_record() {
   trace.add(trace::PagesGone{0, 4096, 8192});
   trace.add(trace::Pause{0, 500, 1, 4096, 8192});
   trace.add(trace::Refusal{origin});
+  trace.add(trace::Symbol{{module, 0x1130}, "_Z1fv"});
+  trace.add(trace::Cache{origin.native});
+  for (int step = 0; step < 10; ++step) {
+    trace.add(trace::Step{});
+    trace.tensor(origin, 100 << step, trace::TensorKind::kActivations);
+  }
+  trace.add(trace::Relabel{1, trace::TensorKind::kGradients});
+  trace.free_tensor(3);
+  trace.add(trace::Raised{origin, 0, 5});
+  trace.add(trace::Skipped{0, 7, 2});
+  trace.add(trace::DroppedBlocks{origin, trace::Route::kPool, 0, {3, 30, 30}, {1, 10, 10}, {1, 10, 10}});
+  trace.add(trace::Thinned{20, 1});
   trace.free(2);
   trace.free(5, trace::FreeCause::kContextEnded);
   trace.add(trace::Mark{1, trace::MarkKind::kRangeEnd});
@@ -88,7 +100,7 @@ std::string damaged(std::vector<Piece> pieces, std::mt19937_64& random) {
         body.replace(place, 1, number_bytes((std::uint64_t{1} << below(64)) - below(2)));
         break;
       case 3:
-        pieces[index].tag = static_cast<std::uint8_t>(below(40));
+        pieces[index].tag = static_cast<std::uint8_t>(below(68));
         break;
       case 4:
         std::swap(pieces[index], pieces[below(pieces.size())]);

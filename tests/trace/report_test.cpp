@@ -25,8 +25,8 @@ TEST_F(Reporting, PrintsEverySection) {
   trace.add(trace::Refusal{.origin = inner, .requested = kGiB, .by_limit = true});
   trace.free(block);
   trace.add(trace::Mark{1, trace::MarkKind::kRangeEnd});
-  const trace::Origin backward{.python =
-                                   trace.add(trace::PythonStack{.gap = trace::PythonGap::kNoPythonThread})};
+  const trace::Origin backward{
+      .thread = 1, .python = trace.add(trace::PythonStack{.gap = trace::PythonGap::kNoPythonThread})};
   trace.add(trace::Allocation{backward, trace::Route::kSpill, 0, 0, 2 * kMiB, 2 * kMiB, kMiB});
 
   const Run run = hbmshim({"report", save(trace)});
@@ -57,10 +57,16 @@ Spilled to host memory: 1.0 MiB over the whole run
   1.0 MiB       1  (unknown)  [program; spill]
                      (no Python frames: the thread runs no Python code, as in a backward pass)
 
-Refused: 1.0 GiB on device 0 (pool), over the limit, at 2.0 ms, in range 'step'
+The last refusal: 1.0 GiB on device 0, over the limit, at 2.0 ms, in range 'step'
+  The process survived it.
   asked for by forward at /app/model.py:20
     from step at /app/train.py:9
-  The process held 511.0 MiB of the card, under a limit of 1.0 GiB: 500.0 MiB of it the driver's overhead, 0 B unused.
+
+       SIZE  HELD BY
+   11.0 MiB  program
+  500.0 MiB  (the context and its modules)
+  511.0 MiB  in all, as nvidia-smi counts; the limit is 1.0 GiB
+
      SIZE  BLOCKS  ALIVE THEN
   8.0 MiB       1  forward at /app/model.py:20
   3.0 MiB       1  step at /app/train.py:7
@@ -68,7 +74,7 @@ Refused: 1.0 GiB on device 0 (pool), over the limit, at 2.0 ms, in range 'step'
 By library, at the peak, on device 0 (Test card)
        SIZE  HELD BY
    11.0 MiB  program
-  500.0 MiB  (the driver's overhead)
+  500.0 MiB  (the context and its modules)
   511.0 MiB  in all, as nvidia-smi counts; the limit is 1.0 GiB
 
 Ranges

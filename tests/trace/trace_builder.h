@@ -10,6 +10,8 @@
 #include "tracer/format/encoding.h"
 #include "tracer/format/header.h"
 #include "tracer/format/records.h"
+#include "tracer/format/tensors.h"
+#include "tracer/format/thinned.h"
 
 namespace hbmshim::test {
 
@@ -59,6 +61,21 @@ class TraceBuilder {
 
   void free(trace::Id allocation, trace::FreeCause cause = trace::FreeCause::kCall) {
     add(trace::Free{1, counts_[trace::Allocation::kTag] - allocation, cause});
+  }
+
+  // Returns the tensor's id.
+  trace::Id tensor(const trace::Origin& origin, std::uint64_t bytes, trace::TensorKind kind = {}) {
+    return add(trace::Tensor{origin, 0, bytes, kind});
+  }
+  void free_tensor(trace::Id tensor) { add(trace::TensorFree{counts_[trace::Tensor::kTag] - tensor}); }
+  void relabel(trace::Id tensor, trace::TensorKind kind) {
+    add(trace::Relabel{counts_[trace::Tensor::kTag] - tensor, kind});
+  }
+
+  // A call from a library that this machine does not have.
+  trace::Origin from_library(const std::string& path, trace::Origin origin = {.thread = 1}) {
+    origin.native = add(trace::NativeStack{{{add(trace::Module{path, "id"}), 0x100}}});
+    return origin;
   }
 
   [[nodiscard]] std::string bytes(trace::Ending ending = trace::Ending::kExited) const {

@@ -46,7 +46,7 @@ Recorded::Recorded(const std::string& file) : path(file) {
   for (std::string_view rest = bytes; !rest.empty();) {
     trace::RawRecord raw{.tag = static_cast<uint8_t>(rest.front())};
     rest.remove_prefix(1);
-    const size_t length = analysis::take_count(rest);
+    const size_t length = trace::take_count(rest);
     raw.fields = rest.substr(0, length);
     rest.remove_prefix(length);
     trace::take_number(raw.fields);

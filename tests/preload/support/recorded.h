@@ -7,6 +7,7 @@
 #include "tests/preload/support/shim_test.h"
 #include "tracer/format/header.h"
 #include "tracer/format/records.h"
+#include "tracer/read/analyse.h"
 
 namespace hbmshim::test {
 
@@ -48,6 +49,9 @@ class TraceTest : public ShimTest {
   [[nodiscard]] std::vector<std::string> trace_files() const;
   // Throws unless there is exactly one.
   [[nodiscard]] Recorded recorded() const;
+  [[nodiscard]] analysis::ProcessSummary analysed() const {
+    return analysis::analyse(trace_files()).processes.at(0);
+  }
 };
 
 }  // namespace hbmshim::test
