@@ -1,28 +1,22 @@
 """Traces of real programs, as the report tells them."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from comparison import DRIVERS_POOLS
-from harness.build import COMMAND, REPOSITORY, program
-from harness.contender import SYNC
+from harness.build import REPOSITORY, program
+from harness.contender import DRIVER, SYNC
 from harness.process import Process, run
 from harness.units import MIB
 from matrix import COMMON, NO_CACHE, TORCHRUN
+from reports import only_process, report, smi_bytes
 
 from scripts import PYTHON_SECONDS, WORKLOADS, needs_package, script
 
 LEAKING_PROGRAM = REPOSITORY / "tests/gpu/programs/planted_leak.cu"
 LEAKING_SCRIPT = WORKLOADS / "torch_planted_leak.py"
-
-
-def report(folder, *options):
-    return subprocess.run(
-        [COMMAND, "report", folder, *options], check=True, text=True, stdout=subprocess.PIPE, timeout=60
-    ).stdout
 
 
 def top_line(folder):
@@ -36,11 +30,6 @@ def planted_line(source: Path):
     lines = source.read_text().splitlines()
     number = next(number for number, line in enumerate(lines, start=1) if line.endswith("the planted leak"))
     return f"{source.name}:{number} "
-
-
-def smi_bytes():
-    query = ["nvidia-smi", "--query-compute-apps=used_memory", "--format=csv,noheader,nounits"]
-    return int(subprocess.run(query, check=True, text=True, capture_output=True, timeout=10).stdout) * MIB
 
 
 @pytest.mark.usefixtures("idle_card")
@@ -69,11 +58,15 @@ def torch_traces(card, tmp_path_factory):
     jobs = {
         "cache": (script(LEAKING_SCRIPT.name), {}),
         "no_cache": (script(LEAKING_SCRIPT.name), NO_CACHE),
+        "capped": (script(LEAKING_SCRIPT.name, "3000"), {"HBMSHIM_TRACE_CAP": "256K"}),
+        "cupy": (script("cupy_arrays.py", "pool"), COMMON),
+        "jax": (script("jax_arrays.py"), {**COMMON, "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.05"}),
         "torchrun": ([*TORCHRUN, str(WORKLOADS / "torch_ranks.py"), "gloo"], COMMON),
     }
 
     def trace(folder, command, variables):
-        run(command, SYNC.with_variables(HBMSHIM_TRACE=str(folder), **variables), PYTHON_SECONDS)
+        with Process(command, SYNC.with_variables(HBMSHIM_TRACE=str(folder), **variables)) as process:
+            process.wait(PYTHON_SECONDS).require_success()
         return folder
 
     card.wait_until_idle()
@@ -84,9 +77,34 @@ def torch_traces(card, tmp_path_factory):
 
 
 @needs_package("torch")
-@pytest.mark.parametrize("allocator", ["cache", "no_cache"])
+@pytest.mark.parametrize("allocator", ["cache", "no_cache", "capped"])
 def test_pytorch_script_with_a_planted_leak(torch_traces, allocator):
     assert planted_line(LEAKING_SCRIPT) in top_line(torch_traces[allocator].result())
+    process = only_process(torch_traces[allocator].result())
+    assert (process["tensors"] is None) == (allocator == "no_cache")
+    assert (process["dropped_events"] > 0) == (allocator == "capped")
+    assert [one["topic"] for one in process["advice"]] == ([] if allocator == "no_cache" else ["growth"])
+    assert process["hidden_caches"] == []
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needs_package(name.lower())) for name in ("CuPy", "JAX")]
+)
+def test_a_cache_that_hides_its_blocks_is_named_at_the_top(torch_traces, name):
+    assert f"\nNote: {name}'s cache hides" in report(torch_traces[name.lower()].result()).split("Peak:")[0]
+
+
+@needs_package("torch")
+@pytest.mark.usefixtures("idle_card")
+def test_pytorchs_profiler_and_recorder_see_what_they_see_without_a_trace(tmp_path):
+    contenders = (DRIVER, SYNC.with_variables(HBMSHIM_TRACE=str(tmp_path)))
+    with ThreadPoolExecutor() as threads:
+        plain, traced = threads.map(
+            lambda one: run(script("torch_recorders.py"), one, PYTHON_SECONDS), contenders
+        )
+    assert traced.lines("result") == plain.lines("result")
+    assert traced.value("profiled") > 10
+    assert traced.value("recorded") == traced.value("counted") == only_process(tmp_path)["tensors"]["count"]
 
 
 @needs_package("torch")

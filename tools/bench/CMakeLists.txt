@@ -1,4 +1,4 @@
-foreach(program bandwidth capacity deep_pairs growth ipc_open live_blocks neighbour startup)
+foreach(program bandwidth capacity deep_pairs growth ipc_open late_leak live_blocks neighbour startup)
   hbmshim_cuda_program(${program} SOURCES programs/${program}.cu)
 endforeach()
 hbmshim_cuda_program(hot_calls SOURCES programs/hot_calls.cu DRIVER_API)

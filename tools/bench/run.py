@@ -67,7 +67,7 @@ PACKAGES = {
     "swap": ("torch", "torchvision", "transformers"),
     "resnet": ("torch", "torchvision"),
     "cupy": ("cupy",),
-    "trace": ("torch", "torchvision"),
+    "trace": ("torch", "torchvision", "transformers"),
 }
 
 

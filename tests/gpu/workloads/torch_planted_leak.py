@@ -1,4 +1,9 @@
-"""Trains a small network, and keeps a tensor of each step that it should have dropped."""
+"""Trains a small network, and keeps a tensor of each step that it should have dropped.
+
+Given a count, it first takes that many steps without the leak.
+"""
+
+import sys
 
 import torch
 
@@ -14,12 +19,13 @@ def main():
     model = torch.nn.Sequential(*layers).cuda()
     optimizer = torch.optim.Adam(model.parameters())
     batch = torch.randn(1024, 1024, device="cuda")
-    for _ in range(20):
+    for step in range(-int(sys.argv[1]) if sys.argv[1:] else 0, 20):
         optimizer.zero_grad()
         output = model(batch)
         output.square().mean().backward()
         optimizer.step()
-        remember(output)
+        if step >= 0:
+            remember(output)
     torch.cuda.synchronize()
 
 

@@ -13,7 +13,7 @@ LENGTHS = (256, 384, 320, 512, 300, 224, *range(320, 900, 8))
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def main() -> None:
+def new_model(device: str) -> LlamaForCausalLM:
     config = LlamaConfig(
         vocab_size=32000,
         hidden_size=2048,
@@ -24,10 +24,14 @@ def main() -> None:
         max_position_embeddings=4096,
         use_cache=False,
     )
+    with torch.device(device):
+        return LlamaForCausalLM(config)
+
+
+def main() -> None:
     pause()
     torch.manual_seed(0)
-    with torch.device("cuda"):
-        model = LlamaForCausalLM(config)
+    model = new_model("cuda")
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     pause("context")
 

@@ -3,6 +3,8 @@
 Its layers are few and wide, so that the GPU sets the pace: the host's time varies by a tenth between steps.
 """
 
+import os
+
 import torch
 import transformers
 from step_timer import time_steps, wait_for_turn
@@ -31,6 +33,8 @@ def main() -> None:
 
     with torch.device("cuda"):
         model = llama(config)
+    if os.environ.get("RECORD_MEMORY_HISTORY"):
+        torch.cuda.memory._record_memory_history(max_entries=100_000)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     tokens = torch.randint(VOCABULARY, (BATCH, TOKENS), device="cuda")
     # Without cuDNN's, which spends seconds on compiling its plans.

@@ -1,0 +1,73 @@
+"""A fine-tune that dies of its memory with PyTorch's cache on, against what PyTorch itself knew then."""
+
+import pytest
+from harness.contender import SYNC
+from harness.units import size_text
+from matrix import EXPANDABLE
+from reports import only_process, report, smi_bytes
+
+from scripts import PYTHON_SECONDS, importing, needs_package, script
+
+CACHES = {"default": {}, "expandable": EXPANDABLE}
+# The user's line, for each way to run the job.
+CALLS = {"loop": "loss = model(", "trainer": "trainer.train()", "lightning": "self.model(**batch)"}
+JOBS = [f"{runner}-{cache}" for runner in CALLS for cache in CACHES]
+
+pytestmark = [needs_package(name) for name in ("torch", "transformers", "accelerate", "lightning")]
+
+
+@pytest.fixture(scope="module")
+def jobs(card, tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp(name) for name in JOBS}
+
+    def launch(name):
+        runner, cache = name.split("-")
+        variables = {"HBMSHIM_LIMIT": "15G", "HBMSHIM_TRACE": str(folders[name]), **CACHES[cache]}
+        return script("torch_fine_tune.py", runner), SYNC.with_variables(**variables)
+
+    with importing({name: launch(name) for name in JOBS}) as processes:
+        yield {name: (processes[name], folders[name]) for name in JOBS}
+
+
+@pytest.mark.usefixtures("idle_card")
+@pytest.mark.parametrize("name", JOBS)
+def test_the_account_of_the_fatal_refusal_is_true(jobs, name):
+    job, folder = jobs[name]
+    job.expect("ready", PYTHON_SECONDS)
+    job.resume()
+    job.expect("refused", PYTHON_SECONDS)
+    shown = smi_bytes()
+    outcome = job.wait(30)
+    text = report(folder)
+    print(outcome.stdout, f"nvidia-smi: {shown}", outcome.log, text[:12_000], sep="\n")
+    assert outcome.status == 1
+    assert "OutOfMemoryError" in outcome.stderr
+
+    process = only_process(folder)
+    refusal = process["last_refusal"]
+    card = refusal["card"]
+    print("measured", name, card["kinds"], card["total_bytes"])
+    assert text.split("\n\n")[1].startswith("Out of memory: ")
+    assert (refusal["raised"], refusal["survived"]) == (True, False)
+    assert card["tensor_bytes"] == outcome.value("allocated")
+    assert card["cache_bytes"] == outcome.value("reserved")
+    assert process["tensors"]["peak_bytes"] == outcome.value("peak")
+    assert card["total_bytes"] == pytest.approx(shown, rel=0.01)
+    for kind in ("weights", "gradients", "optimizer_state"):
+        assert card["kinds"][kind] == pytest.approx(outcome.value(kind), rel=0.02), kind
+    assert card["kinds"]["other"] < card["tensor_bytes"] / 100
+
+    at_peak = process["tensors"]["cards_at_peak"][0]["kinds"]
+    for kind in ("weights", "optimizer_state"):
+        assert at_peak[kind] == pytest.approx(outcome.value(kind), rel=0.02), kind
+    # PyTorch counts the retry that ends in the error too.
+    assert any(one["survived"] for one in process["refusals"]) == (outcome.value("retries") > 1)
+
+    site = next(
+        site for site in refusal["tensor_sites"] if CALLS[name.split("-")[0]] in (site["source"] or "")
+    )
+    assert (
+        "LlamaMLP.forward" in [function["function"] for function in site["functions"]]
+        or refusal["stack"]["python_missing"]
+    )
+    assert f"{size_text(card['kinds']['optimizer_state'])}  optimizer state" in outcome.log
