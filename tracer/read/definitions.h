@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "shim/base/flat_index.h"
 #include "tracer/format/error.h"
 #include "tracer/format/records.h"
 #include "tracer/format/tensors.h"
-#include "tracer/read/flat_index.h"
 #include "tracer/read/stack_table.h"
 
 namespace hbmshim::analysis {

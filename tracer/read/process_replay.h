@@ -5,9 +5,9 @@
 #include <map>
 #include <unordered_set>
 
+#include "shim/base/flat_index.h"
 #include "tracer/read/analyse.h"
 #include "tracer/read/definitions.h"
-#include "tracer/read/flat_index.h"
 #include "tracer/read/last_refusal.h"
 #include "tracer/read/live_blocks.h"
 #include "tracer/read/mapped_runs.h"

@@ -1,8 +1,8 @@
 // Follows the tensors of one process into its TensorSummary.
 #pragma once
 
+#include "shim/base/flat_index.h"
 #include "tracer/format/thinned.h"
-#include "tracer/read/flat_index.h"
 #include "tracer/read/live_blocks.h"
 #include "tracer/read/numbering.h"
 #include "tracer/read/snapshot.h"

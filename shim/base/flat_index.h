@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace hbmshim::analysis {
+namespace hbmshim {
 
 class FlatIndex {
  public:
@@ -47,4 +47,4 @@ class FlatIndex {
   std::size_t count_ = 0;
 };
 
-}  // namespace hbmshim::analysis
+}  // namespace hbmshim
