@@ -10,6 +10,10 @@
 namespace hbmshim::api {
 namespace {
 
+// With the frames that are spared for this library's own, enough to see that a tensor is a workspace for
+// cuBLAS.
+constexpr std::size_t kNativeDepth = 6;
+
 // c10::Device.
 struct TorchDevice {
   static constexpr std::int8_t kCuda = 1;
@@ -49,8 +53,8 @@ void report_usage(void* pointer, std::int64_t bytes, std::size_t allocated, std:
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     if (bytes < 0) recorder.tensor_freed(address);
     if (bytes > 0)
-      recorder.tensor_allocated(address,
-                                {recorder.origin(), device.ordinal(), static_cast<std::uint64_t>(bytes)});
+      recorder.tensor_allocated(
+          address, {recorder.origin(kNativeDepth), device.ordinal(), static_cast<std::uint64_t>(bytes)});
   });
   reinterpret_cast<decltype(&report_usage)>(usage_reporter.real.load())(pointer, bytes, allocated, reserved,
                                                                         from);

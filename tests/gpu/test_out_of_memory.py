@@ -2,7 +2,6 @@
 
 import pytest
 from harness.contender import SYNC
-from harness.units import size_text
 from matrix import EXPANDABLE
 from reports import only_process, report, smi_bytes
 
@@ -55,6 +54,7 @@ def test_the_account_of_the_fatal_refusal_is_true(jobs, name):
     assert card["total_bytes"] == pytest.approx(shown, rel=0.01)
     for kind in ("weights", "gradients", "optimizer_state"):
         assert card["kinds"][kind] == pytest.approx(outcome.value(kind), rel=0.02), kind
+    assert card["kinds"]["workspaces"] > 0
     assert card["kinds"]["other"] < card["tensor_bytes"] / 100
 
     at_peak = process["tensors"]["cards_at_peak"][0]["kinds"]
@@ -70,4 +70,6 @@ def test_the_account_of_the_fatal_refusal_is_true(jobs, name):
         "LlamaMLP.forward" in [function["function"] for function in site["functions"]]
         or refusal["stack"]["python_missing"]
     )
-    assert f"{size_text(card['kinds']['optimizer_state'])}  optimizer state" in outcome.log
+    account = text[text.index("HELD BY") : text.index("The kinds")].splitlines()
+    assert all(row in outcome.log for row in account)
+    assert [one["topic"] for one in process["advice"]] == (["stranded"] if name.endswith("default") else [])

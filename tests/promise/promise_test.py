@@ -21,7 +21,7 @@ EVERY_RECORD = DATA / "every_record.hbmtrace"
 RECORDED = SOURCE / "tests/trace/data/version1.hbmtrace"
 
 # Texts for people, and a path.
-WORDING = {"site", "python_missing", "warnings", "caveat", "call", "evidence", "remedy", "trace"}
+WORDING = {"site", "python_missing", "warnings", "caveat", "call", "evidence", "remedy", "trace", "text"}
 
 
 def leaves(value, path=()):
@@ -34,7 +34,7 @@ def leaves(value, path=()):
 
 def keys_of(document):
     paths = ([key for key in path if isinstance(key, str)] for path, _ in leaves(document))
-    return {".".join(path) for path in paths}
+    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
 
 
 def stored(name):
@@ -131,10 +131,11 @@ class Names(PromiseCase):
 
 
 class Outputs(PromiseCase):
-    def compare(self, name, *arguments, values):
+    def compare(self, name, *arguments, values, file=None):
         """With `values`, all but the wording must be the same. Without, only the types."""
-        expected, printed = stored(name), json.loads(self.call(name, "--json", *arguments).stdout)
-        self.assert_same_names(keys_of(printed), keys_of(expected))
+        expected, printed = stored(file or name), json.loads(self.call(name, "--json", *arguments).stdout)
+        promised = set().union(*(keys_of(stored(one.stem)) for one in DATA.glob(f"{name}*.json")))
+        self.assert_same_names(keys_of(printed), keys_of(expected) | promised & keys_of(printed))
         self.assertEqual(printed["version"], 1)
         found = dict(leaves(printed))
         for path, value in leaves(expected):
@@ -145,6 +146,9 @@ class Outputs(PromiseCase):
 
     def test_report(self):
         self.compare("report", EVERY_RECORD, values=True)
+
+    def test_report_of_tensors_in_a_trace_of_version_2(self):
+        self.compare("report", DATA / "tensors_thinned.hbmtrace", values=True, file="report_of_tensors")
 
     def test_diff(self):
         self.compare("diff", RECORDED, EVERY_RECORD, values=True)

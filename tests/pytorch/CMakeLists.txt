@@ -7,6 +7,6 @@ if(NOT HBMSHIM_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
       COMMAND ${CMAKE_COMMAND} -E env BUILD_DIR=${PROJECT_BINARY_DIR} SIMULATOR=$<TARGET_SONAME_FILE:cudasim>
               CUDA_FLAGS=${cuda_flags} ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python -m pytest -q -k ${age}
               ${CMAKE_CURRENT_SOURCE_DIR})
-    set_tests_properties(pytorch.${age} PROPERTIES COST 100 SKIP_REGULAR_EXPRESSION "has no PyTorch")
+    set_tests_properties(pytorch.${age} PROPERTIES COST 100 TIMEOUT 400 SKIP_REGULAR_EXPRESSION "has no PyTorch")
   endforeach()
 endif()

@@ -130,7 +130,7 @@ TEST_F(TensorReport, AdvisesNothingForAJobThatIsJustTooLarge) {
   trace_.tensor(trace_.line(3), 70 * kMiB, kWeights);
   for (std::uint64_t size = 10; size < 29; ++size) step(size * kMiB);
   trace_.tensor(model_, 28 * kMiB, kActivations);
-  fail(4 * kMiB);
+  fail(kMiB);
   EXPECT_EQ(topics(), "");
 }
 

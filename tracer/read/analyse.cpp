@@ -111,7 +111,7 @@ void warn_of_dropped_events(Analysis& analysis) {
   analysis.warnings.push_back(
       thinned->path + ": events of the first " + paging::time_text(thinned->whole_from_ns) +
       " were dropped at the size cap; peaks, totals, leaks and the last refusal are exact, but timelines, "
-      "ranges" +
+      "ranges, page events" +
       (analysis.short_lived_ns != trace::kShortLivedNs ? ", short-lived blocks" : "") +
       " and the list of refusals are whole only from then on");
 }

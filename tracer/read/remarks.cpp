@@ -13,6 +13,8 @@ namespace {
 
 // What is less than this part of the tensors' peak would not have saved the job.
 constexpr std::uint64_t kWorthwhile = 20;
+// Expandable segments leave about a hundredth of the cache free.
+constexpr std::uint64_t kWorthMending = 40;
 constexpr std::uint64_t kFewestRises = 8;
 constexpr std::size_t kFewestOtherSteps = 4;
 
@@ -20,7 +22,7 @@ std::string stranded(const ProcessSummary& process) {
   if (!process.last_refusal || !process.last_refusal->is_raised) return "";
   const CardUse& card = process.last_refusal->card;
   const std::uint64_t free = card.free_in_cache();
-  if (card.segments_grow || free < process.last_refusal->requested || free < card.segments / kWorthwhile)
+  if (card.segments_grow || free < process.last_refusal->requested || free < card.segments / kWorthMending)
     return "";
   return size_text(free) + " were free in PyTorch's cache when " +
          size_text(process.last_refusal->requested) +

@@ -1,5 +1,6 @@
 #include "tracer/record/kind_rules.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "shim/base/units.h"
@@ -12,6 +13,8 @@ using Subject = KindRules::Subject;
 
 // PyTorch hands out a large free block whole if no more than this would be left of it.
 constexpr std::uint64_t kUnsplitBytes = kMiB;
+// A size without a vacancy has one again in the next step, unless sizes keep changing.
+constexpr std::size_t kMostSizesKept = 256;
 
 void enlist(Subject& tensor, std::vector<Subject*>& list) {
   list.push_back(&tensor);
@@ -62,7 +65,7 @@ void KindRules::born(Subject& tensor) {
     tensor.kind = kActivations;
   } else if (clues.maker == Maker::kModule || model_classes_.contains(clues.constructs)) {
     tensor.kind = kWeights;
-    vacancies_.insert(tensor.bytes);
+    ++vacancies_[tensor.bytes];
   } else if (clues.constructs != 0) {
     enlist(tensor, of_constructors_);
   }
@@ -72,7 +75,7 @@ void KindRules::gone(Subject& tensor) {
   const bool is_of_pass = tensor.list == &of_pass_;
   if (tensor.list != nullptr) delist(tensor);
   if (is_of_pass && !std::exchange(tensor.site->is_listed, true)) last_deaths_.push_back(tensor.site);
-  if (tensor.kind == TensorKind::kGradients) vacancies_.insert(tensor.bytes);
+  if (tensor.kind == TensorKind::kGradients) ++vacancies_[tensor.bytes];
   if (tensor.kind == TensorKind::kWeights) take_vacancy(tensor.bytes);
 }
 
@@ -95,7 +98,7 @@ void KindRules::adopt(std::uint64_t model_class, Relabelled relabelled) {
     Subject& tensor = *of_constructors_[place];
     if (tensor.site->clues.constructs != model_class) continue;
     delist(tensor);
-    vacancies_.insert(tensor.bytes);
+    ++vacancies_[tensor.bytes];
     relabelled(tensor, std::exchange(tensor.kind, TensorKind::kWeights));
   }
 }
@@ -103,9 +106,13 @@ void KindRules::adopt(std::uint64_t model_class, Relabelled relabelled) {
 bool KindRules::take_vacancy(std::uint64_t bytes) {
   const std::uint64_t slack = bytes > kUnsplitBytes ? kUnsplitBytes : 0;
   auto vacancy = vacancies_.find(bytes);
-  if (vacancy == vacancies_.end()) vacancy = vacancies_.lower_bound(std::max(bytes - slack, slack + 1));
-  if (vacancy == vacancies_.end() || *vacancy > bytes + slack) return false;
-  vacancies_.erase(vacancy);
+  if (vacancy == vacancies_.end() || vacancy->second == 0) {
+    const auto end = vacancies_.upper_bound(bytes + slack);
+    const auto start = slack > 0 ? vacancies_.lower_bound(std::max(bytes - slack, slack + 1)) : end;
+    vacancy = std::find_if(start, end, [](const auto& size) { return size.second > 0; });
+    if (vacancy == end) return false;
+  }
+  if (--vacancy->second == 0 && vacancies_.size() > kMostSizesKept) vacancies_.erase(vacancy);
   return true;
 }
 

@@ -1,7 +1,7 @@
 // Infers each tensor's kind from its stack, and corrects that by its lifetime.
 #pragma once
 
-#include <set>
+#include <map>
 #include <unordered_set>
 
 #include "shim/base/function_ref.h"
@@ -49,8 +49,8 @@ class KindRules {
   std::vector<Subject*> of_pass_;
   std::vector<Subject*> of_constructors_;  // whose class has not run as a model
   std::unordered_set<std::uint64_t> model_classes_;
-  std::vector<Site*> last_deaths_;          // since the backward pass last made a tensor
-  std::multiset<std::uint64_t> vacancies_;  // the sizes of weights that have no gradient
+  std::vector<Site*> last_deaths_;                    // since the backward pass last made a tensor
+  std::map<std::uint64_t, std::uint64_t> vacancies_;  // how many weights of each size have no gradient
 };
 
 }  // namespace hbmshim::trace

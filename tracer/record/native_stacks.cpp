@@ -61,8 +61,7 @@ Id NativeStacks::capture(std::size_t depth, const LoaderCounts& counts) {
   for (const void* address : addresses) by_addresses.add(number_of(address));
   {
     const Journal::Lock lock(journal_);
-    if (const auto known = by_addresses_.find(by_addresses.value()); known != by_addresses_.end())
-      return known->second;
+    if (const auto known = by_addresses_.find(by_addresses.value())) return *known;
   }
 
   NativeStack stack = resolve(addresses, counts.unloads);
@@ -76,7 +75,7 @@ Id NativeStacks::capture(std::size_t depth, const LoaderCounts& counts) {
     id = static_cast<Id>(stacks_.size());
     lock.write(stack);
   }
-  return by_addresses_[by_addresses.value()] = id;
+  return by_addresses_.find_or(by_addresses.value(), [&] { return id; });
 }
 
 NativeStacks::Known NativeStacks::introduce(const NativeStack& stack, const Journal::Lock& lock) {

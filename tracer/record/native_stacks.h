@@ -7,6 +7,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "shim/base/flat_index.h"
 #include "tracer/record/journal.h"
 #include "tracer/record/loaded_modules.h"
 #include "tracer/record/pytorch_functions.h"
@@ -66,7 +67,7 @@ class NativeStacks {
 
   // The journal's lock guards the rest.
   std::deque<KnownModule> modules_;
-  std::unordered_map<std::uint64_t, Id> by_addresses_;
+  FlatIndex by_addresses_;
   std::unordered_map<std::uint64_t, Id> by_frames_;
   std::deque<Known> stacks_;
   std::set<std::pair<Id, std::uint64_t>> named_frames_;

@@ -81,8 +81,7 @@ Id PythonStacks::walk(const Interpreter& interpreter, const char* innermost) {
   identities.add(depth);
   {
     const Journal::Lock lock(journal_);
-    if (const auto known = by_identities_.find(identities.value()); known != by_identities_.end())
-      return known->second;
+    if (const auto known = by_identities_.find(identities.value())) return *known;
   }
 
   std::vector<PythonFrame> texts;
@@ -98,7 +97,7 @@ Id PythonStacks::walk(const Interpreter& interpreter, const char* innermost) {
     }
     stack.frames.push_back(id);
   }
-  return by_identities_[identities.value()] = stack_id(stack, lock);
+  return by_identities_.find_or(identities.value(), [&] { return stack_id(stack, lock); });
 }
 
 Id PythonStacks::stack_id(const PythonStack& stack, const Journal::Lock& lock) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "shim/base/flat_index.h"
 #include "tracer/record/clues.h"
 #include "tracer/record/interpreter.h"
 #include "tracer/record/journal.h"
@@ -50,7 +51,7 @@ class PythonStacks {
   std::atomic<std::uint64_t> searched_loads_ = 0;
 
   // The journal's lock guards the rest.
-  std::unordered_map<std::uint64_t, Id> by_identities_;
+  FlatIndex by_identities_;
   std::unordered_map<std::uint64_t, Id> by_frames_;
   std::unordered_map<std::uint64_t, Id> frames_by_text_;
   std::deque<PythonFrame> frames_;

@@ -18,7 +18,8 @@ std::vector<PyTorchFunction> pytorch_functions(const LoadedModule& module) {
     for (const ElfObject::Symbol& symbol : object.symbols()) {
       if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
       const std::string_view name = object.name_of(symbol);
-      const bool is_backward = name.starts_with("_ZN5torch8autograd") && contains_any(name, {"5applyEO"});
+      const bool is_backward = name.starts_with("_ZN5torch8autograd") &&
+                               contains_any(name, {"5applyEO", "6Engine17evaluate_function"});
       if (is_backward || (name.starts_with("_ZN2at4cuda") && contains_any(name, {"CUDABlas", "Workspace"})))
         functions.push_back({symbol.st_value, symbol.st_size, std::string(name), is_backward});
     }

@@ -9,7 +9,7 @@ struct PyTorchFunction {
   std::uint64_t start = 0;  // less the module's load bias
   std::uint64_t bytes = 0;
   std::string name;          // mangled
-  bool is_backward = false;  // an operation's `apply`; else it gets cuBLAS a workspace
+  bool is_backward = false;  // an operation's `apply`, or its caller; else it gets cuBLAS a workspace
 };
 
 // Those that the module exports, by their start. Walks the loader's list, so no lock of ours may be held.

@@ -13,9 +13,6 @@
 namespace hbmshim::trace {
 namespace {
 
-// Enough to tell the library that allocates. The Python frames say the rest, and unwinding is most of the
-// cost.
-constexpr std::size_t kNativeDepthUnderPython = 12;
 constexpr std::size_t kMostSpareNodes = 4096;
 
 constexpr std::size_t kMostLanes = 1024;
@@ -47,14 +44,13 @@ Id Recorder::thread() {
   return id = ++threads_;
 }
 
-Origin Recorder::origin() {
+Origin Recorder::origin(std::size_t depth_under_python) {
   const LoaderWalk walk;
   const LoaderCounts counts = loader_counts();
   for (std::uint64_t seen = loads_seen_; seen < counts.loads;)
     loads_seen_.compare_exchange_weak(seen, counts.loads);
   const PythonStacks::Captured python = python_.capture(counts);
-  const Id native =
-      native_.capture(python.has_frames ? kNativeDepthUnderPython : NativeStacks::kDeepest, counts);
+  const Id native = native_.capture(python.has_frames ? depth_under_python : NativeStacks::kDeepest, counts);
   return {thread(), native, python.id};
 }
 
@@ -79,9 +75,9 @@ std::vector<Holder> Recorder::largest_holders(std::int32_t device, std::size_t c
       if (live.device == device && !caches_.contains(live.origin.native))
         add(by_stacks[{live.origin.native, live.origin.python}], live.amount.bytes, 1);
     }
-    for (const auto& [address, live] : tensors_.live()) {
+    tensors_.for_each([&](const Tensors::Live& live) {
       if (live.device == device) add(by_stacks[{live.origin.native, live.origin.python}], live.bytes, 1);
-    }
+    });
   }
 
   std::map<std::string, Holder> by_site;

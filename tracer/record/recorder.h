@@ -51,7 +51,9 @@ class Recorder {
 
   Id thread();
   // These four call the loader, so no lock of ours may be held.
-  Origin origin();
+  // Python frames say most, and unwinding is most of the cost. The default is enough to tell the library that
+  // allocates.
+  Origin origin(std::size_t depth_under_python = 12);
   // One line, of the program's own text.
   std::string describe(const Origin& origin);
   // The native frames that `describe` goes by; none if it names a line of Python.

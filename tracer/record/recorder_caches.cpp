@@ -56,9 +56,9 @@ bool Recorder::block_allocated(std::uint64_t address, Tensor block, std::span<co
 // A sub-allocator's first block in a tensor of PyTorch's has that tensor's address.
 bool Recorder::block_freed(std::uint64_t address) {
   const Journal::Lock lock(journal_);
-  const auto entry = tensors_.live().find(address);
-  return entry != tensors_.live().end() &&
-         !native_.known(entry->second.origin.native, lock).is_pytorchs_cache && tensors_.freed(lock, address);
+  const Tensors::Live* block = tensors_.find(address);
+  return block != nullptr && !native_.known(block->origin.native, lock).is_pytorchs_cache &&
+         tensors_.freed(lock, address);
 }
 
 analysis::CardUse Recorder::card_use(const Sample& sample, std::uint64_t pool_on_card) {

@@ -1,19 +1,22 @@
 // The live tensors of the caches that report them, and their records.
 #pragma once
 
+#include <deque>
 #include <map>
-#include <unordered_map>
 
+#include "shim/base/flat_index.h"
 #include "tracer/holdings/card_use.h"
 #include "tracer/record/journal.h"
 #include "tracer/record/kind_rules.h"
 
 namespace hbmshim::trace {
 
-// The journal's lock guards it.
+// The journal's lock guards it. PyTorch's own work empties the processor's caches between two calls, so the
+// tables are flat, and a steady program causes no malloc.
 class Tensors {
  public:
   struct Live : KindRules::Subject {
+    std::uint64_t address = 0;  // 0 in a slot that is free
     std::uint64_t number = 0;
     Origin origin;
     std::int32_t device = 0;
@@ -29,15 +32,18 @@ class Tensors {
   void free_within(const Journal::Lock& lock, std::uint64_t start, std::uint64_t bytes);
 
   [[nodiscard]] const analysis::ByKind& on(std::int32_t device) { return sums_[device]; }
-  [[nodiscard]] const std::unordered_map<std::uint64_t, Live>& live() const { return live_; }
+  // Null if none is alive there.
+  [[nodiscard]] const Live* find(std::uint64_t address);
+  void for_each(FunctionRef<void(const Live&)> visit) const;
 
  private:
-  void end(const Journal::Lock& lock, Live& tensor);
-
   KindRules rules_;
   std::uint64_t count_ = 0;
-  std::unordered_map<std::uint64_t, Live> live_;              // by address
-  std::unordered_map<std::uint64_t, KindRules::Site> sites_;  // by the ids of both stacks
+  std::deque<Live> slots_;
+  std::vector<std::uint32_t> free_slots_;
+  FlatIndex slot_by_address_;
+  std::deque<KindRules::Site> sites_;
+  FlatIndex site_by_stacks_;
   std::map<std::int32_t, analysis::ByKind> sums_;
 };
 

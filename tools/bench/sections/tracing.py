@@ -60,27 +60,33 @@ def measure_pair(bench: Bench) -> None:
     )
 
 
-def measure_step(bench: Bench, model: str, script: str, copies: int, rounds: int) -> None:
+def measure_step(bench: Bench, name: str, script: str, batch: int, copies: int = 1) -> None:
+    model = f"{name}, batch {batch}"
     recorder = replace(PLAIN, name="PyTorch's recorder").with_variables(RECORD_MEMORY_HISTORY="1")
     with tracing() as (traced, folder):
-        contenders = [one.with_variables(HBMSHIM_POOL="grow") for one in (PLAIN, traced, recorder)]
-        played = interleave(bench, python(script), contenders * copies, rounds)
+        contenders = [
+            one.with_variables(HBMSHIM_POOL="grow", BATCH=str(batch)) for one in (PLAIN, traced, recorder)
+        ]
+        played = interleave(bench, python(script), contenders * copies, rounds=30)
         if not all(process["tensors"] for process in report_of(folder)["processes"]):
             raise RunError("no tensors were recorded")
-    bench.report.row(f"{model} step", played.samples("step"))
+    bench.report.row(model, played.samples("step"))
     added = {one.name: played.ratios("step", one.name, PLAIN.name) for one in (traced, recorder)}
     bench.report.row("with / without", added, "{:.4g}x".format)
-    bench.report.ratio_at_most(f"{model} with the cache, trace / no trace", added[traced.name], 1.01)
+    bench.report.ratio_at_most(f"{model}, trace / no trace", added[traced.name], 1.01)
     to_recorder = played.ratios("step", traced.name, recorder.name)
     bench.report.ratio_at_most(f"{model}, trace / PyTorch's recorder", to_recorder, 1)
 
 
 def measure_resnet(bench: Bench) -> None:
-    measure_step(bench, "ResNet-50", "resnet_steps.py", copies=2, rounds=30)
+    """With the smaller batch the host can set the pace, and then none of the recording is hidden."""
+    measure_step(bench, "ResNet-50", "resnet_steps.py", batch=256)
+    measure_step(bench, "ResNet-50", "resnet_steps.py", batch=64, copies=2)
 
 
 def measure_llama(bench: Bench) -> None:
-    measure_step(bench, "Llama", "llama_steps.py", copies=1, rounds=30)
+    measure_step(bench, "Llama", "llama_steps.py", batch=8)
+    measure_step(bench, "Llama", "llama_steps.py", batch=1)
 
 
 def measure_without_cache(bench: Bench) -> None:

@@ -11,7 +11,7 @@ from step_timer import time_steps, wait_for_turn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 VOCABULARY = 32_000
-BATCH = 8
+BATCH = int(os.environ.get("BATCH", "8"))
 TOKENS = 512
 
 

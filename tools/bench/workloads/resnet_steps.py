@@ -7,7 +7,7 @@ import torch
 import torchvision
 from step_timer import time_steps, wait_for_turn
 
-BATCH = 64
+BATCH = int(os.environ.get("BATCH", "64"))
 
 
 def main() -> None:
