@@ -100,7 +100,7 @@ std::string damaged(std::vector<Piece> pieces, std::mt19937_64& random) {
         body.replace(place, 1, number_bytes((std::uint64_t{1} << below(64)) - below(2)));
         break;
       case 3:
-        pieces[index].tag = static_cast<std::uint8_t>(below(68));
+        pieces[index].tag = static_cast<std::uint8_t>(below(70));
         break;
       case 4:
         std::swap(pieces[index], pieces[below(pieces.size())]);

@@ -54,6 +54,10 @@ class RandomJob {
       trace.relabel(tensors_[below(tensors_.size())], kind());
     } else if (choice < 88) {
       change_chunk(below(8));
+    } else if (choice < 89) {
+      trace.add(trace::Pause{0, below(1000), below(3), below(kMiB), below(kMiB)});
+      trace.add(trace::Swap{0, static_cast<trace::SwapEvent>(below(4)), 1, 2, 3, 4, 5, below(kMiB),
+                            below(9) == 0 ? "why" : ""});
     } else if (choice < 91) {
       trace.add(trace::Sample{.overhead = below(kGiB)});
     } else if (choice < 97) {

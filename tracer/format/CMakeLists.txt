@@ -1,1 +1,1 @@
-hbmshim_layer(hbmshim_trace_format SOURCES names.cpp record_reader.cpp)
+hbmshim_layer(hbmshim_trace_format SOURCES moves.cpp names.cpp record_reader.cpp)

@@ -111,6 +111,15 @@ void ProcessReplay::note(const trace::RawRecord& record) {
     }
     case trace::DroppedBlocks::kTag:
       return add(decode<trace::DroppedBlocks>(record));
+    case Pauses::kTag:
+      summary_.pauses += decode<Pauses>(record);
+      return;
+    case Swaps::kTag: {
+      auto swaps = decode<Swaps>(record);
+      swaps.last_obstacle = config::printable(swaps.last_obstacle);
+      summary_.swaps += swaps;
+      return;
+    }
     case trace::Thinned::kTag:
       return note_thinned(decode<trace::Thinned>(record));
   }

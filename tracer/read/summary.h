@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tracer/format/header.h"
+#include "tracer/format/moves.h"
 #include "tracer/holdings/card_use.h"
 #include "tracer/read/source_text.h"
 #include "tracer/read/stacks.h"
@@ -125,37 +126,8 @@ struct Totals {
   std::uint64_t reclaimed_bytes = 0;  // the part of that which went with its context
 };
 
-// The sum of some trace::Pause.
-struct Pauses {
-  std::uint64_t count = 0;
-  std::uint64_t given_up = 0;  // those without a split
-  std::uint64_t total_ns = 0;
-  std::uint64_t longest_ns = 0;
-  std::uint64_t splits = 0;
-  std::uint64_t moved = 0;
-  std::uint64_t freed = 0;
-
-  Pauses& operator+=(const trace::Pause& pause);
-  Pauses& operator+=(const Pauses& other);
-};
-
-// The sum of some trace::Swap.
-struct Swaps {
-  std::uint64_t swapped = 0;
-  std::uint64_t suspended = 0;
-  std::uint64_t returned = 0;
-  std::uint64_t stayed = 0;
-  std::uint64_t copied_out = 0;
-  std::uint64_t not_copied = 0;
-  std::uint64_t copied_in = 0;
-  std::uint64_t moving_ns = 0;
-  std::uint64_t held_ns = 0;
-  std::uint64_t most_pinned = 0;
-  std::string last_obstacle;
-
-  Swaps& operator+=(const trace::Swap& swap);
-  Swaps& operator+=(const Swaps& other);
-};
+using trace::Pauses;
+using trace::Swaps;
 
 struct ProcessSummary {
   std::string path;  // of the trace

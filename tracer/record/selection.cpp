@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tracer/format/managed.h"
+#include "tracer/format/moves.h"
 
 namespace hbmshim::trace {
 
@@ -25,9 +26,10 @@ bool Selection::Level::rise(std::uint64_t by) {
 
 bool Selection::may_drop(std::uint8_t tag) {
   constexpr std::array kTags = {
-      Allocation::kTag, Free::kTag,  Tensor::kTag,    TensorFree::kTag, Relabel::kTag,       Refusal::kTag,
-      Raised::kTag,     Chunk::kTag, PagesGone::kTag, Sample::kTag,     Mark::kTag,          Step::kTag,
-      PageEvent::kTag,  Hint::kTag,  Dropped::kTag,   Skipped::kTag,    DroppedBlocks::kTag, Thinned::kTag};
+      Allocation::kTag, Free::kTag,   Tensor::kTag,    TensorFree::kTag, Relabel::kTag,       Refusal::kTag,
+      Raised::kTag,     Chunk::kTag,  PagesGone::kTag, Sample::kTag,     Mark::kTag,          Step::kTag,
+      PageEvent::kTag,  Hint::kTag,   Dropped::kTag,   Skipped::kTag,    DroppedBlocks::kTag, Thinned::kTag,
+      Pause::kTag,      Pauses::kTag, Swap::kTag,      Swaps::kTag};
   return std::ranges::find(kTags, tag) != kTags.end();
 }
 

@@ -4,6 +4,7 @@
 
 #include "tracer/format/encoding.h"
 #include "tracer/format/managed.h"
+#include "tracer/format/moves.h"
 #include "tracer/format/record_reader.h"
 #include "tracer/record/selection.h"
 
@@ -53,8 +54,20 @@ class ThinnedPart {
       case Dropped::kTag:
         page_events_.records += decode<Dropped>(record).records;
         return;
+      case Pauses::kTag:
+        pauses_ += decode<Pauses>(record);
+        return;
+      case Swaps::kTag:
+        swaps_ += decode<Swaps>(record);
+        return;
       case DroppedBlocks::kTag:
         return;
+      case Pause::kTag:
+        pauses_ += decode<Pause>(record);
+        break;
+      case Swap::kTag:
+        swaps_ += decode<Swap>(record);
+        break;
     }
     const auto count = [&](std::uint8_t tag, std::uint64_t& counter) {
       counter += record.tag == tag ? 1 : 0;
@@ -72,6 +85,8 @@ class ThinnedPart {
     write_skipped(time_ns);
     for (const DroppedBlocks& sum : sums) write(sum, time_ns);
     if (page_events_.records > 0) write(page_events_, time_ns);
+    write(pauses_, time_ns);
+    write(swaps_, time_ns);
     write(thinned_, time_ns);
   }
 
@@ -92,6 +107,8 @@ class ThinnedPart {
   std::uint64_t time_ns_ = 0;
   Skipped skipped_;
   Dropped page_events_;
+  Pauses pauses_;
+  Swaps swaps_;
   Thinned thinned_;
 };
 
