@@ -118,3 +118,20 @@ def test_a_long_trace_keeps_its_spike_and_says_what_it_left_out(hbmshim):
     blocks = [event["name"].split()[0] for event in events if event["ph"] == "b"]
     assert len(blocks) == 50_000
     assert {"load", "spike"} <= set(blocks)
+
+
+@pytest.mark.parametrize("options", [[], ["--every-event"]])
+def test_each_kind_of_tensor_has_a_counter(exported, options):
+    counters = dict(exported(traces.fine_tuning(), *options)(COUNTERS))
+    assert counters["GPU 0 live bytes"] == 208 * MIB
+    assert counters["GPU 0 weights bytes"] == counters["GPU 0 other tensors bytes"] == 100 * MIB
+    assert counters["GPU 0 activations bytes"] == 60 * MIB
+    assert "GPU 0 gradients bytes" not in counters
+
+
+def test_made_up_threads_have_a_track_each(exported):
+    ranges = """select slice.name, dur, thread.name as thread, utid from slice
+        join thread_track on track_id = thread_track.id join thread using (utid) order by ts"""
+    fetch, compute = exported(traces.overlapping_ranges())(ranges)
+    assert [fetch[:3], compute[:3]] == [("fetch", 2 * MS, "NVTX ranges"), ("compute", 2 * MS, "NVTX ranges")]
+    assert fetch[3] != compute[3]

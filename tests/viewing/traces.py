@@ -11,6 +11,7 @@ HOST = -1
 POOL, DRIVER, MANAGED, PINNED_HOST, SPILL = 0, 1, 3, 7, 10
 TO_DEVICE, TO_HOST, BETWEEN_DEVICES, CPU_FAULT, GPU_FAULT = range(5)
 BY_FAULT, BY_PREFETCH = 1, 3
+OTHER, WEIGHTS, GRADIENTS, OPTIMIZER_STATE, ACTIVATIONS = range(5)
 
 HOSTILE = b"</script><img src=x onerror=window.owned=1><!--\"';\x1b[31m\n\xff\xe2\x80\xae\xc3\xa9"
 HOSTILE_SHOWN = r"""</script><img src=x onerror=window.owned=1><!--"';\x1b[31m\x0a\xff\xe2\x80\xaeé"""
@@ -45,6 +46,7 @@ class Trace:
         self.records = bytearray()
         self.counts = Counter()
         self.now = 0
+        self.version = 1
         self.add(1, host, pid, signed(rank), 1_800_000_000 * 10**9 + start, list(command), "0")
         for device in (0, 1):
             self.add(2, signed(device), f"GPU-{device}", name, 16 * GIB)
@@ -95,14 +97,50 @@ class Trace:
     def refuse(self, origin, size):
         self.add(10, origin, POOL, 0, size, 1, wait=MS)
 
+    def in_cache(self, origin):
+        """The same Python frames, under the native stack of a cache."""
+        return origin[0], self.add(5, [(0, 0x1000)], 0), origin[2]
+
+    def declare_cache(self, origin):
+        self.add(48, origin[1])
+
+    def tensor(self, origin, size, kind=OTHER):
+        return self.add(49, origin, 0, size, kind, wait=MS)
+
+    def free_tensor(self, tensor):
+        self.add(50, self.counts[49] - tensor, wait=MS)
+
+    def relabel(self, tensor, kind):
+        self.add(51, self.counts[49] - tensor, kind)
+
+    def churn_tensors(self, origin, size, kind, times):
+        start, before = len(self.records), self.now
+        self.free_tensor(self.tensor(origin, size, kind))
+        self.records += self.records[start:] * (times - 1)
+        self.counts[49] += times - 1
+        self.now += (self.now - before) * (times - 1)
+
+    def step(self):
+        self.add(52)
+
+    def raise_error(self, origin, size):
+        self.add(53, origin, 0, size, wait=MS)
+
+    def end_dropped(self, records):
+        self.version = 2
+        self.add(66, records, 0)
+
+    def made_up_thread(self):
+        return self.add(3, 0, "NVTX ranges")
+
     def mark(self, name):
         self.add(14, 1, 0, name)
 
-    def begin_range(self, name):
-        self.add(14, 1, 1, name)
+    def begin_range(self, name, thread=1, wait=0):
+        self.add(14, thread, 1, name, wait=wait)
 
-    def end_range(self):
-        self.add(14, 1, 2, "")
+    def end_range(self, thread=1, wait=0):
+        self.add(14, thread, 2, "", wait=wait)
 
     def count_pages(self, kinds, reason=""):
         self.add(32, sum(1 << kind for kind in kinds), reason, 130000, 0)
@@ -120,7 +158,7 @@ class Trace:
         for byte in self.records:
             state = (state ^ byte) * 16777619 & 0xFFFFFFFF
         commit = ((state ^ state >> 24) & 0xFFFFFF) << 40 | 24 + len(self.records)
-        path.write_bytes(b"HBMTRACE" + struct.pack("<IIQ", 1, 1, commit) + self.records)
+        path.write_bytes(b"HBMTRACE" + struct.pack("<IIQ", self.version, 1, commit) + self.records)
         return path
 
 
@@ -144,6 +182,48 @@ def training():
     trace.free(trace.allocate(trace.line("overflow", 60), 8 * MIB, GIB, SPILL, spilled=6 * MIB))
     trace.free(weights)
     trace.allocate(trace.line("pin", 70), 3 * MIB, 2 * GIB, PINNED_HOST, HOST)
+    return trace
+
+
+def fine_tuning(script="/app/train.py", **process):
+    """A cache of 200 MiB, and 8 MiB beside it. Its tensors peak at 160 MiB, at 5 ms; only after that are the
+    weights known as such. It survives a refusal at 7 ms. PyTorch raises at 10 ms, with 130 MiB alive."""
+    trace = Trace(**process)
+    trace.open_pool(chunks=4)
+    trace.sample(overhead=20 * MIB, limit=300 * MIB)
+    llama = "/env/site-packages/transformers/modeling_llama.py"
+    call = ("/env/site-packages/torch/nn/modules/module.py", "Module._call_impl", 1700)
+    linear = ("/env/site-packages/torch/nn/modules/linear.py", "Linear.forward", 125)
+    outer = call, (llama, "LlamaModel.forward", 400), (script, "train", 2)
+    mlp = trace.origin(linear, call, (llama, "LlamaMLP.forward", 175), *outer)
+    attention = trace.origin(linear, call, (llama, "LlamaAttention.forward", 254), *outer)
+    segment = trace.in_cache(trace.line("first_to_need", 5))
+    trace.allocate(segment, 200 * MIB)
+    trace.declare_cache(segment)
+    trace.allocate(trace.line("communicate", 6), 8 * MIB, 200 * MIB)
+    weights = trace.tensor(trace.origin((script, "load", 1)), 100 * MIB)
+    trace.step()
+    trace.tensor(attention, 20 * MIB, ACTIVATIONS)
+    hidden = trace.tensor(mlp, 40 * MIB, ACTIVATIONS)
+    trace.free_tensor(hidden)
+    trace.relabel(weights, WEIGHTS)
+    trace.refuse(segment, 50 * MIB)
+    trace.step()
+    trace.tensor(mlp, 10 * MIB, ACTIVATIONS)
+    trace.refuse(segment, 60 * MIB)
+    trace.raise_error(mlp, 60 * MIB)
+    return trace
+
+
+def overlapping_ranges():
+    """Two of NVTX's ranges that neither nest nor follow each other: from 1 to 3 ms, and from 2 to 4 ms."""
+    trace = Trace()
+    trace.allocate(trace.line("load", 10), MIB)
+    first, second = trace.made_up_thread(), trace.made_up_thread()
+    trace.begin_range("fetch", first)
+    trace.begin_range("compute", second, wait=MS)
+    trace.end_range(first, wait=MS)
+    trace.end_range(second, wait=MS)
     return trace
 
 

@@ -31,10 +31,6 @@ std::string callers_text(const analysis::Stacks& stacks, analysis::StackId id) {
   return text;
 }
 
-std::uint64_t tid_of(const analysis::ProcessSummary& process, trace::Id thread) {
-  return thread > 0 && thread <= process.threads.size() ? process.threads[thread - 1].tid : 0;
-}
-
 }  // namespace
 
 void AllocationTracks::began(analysis::Replay& replay) {
@@ -60,6 +56,19 @@ void AllocationTracks::refused(analysis::Replay& replay, const trace::Refusal& r
   } else {
     refusals_.offer_evenly(refused);
   }
+}
+
+void AllocationTracks::tensor_allocated(analysis::Replay& replay, const analysis::Block& tensor) {
+  count_tensors(replay, tensor);
+}
+
+void AllocationTracks::tensor_freed(analysis::Replay& replay, const analysis::Block& tensor) {
+  count_tensors(replay, tensor);
+}
+
+void AllocationTracks::relabelled(analysis::Replay& replay, const analysis::Block& tensor,
+                                  std::uint32_t /*usage_before*/) {
+  count_tensors(replay, tensor);
 }
 
 void AllocationTracks::other(analysis::Replay& replay, const trace::RawRecord& raw) {
@@ -143,6 +152,11 @@ void AllocationTracks::take(const Paused& paused) {
   }
 }
 
+void AllocationTracks::count_tensors(const analysis::Replay& replay, const analysis::Block& tensor) {
+  const std::int32_t device = device_of_tensor(replay, tensor);
+  take(replay, device, levels_.tensors_changed(replay, device));
+}
+
 std::size_t AllocationTracks::levels_kept() const {
   std::size_t count = 0;
   for (const auto& [key, counters] : counters_) count += counters.timeline.levels().size();
@@ -160,6 +174,12 @@ void AllocationTracks::write(const CountersKey& key, Counters& counters, const L
   for (const auto& [name, figure] : kCounters) {
     if (level.*figure == counters.written.*figure) continue;
     events_.counter(key.first, level.time_ns, device_name(key.second).append(name), level.*figure);
+  }
+  for (const trace::TensorKind kind : analysis::ByKind::kKinds) {
+    if (level.tensors[kind] == counters.written.tensors[kind]) continue;
+    events_.counter(key.first, level.time_ns,
+                    device_name(key.second).append(" ").append(trace::name_of(kind)).append(" bytes"),
+                    level.tensors[kind]);
   }
   counters.written = level;
 }

@@ -28,6 +28,10 @@ class AllocationTracks : public analysis::Observer {
   void allocated(analysis::Replay& replay, const analysis::Block& block) override;
   void freed(analysis::Replay& replay, const analysis::Block& block, const trace::Free& free) override;
   void refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId stack) override;
+  void tensor_allocated(analysis::Replay& replay, const analysis::Block& tensor) override;
+  void tensor_freed(analysis::Replay& replay, const analysis::Block& tensor) override;
+  void relabelled(analysis::Replay& replay, const analysis::Block& tensor,
+                  std::uint32_t usage_before) override;
   void other(analysis::Replay& replay, const trace::RawRecord& raw) override;
   void ended(analysis::Replay& replay) override;
   void finish(const analysis::Analysis& analysis);
@@ -69,6 +73,7 @@ class AllocationTracks : public analysis::Observer {
   void take(const analysis::Replay& replay, const Life& life);
   void take(const analysis::Replay& replay, Span span);
   void take(const Paused& paused);
+  void count_tensors(const analysis::Replay& replay, const analysis::Block& tensor);
   [[nodiscard]] std::size_t levels_kept() const;
   void share_levels();
 

@@ -6,6 +6,13 @@
 #include <utility>
 
 namespace hbmshim::exports {
+namespace {
+
+constexpr std::uint64_t kBeyondPids = std::uint64_t{1} << 22;
+// Perfetto takes a thread that has a process's number for its main thread.
+constexpr std::uint64_t kFirstMadeUpTid = 2 * kBeyondPids;
+
+}  // namespace
 
 ChromeEvents::ChromeEvents(Sink sink) : sink_(std::move(sink)) {
   json_.begin_object().field("displayTimeUnit", "ns").key("traceEvents").begin_list();
@@ -18,7 +25,6 @@ void ChromeEvents::add_process(const trace::Process& process) {
   if (processes_.empty()) origin_unix_ns_ = std::max(process.start_unix_ns, kDayNs) - kDayNs;
 
   // Hosts and containers reuse each other's pids.
-  constexpr std::uint64_t kBeyondPids = std::uint64_t{1} << 22;
   const bool is_free = process.pid > 0 && process.pid < kBeyondPids && pids_.insert(process.pid).second;
   processes_.push_back({.pid = is_free ? process.pid : kBeyondPids + processes_.size(),
                         .start_ns = std::max(process.start_unix_ns, origin_unix_ns_) - origin_unix_ns_});
@@ -26,7 +32,8 @@ void ChromeEvents::add_process(const trace::Process& process) {
 
 void ChromeEvents::name_process(std::size_t process, const analysis::ProcessSummary& summary) {
   name(process, "process_name", 0, summary.label());
-  for (const trace::Thread& thread : summary.threads) name(process, "thread_name", thread.tid, thread.name);
+  for (trace::Id thread = 1; thread <= summary.threads.size(); ++thread)
+    name(process, "thread_name", tid_of(summary, thread), summary.threads[thread - 1].name);
 }
 
 void ChromeEvents::name(std::size_t process, std::string_view what, std::uint64_t tid,
@@ -74,6 +81,12 @@ std::string ChromeEvents::finish() {
   if (!left_out_.empty()) json_.key("metadata").begin_object().field("left_out", left_out_).end_object();
   sink_(json_.end_object().take() + '\n');
   return left_out_;
+}
+
+std::uint64_t tid_of(const analysis::ProcessSummary& process, trace::Id thread) {
+  if (thread == 0 || thread > process.threads.size()) return 0;
+  const std::uint64_t tid = process.threads[thread - 1].tid;
+  return tid != 0 ? tid : kFirstMadeUpTid + thread;
 }
 
 std::string device_name(std::int32_t device) {

@@ -51,6 +51,8 @@ class ChromeEvents {
   std::string left_out_;
 };
 
+// The thread's track. A made-up thread, as NVTX's ranges have, gets a number that no real one has.
+std::uint64_t tid_of(const analysis::ProcessSummary& process, trace::Id thread);
 // "GPU 0" or "pinned host".
 std::string device_name(std::int32_t device);
 std::string address_text(std::uint64_t address);

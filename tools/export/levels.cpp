@@ -22,6 +22,12 @@ const Level& Levels::refused(const analysis::Replay& replay, std::int32_t device
   return level;
 }
 
+const Level& Levels::tensors_changed(const analysis::Replay& replay, std::int32_t device) {
+  Level& level = advance(replay, device);
+  level.tensors = replay.devices().at(device).tensors;
+  return level;
+}
+
 const Level& Levels::resized(const analysis::Replay& replay, std::int32_t device) {
   Level& level = advance(replay, device);
   if (const auto found = replay.devices().find(device); found != replay.devices().end()) {
@@ -37,6 +43,7 @@ Level& Levels::advance(const analysis::Replay& replay, std::int32_t device) {
   Level& level = devices_[device];
   ++level.event;
   level.time_ns = replay.time_ns();
+  level.step = replay.summary().tensors.steps;
   return level;
 }
 

@@ -17,6 +17,8 @@ struct Level {
   std::uint64_t held = 0;  // nvidia-smi's figure
   std::uint64_t limit = 0;
   std::uint64_t spilled = 0;
+  analysis::ByKind tensors;    // by what was known of them then
+  std::uint64_t step = 0;      // of training
   std::uint32_t refusals = 0;  // so far
   bool pinned = false;         // sampling keeps it
 };
@@ -27,7 +29,9 @@ class Levels {
   const Level& allocated(const analysis::Replay& replay, const analysis::Block& block);
   const Level& freed(const analysis::Replay& replay, const analysis::Block& block);
   const Level& refused(const analysis::Replay& replay, std::int32_t device);
-  // After a Chunk, a PagesGone, a Pause or a Sample.
+  // After a tensor has come, gone or changed its kind.
+  const Level& tensors_changed(const analysis::Replay& replay, std::int32_t device);
+  // After a Raised, a Chunk, a PagesGone, a Pause or a Sample.
   const Level& resized(const analysis::Replay& replay, std::int32_t device);
 
  private:
@@ -35,5 +39,9 @@ class Levels {
 
   std::map<std::int32_t, Level> devices_;
 };
+
+inline std::int32_t device_of_tensor(const analysis::Replay& replay, const analysis::Block& tensor) {
+  return replay.summary().tensors.usages[tensor.usage].device;
+}
 
 }  // namespace hbmshim::exports

@@ -25,14 +25,21 @@ std::vector<bool> choose_levels(const std::vector<Level>& levels, std::size_t pa
     std::size_t most_live = index;
     std::size_t least_live = index;
     std::size_t most_held = index;
+    // Each is a sum and the first index that has it.
+    std::pair most_tensors(levels[index].tensors.sum(), index);
+    std::pair least_tensors = most_tensors;
     for (; index < levels.size() && stretch_of(levels[index]) == stretch; ++index) {
       const Level& level = levels[index];
       if (level.live > levels[most_live].live) most_live = index;
       if (level.live < levels[least_live].live) least_live = index;
       if (level.held >= levels[most_held].held) most_held = index;
+      const std::uint64_t tensors = level.tensors.sum();
+      if (tensors > most_tensors.first) most_tensors = {tensors, index};
+      if (tensors < least_tensors.first) least_tensors = {tensors, index};
       if (level.pinned) chosen[index] = true;
     }
     for (const std::size_t kept : {most_live, least_live, most_held, index - 1}) chosen[kept] = true;
+    if (most_tensors.first > 0) chosen[most_tensors.second] = chosen[least_tensors.second] = true;
   }
   return chosen;
 }

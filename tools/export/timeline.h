@@ -10,7 +10,7 @@ namespace hbmshim::exports {
 
 // Cuts the levels into about `parts` stretches by time, and as many again by number, so that bursts and quiet
 // hours both keep their shape. Chooses what is pinned and, in each stretch, the last level and those with the
-// most live, the least live and the most held.
+// most live, the least live, the most held, and the most and least in tensors.
 std::vector<bool> choose_levels(const std::vector<Level>& levels, std::size_t parts);
 
 class Timeline {
