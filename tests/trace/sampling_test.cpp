@@ -75,6 +75,40 @@ TEST_F(Sampling, TheMomentsThatRemainAreExactAndIncludeThePeakAndTheEnd) {
   }
 }
 
+TEST_F(Sampling, AnAmendmentHoldsFromItsEventOnEvenIfThatWasJoinedToAnother) {
+  Walk walk = random_walk(1, 1000);
+  for (std::uint64_t event = 1; event <= walk.states.size(); event += 3) {
+    const html::Change change{static_cast<html::CellId>(event % CellBytes().size()), 0, event, 1};
+    walk.history.amend(event, change);
+    for (std::size_t later = event - 1; later < walk.states.size(); ++later)
+      walk.states[later][change.cell] += change.bytes;
+  }
+  ASSERT_TRUE(walk.history.limit(1000));
+  EXPECT_LE(walk.history.size(), 1000);
+  ASSERT_GT(walk.history.moments().size(), 10);
+
+  CellBytes state{};
+  std::size_t next = 0;
+  for (std::size_t index = 0; index < walk.history.moments().size(); ++index) {
+    for (; next < walk.history.ends()[index]; ++next)
+      state[walk.history.changes()[next].cell] += walk.history.changes()[next].bytes;
+    ASSERT_EQ(state, walk.states[walk.history.moments()[index].event - 1]);
+  }
+}
+
+TEST_F(Sampling, TheHighAndTheLowOfTensorsStayThoughTheCacheNeverChanges) {
+  exports::Timeline timeline(50);
+  for (exports::Level level{.event = 1, .live = kGiB}; level.event <= 5000; ++level.event) {
+    level.tensors[trace::TensorKind::kActivations] = level.event == 1234 ? 9 : level.event == 3210 ? 1 : 5;
+    timeline.add(level);
+  }
+  timeline.limit(50);
+  std::set<std::uint64_t> sums;
+  for (const exports::Level& level : timeline.levels()) sums.insert(level.tensors.sum());
+  EXPECT_EQ(sums, (std::set<std::uint64_t>{1, 5, 9}));
+  EXPECT_LE(timeline.levels().size(), 50);
+}
+
 TEST_F(Sampling, TheGridKeepsItsSumsAsItCoarsens) {
   std::mt19937_64 random(1);
   exports::PageGrid grid(16, 8);

@@ -31,3 +31,35 @@ def hbmshim(tmp_path):
 def browser():
     with sync_playwright() as playwright:
         yield launch_browser(playwright)
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    with browser.new_context(offline=True, viewport={"width": 1200, "height": 1600}) as context:
+        context.set_default_timeout(30_000)
+        yield context.new_page()
+
+
+@pytest.fixture
+def show(hbmshim, tab, tmp_path):
+    """Opens the report. The test fails if the page logs anything, throws, or asks for another file."""
+    report = tmp_path / "report.html"
+    problems = []
+    listeners = {
+        "pageerror": lambda error: problems.append(error),
+        "console": lambda message: problems.append(message.text),
+        "request": lambda request: request.url == report.as_uri() or problems.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+
+    def open_report(*arguments):
+        hbmshim("report", "--html", report, *arguments)
+        tab.goto(report.as_uri())
+        tab.wait_for_selector("body[data-loaded]")
+        return tab
+
+    yield open_report
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert problems == []

@@ -4,79 +4,8 @@ import json
 
 import pytest
 import traces
+from looking import COLOURS, PLOTTED, focused_text, point_at, press, rows, texts
 from traces import HOSTILE_SHOWN, MIB
-
-COLOURS = """(canvas) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const counts = {};
-    for (let at = 0; at < data.length; at += 4) {
-        const colour = `rgb(${data[at]}, ${data[at + 1]}, ${data[at + 2]})`;
-        if (data[at + 3] === 255) counts[colour] = (counts[colour] ?? 0) + 1;
-    }
-    return counts;
-}"""
-PLOTTED = "() => Chart.getChart(document.querySelector('#chart canvas')).data.datasets.map((one) => one.data)"
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    with browser.new_context(offline=True, viewport={"width": 1200, "height": 1600}) as context:
-        context.set_default_timeout(30_000)
-        yield context.new_page()
-
-
-@pytest.fixture
-def show(hbmshim, tab, tmp_path):
-    """Opens the report. The test fails if the page logs anything, throws, or asks for another file."""
-    report = tmp_path / "report.html"
-    problems = []
-    listeners = {
-        "pageerror": lambda error: problems.append(error),
-        "console": lambda message: problems.append(message.text),
-        "request": lambda request: request.url == report.as_uri() or problems.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-
-    def open_report(*arguments):
-        hbmshim("report", "--html", report, *arguments)
-        tab.goto(report.as_uri())
-        tab.wait_for_selector("body[data-loaded]")
-        return tab
-
-    yield open_report
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert problems == []
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def rows(page, panel):
-    cells = "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
-    return page.eval_on_selector_all(f"{panel} tbody tr", cells)
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def focused_text(page):
-    return page.evaluate("document.activeElement.textContent")
-
-
-def point_at(page, milliseconds):
-    return page.evaluate(
-        """(time) => {
-            const canvas = document.querySelector("#chart canvas");
-            const { left, top } = canvas.getBoundingClientRect();
-            return [left + Chart.getChart(canvas).scales.x.getPixelForValue(time), top + 100];
-        }""",
-        milliseconds * traces.MS,
-    )
 
 
 def test_it_opens_at_the_peak(show):
@@ -106,6 +35,13 @@ def test_it_opens_at_the_peak(show):
     ]
     page.check("#library-frames")
     assert texts(page, "#frames button")[-1] == "linear_forward at linear.py:125 60 MiB"
+    assert texts(page, "#bands > span") == [
+        *("load at train.py:10100 MiB", "forward at model.py:2060 MiB", "remember at train.py:3010 MiB"),
+        *("overflow at train.py:600 B", "scratch at train.py:400 B"),
+    ]
+    assert rows(page, "#account")[0] == ["program", "110.0 MiB", "170.0 MiB"]
+    assert not page.is_visible("#stacked-by")
+    assert not page.is_visible("#thinned")
     assert "Permission is hereby granted" in page.text_content("footer")
     assert not page.is_visible("#sampling")
     assert not page.is_visible("#managed")
@@ -138,7 +74,7 @@ def test_everything_works_by_keyboard(show):
     assert page.evaluate("document.activeElement.id") == "chart"
     press(page, "r")
     assert texts(page, "#refused") == [
-        "Out of memory: the limit refused 2 GiB to evaluate at train.py:50, with 110 MiB alive."
+        "Survived: the limit refused 2 GiB to evaluate at train.py:50, with 110 MiB alive."
         " The largest holder is load at train.py:10, with 100 MiB."
     ]
     press(page, "End")
@@ -253,8 +189,8 @@ def test_hostile_names_stay_text(show):
     page = show(traces.hostile())
     page.click("#sites summary")
     page.wait_for_selector("#sites pre")
-    places = "#command, #frames, #sites summary, #sites pre, #refusals, #moment, #totals, #coverage, #regions"
-    for place in places.split(", "):
+    of_stacks = ["#frames", "#bands", "#sites summary", "#sites pre", "#refusals", "#refused", "#regions"]
+    for place in ["#command", "#moment", "#totals", "#coverage", *of_stacks]:
         assert HOSTILE_SHOWN in page.text_content(place), place
     assert HOSTILE_SHOWN in page.title()
     assert page.evaluate("[window.owned, document.images.length]") == [None, 0]

@@ -37,6 +37,7 @@ hbmshim_layer(hbmshim_html
     history.cpp
     managed_json.cpp
     page.cpp
+    process_json.cpp
     stack_table.cpp
     view.cpp
     view_json.cpp

@@ -17,6 +17,32 @@ void History::add(const exports::Level& level) {
   if (size() > crowded_at_) limit(most_);
 }
 
+void History::amend(std::uint64_t event, const Change& change) {
+  amendments_.emplace_back(event, change);
+  cell_count_ = std::max<std::size_t>(cell_count_, change.cell + 1);
+  if (size() > crowded_at_) limit(most_);
+}
+
+// Each goes to the moment that its event was joined into.
+void History::insert_amendments() {
+  if (amendments_.empty()) return;
+  std::ranges::stable_sort(amendments_, {}, [](const auto& amendment) { return amendment.first; });
+  std::vector<Change> all;
+  all.reserve(changes_.size() + amendments_.size());
+  auto next = amendments_.begin();
+  std::size_t read = 0;
+  for (std::size_t moment = 0; moment < moments_.size(); ++moment) {
+    for (; read < ends_[moment]; ++read) all.push_back(changes_[read]);
+    for (; next != amendments_.end() && next->first <= moments_[moment].event; ++next)
+      all.push_back(next->second);
+    ends_[moment] = all.size();
+  }
+  changes_ = std::move(all);
+  amendments_.clear();
+  amendments_.shrink_to_fit();
+  keep(std::vector<bool>(moments_.size(), true));
+}
+
 void History::unpin(std::uint64_t event) {
   const auto before = [event](const exports::Level& moment) { return moment.event < event; };
   const auto moment = std::partition_point(moments_.begin(), moments_.end(), before);
@@ -25,6 +51,7 @@ void History::unpin(std::uint64_t event) {
 
 bool History::limit(std::size_t most) {
   most_ = std::min(most_, most);
+  insert_amendments();
   while (size() > most_) {
     keep(exports::choose_levels(moments_, parts_));
     if (size() <= most_) break;
@@ -49,6 +76,7 @@ bool History::limit(std::size_t most) {
 }
 
 void History::merge_cells(const std::vector<CellId>& targets) {
+  insert_amendments();
   for (Change& change : changes_) {
     const CellId target = targets[change.cell];
     change = target == kNoCell ? Change{} : Change{target, change.tag, change.bytes, change.blocks};

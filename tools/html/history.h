@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "tools/export/levels.h"
@@ -33,6 +34,8 @@ class History {
   // First the changes of an event, then the level that it led to.
   void add(const Change& change);
   void add(const exports::Level& level);
+  // Adds a change to an earlier event. It shows in changes() after the next limit().
+  void amend(std::uint64_t event, const Change& change);
   void unpin(std::uint64_t event);
 
   // False if even the peak and the end are too much.
@@ -41,13 +44,16 @@ class History {
   void merge_cells(const std::vector<CellId>& targets);
 
   // Roughly in proportion to the bytes in the page.
-  [[nodiscard]] std::size_t size() const { return changes_.size() + 2 * moments_.size(); }
+  [[nodiscard]] std::size_t size() const {
+    return changes_.size() + amendments_.size() + 2 * moments_.size();
+  }
   [[nodiscard]] const std::vector<exports::Level>& moments() const { return moments_; }
   // For each moment, the number of changes up to it.
   [[nodiscard]] const std::vector<std::size_t>& ends() const { return ends_; }
   [[nodiscard]] const std::vector<Change>& changes() const { return changes_; }
 
  private:
+  void insert_amendments();
   void keep(const std::vector<bool>& chosen);
 
   std::size_t most_;
@@ -57,6 +63,7 @@ class History {
   std::vector<exports::Level> moments_;
   std::vector<std::size_t> ends_;
   std::vector<Change> changes_;
+  std::vector<std::pair<std::uint64_t, Change>> amendments_;  // with their events
 };
 
 }  // namespace hbmshim::html

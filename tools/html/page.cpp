@@ -6,6 +6,9 @@
 #include "tools/export/fair_share.h"
 #include "tools/html/document.h"
 #include "tools/html/managed_json.h"
+#include "tools/html/process_json.h"
+#include "tracer/format/names.h"
+#include "tracer/read/remarks.h"
 
 namespace hbmshim::html {
 
@@ -25,8 +28,24 @@ void Page::freed(analysis::Replay& replay, const analysis::Block& block, const t
   view(replay, usage.device).freed(block, levels_.freed(replay, block));
 }
 
-void Page::refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId stack) {
-  view(replay, refusal.device).refused(refusal, stack, levels_.refused(replay, refusal.device));
+void Page::refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId /*stack*/) {
+  view(replay, refusal.device)
+      .refused(replay.summary(), refusal.route, levels_.refused(replay, refusal.device));
+}
+
+void Page::tensor_allocated(analysis::Replay& replay, const analysis::Block& tensor) {
+  const analysis::TensorUsage& usage = replay.summary().tensors.usages[tensor.usage];
+  view(replay, usage.device).tensor_allocated(usage, tensor, levels_.tensors_changed(replay, usage.device));
+}
+
+void Page::tensor_freed(analysis::Replay& replay, const analysis::Block& tensor) {
+  const std::int32_t device = exports::device_of_tensor(replay, tensor);
+  view(replay, device).tensor_freed(tensor, levels_.tensors_changed(replay, device));
+}
+
+void Page::relabelled(analysis::Replay& replay, const analysis::Block& tensor, std::uint32_t usage_before) {
+  const analysis::TensorUsage& usage = replay.summary().tensors.usages[tensor.usage];
+  view(replay, usage.device).relabelled(usage, tensor, usage_before);
 }
 
 void Page::other(analysis::Replay& replay, const trace::RawRecord& raw) {
@@ -44,6 +63,9 @@ void Page::other(analysis::Replay& replay, const trace::RawRecord& raw) {
   } else if (raw.tag == trace::Sample::kTag) {
     const std::int32_t device = trace::decode<trace::Sample>(raw).device;
     view(replay, device).advance(levels_.resized(replay, device));
+  } else if (raw.tag == trace::Raised::kTag) {
+    const std::int32_t device = trace::decode<trace::Raised>(raw).device;
+    view(replay, device).refused(replay.summary(), std::nullopt, levels_.resized(replay, device));
   } else if (raw.tag == trace::Mark::kTag) {
     auto span = open_ranges_.follow(replay.process_index(), trace::decode<trace::Mark>(raw), raw.time_ns);
     if (span) spans_.offer(std::move(*span));
@@ -58,6 +80,7 @@ void Page::ended(analysis::Replay& replay) {
   if (open_views_.empty() && !heat_maps_.back().cells().empty())
     view(replay, 0).advance(levels_.resized(replay, 0));
   levels_ = {};
+  for (auto& [device, view] : open_views_) view.ended(replay.summary());
   // Pinned host memory, which sorts first, is of the least interest.
   auto host = open_views_.extract(trace::kHost);
   for (auto& [device, view] : std::exchange(open_views_, {})) views_.push_back(std::move(view));
@@ -100,21 +123,19 @@ std::string Page::data(const analysis::Analysis& analysis, const analysis::Manag
   json.begin_object().field("shortLivedNs", analysis.short_lived_ns);
   json.list("warnings", analysis.warnings,
             [&](const std::string& warning) { json.value(shortened(warning)); });
-  json.list("processes", analysis.processes, [&](const analysis::ProcessSummary& process) {
-    std::string command;
-    for (const std::string& word : process.process.command) command += (command.empty() ? "" : " ") + word;
-    json.begin_object().field("label", shortened(process.label())).field("command", shortened(command));
-    json.field("duration", process.duration_ns)
-        .field("incompleteness", process.incompleteness())
-        .end_object();
-  });
+  json.list("hiddenCaches", analysis::hidden_caches(analysis.stacks, analysis.processes),
+            [&](const analysis::Remark& remark) { json.value(remark.text); });
+  json.list("kinds", analysis::ByKind::kKinds,
+            [&](trace::TensorKind kind) { json.value(trace::name_of(kind)); });
+  json.list("processes", analysis.processes,
+            [&](const analysis::ProcessSummary& process) { write_process(json, analysis.stacks, process); });
   json.field("marksLeftOut", spans_.left_out())
       .list("marks", spans_.sorted(), [&](const exports::Span& span) {
         json.begin_object()
             .field("process", span.process)
             .field("name", span.name)
             .field("begin", span.begin_ns);
-        if (!span.instant) json.field("end", span.end_ns).field("depth", span.depth);
+        if (!span.instant) json.field("end", span.end_ns);
         json.end_object();
       });
 
@@ -134,7 +155,7 @@ std::string Page::data(const analysis::Analysis& analysis, const analysis::Manag
   StackTable stacks;
   json.list("views", views_,
             [&](const View& view) { view.write(json, analysis.processes[view.process()], stacks); });
-  stacks.write(json, analysis.stacks);
+  stacks.write(json, analysis.stacks, analysis.sources);
   return json.end_object().take();
 }
 

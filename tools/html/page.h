@@ -29,6 +29,10 @@ class Page : public analysis::Observer {
   void allocated(analysis::Replay& replay, const analysis::Block& block) override;
   void freed(analysis::Replay& replay, const analysis::Block& block, const trace::Free& free) override;
   void refused(analysis::Replay& replay, const trace::Refusal& refusal, analysis::StackId stack) override;
+  void tensor_allocated(analysis::Replay& replay, const analysis::Block& tensor) override;
+  void tensor_freed(analysis::Replay& replay, const analysis::Block& tensor) override;
+  void relabelled(analysis::Replay& replay, const analysis::Block& tensor,
+                  std::uint32_t usage_before) override;
   void other(analysis::Replay& replay, const trace::RawRecord& raw) override;
   void ended(analysis::Replay& replay) override;
 

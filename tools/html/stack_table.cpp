@@ -8,12 +8,13 @@ std::size_t StackTable::use(analysis::StackId stack) {
   return entry->second;
 }
 
-void StackTable::write(exports::JsonWriter& json, const analysis::Stacks& stacks) const {
+void StackTable::write(exports::JsonWriter& json, const analysis::Stacks& stacks,
+                       const analysis::SourceText& sources) const {
   std::unordered_map<analysis::FrameId, std::size_t> frame_indexes;
   std::vector<analysis::FrameId> frames;
   json.list("stacks", used_, [&](analysis::StackId id) {
     const analysis::Stack& stack = stacks.stacks[id];
-    json.begin_object().field("site", stack.site).field("own", stack.own);
+    json.begin_object().field("site", stack.site).field("own", stack.own).field("inner", stack.inner);
     json.list("frames", stack.folded, [&](analysis::FrameId frame) {
       const auto [entry, is_new] = frame_indexes.try_emplace(frame, frames.size());
       if (is_new) frames.push_back(frame);
@@ -27,6 +28,7 @@ void StackTable::write(exports::JsonWriter& json, const analysis::Stacks& stacks
     // A frame without a name is called by its module already.
     const std::string& place = !frame.file.empty() || frame.function.empty() ? frame.file : frame.module;
     json.begin_object().field("name", shortened(frame.name())).field("file", shortened(place));
+    if (const std::string source = sources.of(frame); !source.empty()) json.field("source", source);
     json.field("line", frame.line).field("user", frame.role == analysis::Role::kUser).end_object();
   });
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/export/json_writer.h"
+#include "tracer/read/source_text.h"
 #include "tracer/read/stacks.h"
 
 namespace hbmshim::html {
@@ -16,7 +17,8 @@ class StackTable {
  public:
   // Returns the stack's index in the page.
   std::size_t use(analysis::StackId stack);
-  void write(exports::JsonWriter& json, const analysis::Stacks& stacks) const;
+  void write(exports::JsonWriter& json, const analysis::Stacks& stacks,
+             const analysis::SourceText& sources) const;
 
  private:
   std::unordered_map<analysis::StackId, std::size_t> indexes_;

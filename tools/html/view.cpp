@@ -38,17 +38,63 @@ void View::freed(const analysis::Block& block, const exports::Level& level) {
   advance(level);
 }
 
-void View::refused(const trace::Refusal& refusal, analysis::StackId stack, exports::Level level) {
-  Refused* const last = refusals_.empty() ? nullptr : &refusals_.back();
-  if (last != nullptr && last->event + last->times == level.event && last->stack == stack &&
-      last->refusal.requested == refusal.requested) {
+CellId View::tensor_row(const analysis::TensorUsage& usage, const analysis::Block& tensor) {
+  const CellId row = cell(Kind::kTensorRow, tensor.usage);
+  cells_[row].family = static_cast<Family>(usage.kind);
+  cells_[row].most = std::max(cells_[row].most, usage.live.bytes);
+  return row;
+}
+
+void View::tensor_allocated(const analysis::TensorUsage& usage, const analysis::Block& tensor,
+                            const exports::Level& level) {
+  births_[tensor.id] = level.event;
+  history_.add(Change{tensor_row(usage, tensor), 0, tensor.requested, 1});
+  advance(level);
+}
+
+void View::tensor_freed(const analysis::Block& tensor, const exports::Level& level) {
+  births_.erase(tensor.id);
+  history_.add(Change{cell(Kind::kTensorRow, tensor.usage), 0, tensor.requested, 1}.undone());
+  advance(level);
+}
+
+void View::relabelled(const analysis::TensorUsage& usage, const analysis::Block& tensor,
+                      std::uint32_t usage_before) {
+  const std::uint64_t birth = births_.at(tensor.id);
+  history_.amend(birth, Change{cell(Kind::kTensorRow, usage_before), 0, tensor.requested, 1}.undone());
+  history_.amend(birth, Change{tensor_row(usage, tensor), 0, tensor.requested, 1});
+}
+
+// A stack may turn out to be a cache's after its first segments, and one whose blocks were all dropped from
+// the trace has had no event.
+void View::ended(const analysis::ProcessSummary& process) {
+  births_ = decltype(births_)();
+  for (std::size_t index = 0; index < process.usages.size(); ++index) {
+    const analysis::Usage& usage = process.usages[index];
+    if (usage.device != device_) continue;
+    const CellId row = cell(Kind::kRow, index);
+    cells_[row].family = usage.is_segment ? kSegments : kBlocks;
+  }
+}
+
+void View::refused(const analysis::ProcessSummary& process, std::optional<trace::Route> route,
+                   exports::Level level) {
+  if (!process.last_refusal) return;
+  const analysis::LastRefusal& refusal = *process.last_refusal;
+  Refused* const last =
+      refusals_.empty() || process.has_survived(refusals_.back().number) ? nullptr : &refusals_.back();
+  if (last == nullptr) first_unsurvived_ = level.event;
+  if (last != nullptr && last->event + last->times == level.event && last->stack == refusal.stack &&
+      last->requested == refusal.requested && last->route == route) {
     ++last->times;
+    last->number = refusal.number;
   } else {
     if (refusals_.size() > analysis::ProcessSummary::kDetailedRefusals) {
       history_.unpin(refusals_.back().event);
       refusals_.pop_back();
     }
-    refusals_.push_back({level.event, level.time_ns, refusal, stack});
+    refusals_.push_back({level.event, level.time_ns, refusal.stack, refusal.requested, route,
+                         refusal.by_limit, refusal.number});
     level.pinned = true;
   }
   advance(level);
@@ -92,7 +138,7 @@ CellId View::cell(Kind kind, std::uint64_t key) {
   CellId& id = run[key % kRun];
   if (id == kNoCell) {
     id = static_cast<CellId>(cells_.size());
-    cells_.push_back({kind, key});
+    cells_.push_back({.kind = kind, .key = key});
   }
   return id;
 }
@@ -115,16 +161,18 @@ void View::limit(std::size_t room) {
 void View::limit_rows(std::size_t most) {
   std::vector<CellId> rows;
   for (CellId id = 0; id < cells_.size(); ++id) {
-    if (cells_[id].kind == Kind::kRow) rows.push_back(id);
+    if (cells_[id].is_row()) rows.push_back(id);
   }
   if (rows.size() <= most) return;
   std::sort(rows.begin(), rows.end(),
             [&](CellId one, CellId other) { return cells_[one].most > cells_[other].most; });
 
-  const CellId others = cell(Kind::kOtherRows, 0);
   std::vector<CellId> targets(cells_.size());
   std::iota(targets.begin(), targets.end(), 0);
   for (std::size_t rank = most; rank < rows.size(); ++rank) {
+    const Family family = cells_[rows[rank]].family;
+    const CellId others = cell(Kind::kOtherRows, family);
+    cells_[others].family = family;
     targets[rows[rank]] = others;
     cells_[rows[rank]].kind = Kind::kGone;
   }

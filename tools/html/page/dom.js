@@ -39,6 +39,14 @@ export function startDrawing(canvas, height) {
   return context;
 }
 
+export function hatching(context, colour) {
+  const tile = element("canvas", { width: 5, height: 5 });
+  const pen = tile.getContext("2d");
+  pen.strokeStyle = colour;
+  pen.stroke(new Path2D("M-1 6 L6 -1 M-1 1 L1 -1 M4 6 L6 4"));
+  return context.createPattern(tile, "repeat");
+}
+
 // The text, cut to fit; empty if nothing that could be read does.
 export function fitted(context, text, width) {
   const whole = context.measureText(text).width;

@@ -1,57 +1,12 @@
 // The flame graph of what is alive, with the outermost frames at the top. Its frames are buttons.
 
 import { button, element, find, onKeys } from "page/dom.js";
-import { matches } from "page/state.js";
-import { counted, frameText, percentText, shortFrameText, sizeText } from "page/words.js";
+import { buildTree } from "page/flame_tree.js";
+import { counted, percentText, sizeText } from "page/words.js";
 
 const ROW_HEIGHT = 24;
 const NARROWEST = 0.002; // of the width
-
-const named = (name, coloured) => ({ key: name, frame: { name, file: "", line: 0 }, coloured });
-
-// Outermost first. Without library frames, the library that made the call stands for those within the site.
-// With them, a library's file stands for a run of frames that have no names.
-function pathOf(row, withLibraries) {
-  const { frames, own, library } = row.stack;
-  const path = [];
-  for (let index = frames.length - 1; index >= 0; index--) {
-    const [frame, coloured] = [frames[index], index <= own];
-    const module = /^(.*)\+0x[0-9a-f]+$/.exec(frame.name)?.[1];
-    if (index === own || (frame.user && index > own) || (withLibraries && !module)) {
-      path.push({ key: frame, frame, coloured });
-    } else if (withLibraries && path.at(-1)?.key !== module) {
-      path.push(named(module, coloured));
-    }
-  }
-  if (!withLibraries && own > 0 && library !== "program") path.push(named(library, true));
-  return path;
-}
-
-function makeNode(parent, key, frame) {
-  return { parent, key, frame, children: new Map(), bytes: 0, blocks: 0, found: false, colours: new Set() };
-}
-
-function buildTree(view, withLibraries, query) {
-  const root = makeNode(undefined, undefined, { name: "All", file: "", line: 0 });
-  for (const row of view.rows) {
-    if (view.bytes[row.cell] <= 0) continue;
-    const found = matches(row, query);
-    const count = (node, colour) => {
-      node.bytes += view.bytes[row.cell];
-      node.blocks += view.blocks[row.cell];
-      node.found ||= found;
-      node.colours.add(colour);
-    };
-    let node = root;
-    count(root, undefined);
-    for (const { key, frame, coloured } of pathOf(row, withLibraries)) {
-      if (!node.children.has(key)) node.children.set(key, makeNode(node, key, frame));
-      node = node.children.get(key);
-      count(node, coloured ? row.colour : undefined);
-    }
-  }
-  return root;
-}
+const MOSTLY = 0.9; // of a frame's bytes, for it to have their colour
 
 const ancestry = (node) => node.parent ? [...ancestry(node.parent), node] : [node];
 
@@ -65,9 +20,9 @@ export function flamePanel(page) {
 
   function describe(node) {
     const share = percentText(node.bytes, rows[0][0].bytes);
-    readout.textContent = `${sizeText(node.bytes)} (${share}) in ${counted(node.blocks, "block")}: ${
-      frameText(node.frame)
-    }`;
+    const blocks = node.blocks > 0 ? ` in ${counted(node.blocks, "block")}` : "";
+    readout.textContent = `${sizeText(node.bytes)} (${share})${blocks}: ${node.text}`;
+    if (node.source) readout.append(element("br"), element("code", {}, node.source));
   }
 
   function zoomTo(node) {
@@ -80,7 +35,7 @@ export function flamePanel(page) {
     const label = element(
       "span",
       {},
-      shortFrameText(node.frame),
+      node.label,
       " ",
       element("b", {}, sizeText(node.bytes)),
     );
@@ -90,8 +45,8 @@ export function flamePanel(page) {
       left: `${100 * left}%`,
       width: `${100 * width}%`,
     });
-    const [colour] = node.colours;
-    if (node.colours.size === 1 && colour) {
+    const colour = [...node.colours].find(([_, bytes]) => bytes >= MOSTLY * node.bytes)?.[0];
+    if (colour) {
       made.style.background = colour;
       made.classList.add("coloured");
     }

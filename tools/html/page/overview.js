@@ -1,7 +1,7 @@
 // The choice among processes and devices, and the totals of the chosen one.
 
 import { button, element, find, tile } from "page/dom.js";
-import { largest, sumOf } from "page/state.js";
+import { largest } from "page/state.js";
 import { Table } from "page/table.js";
 import { counted, countText, sizeText, timeText } from "page/words.js";
 
@@ -47,6 +47,8 @@ export function overviewPanel(page) {
       find("#command").title = `${view.process.label}: ${view.process.command}`;
       document.title = `hbmshim: ${view.name}`;
       find("#totals").replaceChildren(...totals(view));
+      const advice = (text) => element("p", { className: "notice" }, element("b", {}, "Advice: "), text);
+      find("#remarks").replaceChildren(...view.process.advice.map(advice));
     },
   };
 }
@@ -54,29 +56,37 @@ export function overviewPanel(page) {
 function totals(view) {
   const leakingSites = view.sites.filter((rows) => rows.some((row) => row.leaked > 0)).length;
   const limit = view.moments.limit[view.last];
+  const peakTime = timeText(view.moments.time[view.peak]);
   const tiles = [
-    tile("Peak", sizeText(view.peakBytes), `live, at ${timeText(view.moments.time[view.peak])}`),
+    tile(
+      "Peak",
+      sizeText(view.peakBytes),
+      view.hasTensors ? "with the whole cache" : `live, at ${peakTime}`,
+    ),
     tile(
       "Never freed",
       sizeText(view.leakedBytes),
-      view.process.incompleteness === ""
-        ? `from ${counted(leakingSites, "call site")}`
-        : "when the trace ends",
+      view.process.incompleteness !== ""
+        ? "when the trace ends"
+        : view.hasTensors
+        ? "besides the cache"
+        : `from ${counted(leakingSites, "call site")}`,
     ),
     tile(
       "Allocations",
       countText(view.allocations),
-      `${sizeText(sumOf(view.rows, (row) => row.allocated))} in all`,
+      `${sizeText(view.allocatedBytes)} in all`,
     ),
     tile(
       "Refusals",
       countText(view.refusalCount),
       limit > 0 ? `limit ${sizeText(limit)}` : "no limit",
-      view.refusalCount > 0,
+      view.refusalCount > 0 || view.fatal !== undefined,
     ),
   ];
   if (view.mostHeld > 0) {
     tiles.splice(1, 0, tile("Most held", sizeText(view.mostHeld), view.card ?? "on the card"));
   }
+  if (view.hasTensors) tiles.unshift(tile("Tensors' peak", sizeText(view.tensorPeakBytes), `at ${peakTime}`));
   return tiles;
 }

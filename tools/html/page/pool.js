@@ -1,7 +1,7 @@
 // The map of the pool: its chunks in the order of their addresses, wrapped into lines. Of a split chunk, only
 // the pieces are there.
 
-import { clamp, element, find, fitted, onKeys, startDrawing, swatch, themed } from "page/dom.js";
+import { clamp, element, find, fitted, hatching, onKeys, startDrawing, swatch, themed } from "page/dom.js";
 import { largest, lastUpTo, matches, sumOf } from "page/state.js";
 import { addressText, counted, sizeText } from "page/words.js";
 
@@ -50,14 +50,6 @@ function largestFreeRange(stretches) {
   }));
 }
 
-function hatching(context, colour) {
-  const tile = element("canvas", { width: 5, height: 5 });
-  const pen = tile.getContext("2d");
-  pen.strokeStyle = colour;
-  pen.stroke(new Path2D("M-1 6 L6 -1 M-1 1 L1 -1 M4 6 L6 4"));
-  return context.createPattern(tile, "repeat");
-}
-
 export function poolPanel(page) {
   const canvas = find("#pool canvas");
   const readout = find("#pool .readout");
@@ -72,6 +64,9 @@ export function poolPanel(page) {
     const where = `${sizeText(stretch.bytes)} at ${addressText(stretch.address)}`;
     if (stretch.kind === "idle") return `${where}: idle chunks, which can be moved or given back`;
     if (stretch.kind === "hole") return `${where}: a hole, which serves only blocks that fit it`;
+    if (rowOf(stretch)?.segment) {
+      return `${where}: a segment of the cache, first needed by ${rowOf(stretch).stack.siteText}`;
+    }
     return `${where}: ${
       rowOf(stretch)?.stack.siteText ?? counted(page.view.blocks[stretch.page.cell], "block")
     }`;
@@ -135,10 +130,18 @@ export function poolPanel(page) {
     starts = [0];
     for (const stretch of stretches) starts.push(starts.at(-1) + lengthOf(stretch) * scale);
 
+    const segment = stretches.map((one) => one.page && rowOf(one)).find((row) =>
+      view.hasTensors && row?.segment
+    );
     const entry = (id, colour, name, bytes) =>
       element("span", {}, colour && swatch(colour), name, element("b", { id }, sizeText(bytes)));
     find("#pool .legend").replaceChildren(
-      entry("in-blocks", "linear-gradient(90deg, #7fb0f5 50%, #f7b267 50%)", "Blocks", inBlocks),
+      entry(
+        "in-blocks",
+        segment?.colour ?? "linear-gradient(90deg, #7fb0f5 50%, #f7b267 50%)",
+        "Blocks",
+        inBlocks,
+      ),
       entry(
         "in-holes",
         "repeating-linear-gradient(135deg, var(--hole) 0 1.5px, transparent 0 3.5px)",
@@ -153,7 +156,9 @@ export function poolPanel(page) {
       ? "The page has no room for this map. Choose fewer processes with --rank or --pid."
       : stretches.length === 0
       ? "The pool has no chunks."
-      : "Blocks have the colour of their call site; small ones that share a page are grey. Long idle ranges are shortened.";
+      : segment
+      ? "The map has the cache's segments, not the tensors in them. Long idle ranges are shortened."
+      : "Blocks have the colours of the timeline; small ones that share a page are grey. Long idle ranges are shortened.";
     paint();
   }
 

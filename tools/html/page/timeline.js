@@ -1,12 +1,13 @@
 // The timeline's controls: picking a moment, zooming, and the figures of that moment.
 
-import { clamp, element, find, onKeys, themed } from "page/dom.js";
+import { clamp, element, find, onKeys, swatch, themed } from "page/dom.js";
 import { largest, lastUpTo } from "page/state.js";
 import { TimelineChart } from "page/timeline_chart.js";
 import { counted, countText, sizeText, timeText } from "page/words.js";
 
 const SERIES = [
   { key: "live", name: "Live", colour: "live", title: "The program's allocations, as requested" },
+  { key: "tensors", name: "Tensors", colour: "muted", title: "The tensors in the framework's cache" },
   { key: "pool", name: "Pool", colour: "pool", title: "The pool's chunks on the card" },
   { key: "held", name: "Held", colour: "held", title: "All that the process holds, as nvidia-smi shows it" },
   { key: "limit", name: "Limit", colour: "alarm", dash: [6, 4], title: "The group's limit on this device" },
@@ -22,7 +23,8 @@ export function timelinePanel(page) {
   let legend = [];
 
   const wholeRun = () => Math.max(page.view.process.duration, 1);
-  const plot = () => chart.plot(legend.filter(({ box }) => box.checked).map(({ series }) => series));
+  const plot = () =>
+    chart.plot(legend.filter(({ box }) => box.checked).map(({ series }) => series), page.bands);
   const goTo = (index) => page.showMoment(clamp(index, 0, page.view.last));
 
   function zoom(from, to) {
@@ -41,11 +43,11 @@ export function timelinePanel(page) {
 
   // The highest moment under the pointer, so that a spike can be hit.
   function pick(time) {
-    const { moments } = page.view;
+    const { moments, heights } = page.view;
     const reach = 2 * (chart.to - chart.from) / chart.width;
     let best = Math.max(lastUpTo(moments.time, time - reach), 0);
     for (let index = best; moments.time[index] <= time + reach; index++) {
-      if (moments.live[index] >= moments.live[best]) best = index;
+      if (heights[index] >= heights[best]) best = index;
     }
     // Between sampled moments nothing is known, so the next one may be the better guess.
     const nextIsNearer = moments.time[best + 1] - time < time - reach - moments.time[best];
@@ -66,6 +68,7 @@ export function timelinePanel(page) {
   const toPeak = () => goTo(page.view.peak);
   const toEnd = () => goTo(page.view.last);
   const unzoom = () => zoom(0, wholeRun());
+  find("#stacked-by").onchange = (event) => page.showStackedBy(event.target.value);
   find("#to-peak").onclick = toPeak;
   find("#to-refusal").onclick = toNextRefusal;
   find("#to-end").onclick = toEnd;
@@ -114,7 +117,9 @@ export function timelinePanel(page) {
         const scale = ["pool", "held"].includes(series.key) ? view.mostHeld : most;
         const fits = scale <= HIDDEN_ABOVE_PEAKS * view.peakBytes || view.peakBytes === 0;
         const explainsRefusal = series.key === "limit" && view.refusalCount > 0;
-        const box = element("input", { type: "checkbox", checked: fits || explainsRefusal, onchange: plot });
+        // The bands show the tensors, but the line is finer than they are once moments are sampled.
+        const checked = series.key === "tensors" ? view.sampled : fits || explainsRefusal;
+        const box = element("input", { type: "checkbox", checked, onchange: plot });
         box.style.accentColor = themed(series.colour);
         const figure = element("b", { id: `now-${series.key}` });
         return {
@@ -127,6 +132,8 @@ export function timelinePanel(page) {
       find("#series").replaceChildren(...legend.map(({ label }) => label));
       const { incompleteness } = view.process;
       find("#incomplete").textContent = incompleteness && `Calls may be missing: ${incompleteness}.`;
+      find("#thinned").textContent = thinnedText(view.process);
+      find("#stacked-by").hidden = !view.hasTensors;
       find("#sampling").textContent = samplingText(view, page.data.marksLeftOut);
       find("#to-refusal").hidden = view.refusals.length === 0;
       slider.setAttribute("aria-valuemax", view.last);
@@ -141,9 +148,15 @@ export function timelinePanel(page) {
         figure.textContent = series.key === "limit" && bytes === 0 ? "none" : sizeText(bytes);
         figure.title = counted(bytes, "byte");
       }
+      const entry = ({ name, colour, values }) =>
+        element("span", {}, swatch(colour), name, element("b", {}, sizeText(values[index])));
+      find("#bands").replaceChildren(...page.bands.map(entry));
+      const peak = view.hasTensors ? ", the tensors' peak" : ", the peak";
       const when = timeText(time, (chart.to - chart.from) / 10000);
       find("#moment").textContent = [
-        `At ${when}${index === view.peak ? ", the peak" : ""}`,
+        `At ${when}${index === view.peak ? peak : ""}`,
+        ...(time < view.process.wholeFrom ? ["among dropped events"] : []),
+        ...(moments.step[index] > 0 ? [`step ${countText(moments.step[index])}`] : []),
         `event ${countText(moments.event[index])} of ${countText(view.events)}`,
         ...(page.data.marksLeftOut > 0 ? [] : marksText(view.process.marks, time)),
       ].join(" · ");
@@ -153,6 +166,7 @@ export function timelinePanel(page) {
       else chart.redraw();
     },
 
+    bandsChanged: plot,
     repaint: plot,
   };
 }
@@ -161,6 +175,15 @@ function marksText(marks, time) {
   const range = marks.findLast((mark) => mark.begin <= time && mark.end >= time);
   const instant = marks.findLast((mark) => mark.begin <= time && mark.end === undefined);
   return [...(range ? [`in ${range.name}`] : []), ...(instant ? [`after ${instant.name}`] : [])];
+}
+
+function thinnedText({ wholeFrom }) {
+  return wholeFrom === 0
+    ? ""
+    : `The trace reached its size cap, and its oldest events were dropped. Before ${
+      timeText(wholeFrom)
+    } it holds only ` +
+      "what the peaks, the last refusal and later times need, so the true level in the hatched part may have been higher.";
 }
 
 function samplingText(view, marksLeftOut) {

@@ -1,18 +1,18 @@
-// Draws the timeline with Chart.js: the series, and on top of them marks, pauses, refusals and the picked moment.
+// Draws the timeline with Chart.js: the bands, the series, and on top of them marks, pauses, refusals and the picked moment.
 
-import { CANVAS_FONT, fitted, themed } from "page/dom.js";
+import { CANVAS_FONT, fitted, hatching, themed } from "page/dom.js";
 import { largest, lastUpTo } from "page/state.js";
 import { sizeText, timeText } from "page/words.js";
 
 const LANE_HEIGHT = 15;
-const MOST_RANGE_LANES = 3;
+const MOST_RANGE_LANES = 4;
 
-// The first, lowest, highest and last value of each pixel, which draws the same as all of them.
-function visiblePoints(times, values, from, to, pixels) {
-  const points = [];
+// The index at `from`, or -1, and then those of the first, lowest, highest and last value of each pixel, which
+// draw the same as all of them.
+function visibleIndexes(times, values, from, to, pixels) {
   const end = lastUpTo(times, to) + 1;
   let index = lastUpTo(times, from);
-  points.push({ x: from, y: index < 0 ? 0 : values[index] });
+  const indexes = [index];
   const pixelOf = (at) => Math.floor((times[at] - from) / (to - from) * pixels);
   for (index++; index < end;) {
     const first = index;
@@ -21,12 +21,18 @@ function visiblePoints(times, values, from, to, pixels) {
       if (values[index] < values[low]) low = index;
       if (values[index] > values[high]) high = index;
     }
-    for (const kept of new Set([first, Math.min(low, high), Math.max(low, high), index - 1])) {
-      if (values[kept] !== points.at(-1).y) points.push({ x: times[kept], y: values[kept] });
-    }
+    indexes.push(...new Set([first, Math.min(low, high), Math.max(low, high), index - 1]));
   }
-  points.push({ x: to, y: points.at(-1).y });
-  return points;
+  return indexes;
+}
+
+function visiblePoints(times, values, from, to, pixels) {
+  const [first, ...later] = visibleIndexes(times, values, from, to, pixels);
+  const points = [{ x: from, y: values[first] ?? 0 }];
+  for (const index of later) {
+    if (values[index] !== points.at(-1).y) points.push({ x: times[index], y: values[index] });
+  }
+  return [...points, { x: to, y: points.at(-1).y }];
 }
 
 function binaryTicks(axis) {
@@ -44,6 +50,8 @@ export class TimelineChart {
   selection; // the two times of a drag
   #chart;
   #rangeLanes = 0;
+  #times = []; // at which the bands are drawn
+  #layers = []; // the colour of each band, and its upper edge at those times
 
   constructor(canvas) {
     const timeTick = (value, _, ticks) => timeText(value, ticks[1]?.value - ticks[0].value || 1);
@@ -61,7 +69,11 @@ export class TimelineChart {
           y: { min: 0, afterBuildTicks: binaryTicks, ticks: { callback: (value) => sizeText(value) } },
         },
       },
-      plugins: [{ id: "overlay", afterDatasetsDraw: (chart) => this.view && this.#drawOverlay(chart) }],
+      plugins: [{
+        id: "own",
+        beforeDatasetsDraw: (chart) => this.#drawBands(chart),
+        afterDatasetsDraw: (chart) => this.view && this.#drawOverlay(chart),
+      }],
     });
   }
 
@@ -73,31 +85,37 @@ export class TimelineChart {
     return this.#chart.scales.x.getValueForPixel(x);
   }
 
-  plot(series) {
-    const { timeline, process } = this.view;
+  plot(series, bands) {
+    const { timeline, moments, heights, process } = this.view;
     const { options, data, canvas } = this.#chart;
     const pixels = Math.max(canvas.parentElement.clientWidth, 500);
     data.datasets = series.map(({ key, colour, dash }) => ({
       data: visiblePoints(timeline.time, timeline[key], this.from, this.to, pixels),
       stepped: "before",
       borderColor: themed(colour),
-      borderWidth: key === "live" ? 1.25 : 1.5,
+      borderWidth: { tensors: 0.5, live: 1.25 }[key] ?? 1.5,
       borderDash: dash ?? [],
-      backgroundColor: key === "live" ? rgba(themed(colour), 0.16) : undefined,
-      fill: key === "live",
     }));
     // A limit of 0 is none.
     const limit = data.datasets[series.findIndex(({ key }) => key === "limit")];
     for (const point of limit?.data ?? []) point.y ||= NaN;
 
+    const indexes = visibleIndexes(moments.time, heights, this.from, this.to, pixels);
+    this.#times = indexes.map((index) => Math.max(moments.time[index] ?? 0, this.from));
+    let edge = indexes.map(() => 0);
+    this.#layers = bands.map(({ colour, values }) => {
+      edge = edge.map((below, at) => below + (values[indexes[at]] ?? 0));
+      return { colour, edge };
+    });
+
     const highest = largest(data.datasets.flatMap((dataset) => dataset.data.map((point) => point.y || 0)));
-    options.scales.y.max = Math.max(highest, 1) * 1.08;
+    options.scales.y.max = Math.max(highest, largest(edge), 1) * 1.08;
     Object.assign(options.scales.x, { min: this.from, max: this.to });
     for (const axis of [options.scales.x, options.scales.y]) {
       axis.ticks.color = themed("muted");
       axis.grid.color = axis.grid.borderColor = themed("line");
     }
-    const depths = process.marks.map((mark) => mark.end === undefined ? 0 : mark.depth + 1);
+    const depths = process.marks.map((mark) => mark.end === undefined ? 0 : mark.lane + 1);
     this.#rangeLanes = Math.min(largest(depths), MOST_RANGE_LANES);
     const lanes = this.#rangeLanes + (depths.includes(0) ? 1 : 0);
     options.layout.padding = { top: lanes * LANE_HEIGHT + 8, right: 6 };
@@ -108,6 +126,25 @@ export class TimelineChart {
     this.#chart.draw();
   }
 
+  // From the top down, each over the one before, so that no seam shows between them.
+  #drawBands({ ctx: context, chartArea: area, scales }) {
+    const lefts = [...this.#times.map((time) => scales.x.getPixelForValue(time)), area.right];
+    context.save();
+    for (const { colour, edge } of this.#layers.toReversed()) {
+      context.beginPath();
+      context.moveTo(area.left, area.bottom);
+      edge.forEach((bytes, at) => {
+        const y = scales.y.getPixelForValue(bytes);
+        context.lineTo(lefts[at], y);
+        context.lineTo(lefts[at + 1], y);
+      });
+      context.lineTo(area.right, area.bottom);
+      context.fillStyle = colour;
+      context.fill();
+    }
+    context.restore();
+  }
+
   #drawOverlay({ ctx: context, chartArea: area, scales }) {
     const x = (time) => scales.x.getPixelForValue(time);
     context.save();
@@ -116,6 +153,7 @@ export class TimelineChart {
     context.clip();
     context.font = CANVAS_FONT;
     context.textBaseline = "middle";
+    this.#drawDropped(context, area, x);
     this.#drawMarks(context, area, x);
     this.#drawPauses(context, area, x);
     this.#drawRefusals(context, area, x);
@@ -138,15 +176,33 @@ export class TimelineChart {
     context.restore();
   }
 
+  #drawDropped(context, area, x) {
+    const { wholeFrom } = this.view.process;
+    if (wholeFrom <= this.from) return;
+    const width = Math.min(x(wholeFrom), area.right) - area.left;
+    for (const style of [rgba(themed("card"), 0.6), hatching(context, rgba(themed("muted"), 0.4))]) {
+      context.fillStyle = style;
+      context.fillRect(area.left, area.top, width, area.height);
+    }
+    context.fillStyle = themed("muted");
+    context.fillRect(x(wholeFrom) - 0.5, area.top, 1, area.height);
+    const label = fitted(context, "Events were dropped: this is not the true level", width - 24);
+    if (label === "") return;
+    context.fillStyle = themed("notice");
+    context.fillRect(area.left + 6, area.top + 6, context.measureText(label).width + 12, 20);
+    context.fillStyle = themed("text");
+    context.fillText(label, area.left + 12, area.top + 16);
+  }
+
   #drawMarks(context, area, x) {
     const [band, text, muted] = ["caller", "text", "muted"].map(themed);
     let labelEnd = -Infinity;
     for (const mark of this.view.process.marks) {
-      if (mark.begin > this.to || (mark.end ?? mark.begin) < this.from || mark.depth >= MOST_RANGE_LANES) {
+      if (mark.begin > this.to || (mark.end ?? mark.begin) < this.from || mark.lane >= MOST_RANGE_LANES) {
         continue;
       }
       const left = Math.max(x(mark.begin), area.left);
-      const top = (mark.depth ?? this.#rangeLanes) * LANE_HEIGHT;
+      const top = (mark.lane ?? this.#rangeLanes) * LANE_HEIGHT;
       if (mark.end !== undefined) {
         const width = Math.min(x(mark.end), area.right) - left;
         context.fillStyle = band;
@@ -179,17 +235,28 @@ export class TimelineChart {
     }
   }
 
+  // Those that were survived are hollow. PyTorch's errors are in the list alone, and the list has only some of the
+  // refusals.
   #drawRefusals(context, area, x) {
-    const { time, refusals } = this.view.timeline;
-    const colour = themed("alarm");
+    const { timeline: { event, time, refusals }, firstUnsurvived } = this.view;
+    const [warm, alarm, card] = ["warm", "alarm", "card"].map(themed);
+    const draw = (left, survived) => {
+      const triangle = new Path2D(`M${left} ${area.top + 3} l-5 -9 h10 z`);
+      context.fillStyle = rgba(survived ? warm : alarm, 0.5);
+      context.fillRect(left - 0.5, area.top, 1, area.height);
+      context.fillStyle = survived ? card : alarm;
+      context.strokeStyle = survived ? warm : alarm;
+      context.fill(triangle);
+      context.stroke(triangle);
+    };
     let drawn = -Infinity;
     for (let index = Math.max(lastUpTo(time, this.from), 0); time[index] <= this.to; index++) {
       if (refusals[index] === (refusals[index - 1] ?? 0) || x(time[index]) < drawn + 3) continue;
       drawn = x(time[index]);
-      context.fillStyle = rgba(colour, 0.5);
-      context.fillRect(drawn - 0.5, area.top, 1, area.height);
-      context.fillStyle = colour;
-      context.fill(new Path2D(`M${drawn} ${area.top + 3} l-5 -9 h10 z`));
+      draw(drawn, event[index] < firstUnsurvived);
+    }
+    for (const refusal of this.view.refusals) {
+      if (refusal.raised || refusal.fatal) draw(x(refusal.time), refusal.event < firstUnsurvived);
     }
   }
 }

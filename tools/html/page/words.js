@@ -34,10 +34,21 @@ export function shortFrameText(frame) {
   return frameText({ ...frame, file: frame.file.slice(frame.file.lastIndexOf("/") + 1) });
 }
 
+export const functionText = (frame) => shortFrameText({ ...frame, line: 0 });
+
+// The backward pass runs no Python, and is known by its operation alone.
+export function siteText({ frames, own, gap }) {
+  const operation = gap && /^torch::autograd::(?:generated::)?([^(]*)/.exec(frames[own].name)?.[1];
+  return operation ? `${operation} in the backward pass` : shortFrameText(frames[own]);
+}
+
 // Innermost first, with an arrow at the call site.
-export function stackLines({ frames, own, cut, gap }) {
+export function stackLines({ frames, own, inner, cut, gap }) {
   return [
-    ...frames.map((frame, index) => `${index === own ? "→" : " "} ${frameText(frame)}`),
+    ...frames.flatMap((frame, index) => [
+      `${index === own ? "→" : " "} ${frameText(frame)}`,
+      ...(frame.source && (frame.user || index === own || index === inner) ? [`    | ${frame.source}`] : []),
+    ]),
     ...(cut ? ["  (outer frames were not recorded)"] : []),
     ...(gap ? [`  (${gap})`] : []),
   ];
