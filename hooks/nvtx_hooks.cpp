@@ -109,8 +109,12 @@ const char* register_text(const Letter* text) {
   return copy;
 }
 
-// All domains are one here. A caller takes a null one for a sign that no tool listens.
-const void* create_domain(const void* /*name*/) { return &kNoDepth; }
+// All domains are one here. A caller takes a null one for a sign that no tool listens, and XLA must: it would
+// otherwise give its annotations to NVTX in place of JAX's and TensorFlow's own profilers.
+const void* create_domain(const char* name) {
+  return name != nullptr && std::strcmp(name, "TSL") == 0 ? nullptr : &kNoDepth;
+}
+const void* create_wide_domain(const wchar_t* /*name*/) { return &kNoDepth; }
 
 template <auto kFunction, typename... Arguments>
 auto in_domain(const void* /*domain*/, Arguments... arguments) {
@@ -139,7 +143,7 @@ int connect(const Callbacks* callbacks) {
   fill(*callbacks, kDomains, &in_domain<mark<Attributes>, Event>, &in_domain<start<Attributes>, Event>,
        &in_domain<end, std::uint64_t>, &in_domain<push<Attributes>, Event>, &in_domain<pop>, kNone, kNone,
        kNone, kNone, &in_domain<register_text<char>, const char*>,
-       &in_domain<register_text<wchar_t>, const wchar_t*>, &create_domain, &create_domain);
+       &in_domain<register_text<wchar_t>, const wchar_t*>, &create_domain, &create_wide_domain);
   return 1;
 }
 

@@ -147,6 +147,8 @@ static_assert(kPauseIfWanted + kLongestReturnOfSpill < kOwnThreads.timeout);
 
 // For the trace, by a program that fills it faster than its start is dropped. After this it ends at its cap.
 inline constexpr Wait kThinning{30s, 50us, 1ms};
+// After that has failed. It doubles with each failure in a row.
+inline constexpr Clock::duration kRestFromThinning = 100ms;
 
 // For the passes of a Turnstile.
 

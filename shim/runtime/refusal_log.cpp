@@ -16,16 +16,19 @@ void RefusalLog::note(trace::Recorder& recorder, memory::DeviceMemory* device, c
                                    device->pool() != nullptr ? device->pool()->usage().mapped : 0);
   }
   const bool is_due = (is_raised ? raised_ : refused_).is_due();
+  // That walks every block, which a program that probes in a loop should not have to wait for.
+  if (is_due || is_raised)
+    entry.holders =
+        recorder.largest_holders(device != nullptr ? device->ordinal() : trace::kHost, kLargestHolders);
   {
     const std::lock_guard lock(mutex_);
     passed_over_ = is_due ? std::nullopt : std::optional(entry);
   }
-  if (!is_due) return;
-  const std::vector<trace::Holder> holders =
-      recorder.largest_holders(device != nullptr ? device->ordinal() : trace::kHost, kLargestHolders);
-  write(recorder, entry,
-        holders.empty() ? "this process holds nothing there" : "the largest holders in this process are:",
-        holders);
+  if (is_due) {
+    write(recorder, entry,
+          entry.holders.empty() ? "this process holds nothing there"
+                                : "the largest holders in this process are:");
+  }
 }
 
 void RefusalLog::at_exit(trace::Recorder& recorder) {
@@ -34,15 +37,14 @@ void RefusalLog::at_exit(trace::Recorder& recorder) {
     const std::lock_guard lock(mutex_);
     entry.swap(passed_over_);
   }
-  if (entry) write(recorder, *entry, "that was the last refusal before this exit", {});
+  if (entry) write(recorder, *entry, "that was the last refusal before this exit");
 }
 
-void RefusalLog::write(trace::Recorder& recorder, const Entry& entry, const std::string& ending,
-                       const std::vector<trace::Holder>& holders) {
+void RefusalLog::write(trace::Recorder& recorder, const Entry& entry, const std::string& ending) {
   const std::string place = entry.card ? "device " + std::to_string(entry.card->device) : "host";
   log::warn("%s: out of memory for %s in %s; %s", place.c_str(), size_text(entry.requested).c_str(),
             config::printable(recorder.describe(entry.origin)).c_str(), ending.c_str());
-  for (const trace::Holder& holder : holders) {
+  for (const trace::Holder& holder : entry.holders) {
     log::warn("  %s in %" PRIu64 " %s from %s", size_text(holder.bytes).c_str(), holder.allocations,
               holder.allocations == 1 ? "allocation" : "allocations", config::printable(holder.site).c_str());
   }

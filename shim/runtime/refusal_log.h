@@ -21,10 +21,10 @@ class RefusalLog {
     trace::Origin origin;
     std::uint64_t requested = 0;
     std::optional<analysis::CardUse> card;
+    std::vector<trace::Holder> holders;
   };
 
-  static void write(trace::Recorder& recorder, const Entry& entry, const std::string& ending,
-                    const std::vector<trace::Holder>& holders);
+  static void write(trace::Recorder& recorder, const Entry& entry, const std::string& ending);
 
   log::Sparingly refused_;
   log::Sparingly raised_;

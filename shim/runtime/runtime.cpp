@@ -43,6 +43,13 @@ void prepare_for_cancellation() {
   _Unwind_Backtrace([](_Unwind_Context* /*frame*/, void* /*data*/) { return _URC_NORMAL_STOP; }, nullptr);
 }
 
+void record_exit_status(int status, void* /*argument*/) {
+  Runtime* runtime = Runtime::active();
+  if (runtime == nullptr || InsideHook::holds()) return;
+  const Uncancellable inside;
+  runtime->recorder()->write(trace::Exit{status});
+}
+
 }  // namespace
 
 CUresult Runtime::initialise(FunctionRef<CUresult()> call) {
@@ -125,8 +132,10 @@ CUresult Runtime::activate(config::Settings settings, std::span<const driver::Ca
   const auto in_child = [] {
     active_ = nullptr;
     driver::Gate::reset();
+    trace::TraceFile::close_inherited();
   };
   if (pthread_atfork(nullptr, nullptr, in_child) != 0 || std::atexit(at_exit) != 0) return if_inactive;
+  if (runtime->tracer() != nullptr) on_exit(record_exit_status, nullptr);
   active_.store(runtime, std::memory_order_release);
   return CUDA_SUCCESS;
 }

@@ -2,7 +2,7 @@
 
 import pytest
 from harness.contender import SYNC
-from matrix import EXPANDABLE
+from matrix import COMMON, EXPANDABLE
 from reports import only_process, report, smi_bytes
 
 from scripts import PYTHON_SECONDS, importing, needs_package, script
@@ -73,3 +73,20 @@ def test_the_account_of_the_fatal_refusal_is_true(jobs, name):
     account = text[text.index("HELD BY") : text.index("The kinds")].splitlines()
     assert all(row in outcome.log for row in account)
     assert [one["topic"] for one in process["advice"]] == (["stranded"] if name.endswith("default") else [])
+
+
+@pytest.mark.usefixtures("idle_card")
+def test_the_kinds_hold_with_checkpointing_ddp_and_fsdp(tmp_path):
+    def launch(way):
+        variables = {"HBMSHIM_TRACE": str(tmp_path / way), "HBMSHIM_POOL": "grow", **COMMON}
+        return script("torch_wrapped.py", way), SYNC.with_variables(**variables)
+
+    found, truth = {}, {}
+    with importing({way: launch(way) for way in ("checkpoint", "ddp", "fsdp")}) as processes:
+        for way, process in processes.items():
+            outcome = process.wait(PYTHON_SECONDS)
+            assert "OutOfMemoryError" in outcome.stderr, outcome.stderr
+            kinds = only_process(tmp_path / way)["last_refusal"]["card"]["kinds"]
+            for kind, size in outcome.lines("result"):
+                found[way, kind], truth[way, kind] = kinds[kind], int(size)
+    assert found == pytest.approx(truth, rel=0.02)

@@ -92,6 +92,7 @@ def test_pytorch_script_with_a_planted_leak(torch_traces, allocator):
 )
 def test_a_cache_that_hides_its_blocks_is_named_at_the_top(torch_traces, name):
     assert f"\nNote: {name}'s cache hides" in report(torch_traces[name.lower()].result()).split("Peak:")[0]
+    assert "Thunk" not in report(torch_traces[name.lower()].result()), "XLA has taken the shim for a profiler"
 
 
 @needs_package("torch")

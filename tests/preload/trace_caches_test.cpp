@@ -97,6 +97,7 @@ TEST_F(TraceOfCaches, TheLastRefusalIsLoggedAtTheExitIfItWasPassedOver) {
   EXPECT_EQ(logged("out of memory for 3.0 GiB"), 0);
   EXPECT_EQ(logged("out of memory for 4.0 GiB"), 1);
   EXPECT_EQ(logged("in all, as nvidia-smi counts"), 2);
+  EXPECT_FALSE(analysed().ended_by_refusal()) << "it has exited with 0";
 }
 
 TEST_F(TraceOfCaches, ASubAllocatorsBlocksLieInAnyKindOfAllocation) {

@@ -1,8 +1,12 @@
 // A trace that outgrows its cap.
+#include <fcntl.h>
+#include <sys/resource.h>
+
 #include <csignal>
 #include <filesystem>
 #include <thread>
 
+#include "shim/base/descriptor.h"
 #include "tests/preload/support/recorded.h"
 
 namespace hbmshim::test {
@@ -53,6 +57,37 @@ TEST_F(TraceCap, IsWholeAfterAKillAtAnyTime) {
     EXPECT_FALSE(analysis.processes[0].lacks_calls());
     EXPECT_EQ(analysis.processes[0].device.frees, pairs);
   }
+}
+
+TEST_F(TraceCap, TriesAgainAfterALackOfDescriptors) {
+  start({"HBMSHIM_TRACE_CAP=64K"});
+  churn(1);
+  const Descriptor opened(open(trace_files().at(0).c_str(), O_RDONLY | O_CLOEXEC));
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  // With seven eighths of the cap written, the writer has waited for an attempt.
+  for (trace::Header header; trace::Commit::of(header.commit).length < kCap / 8 * 7 + 200; churn(1))
+    ASSERT_EQ(pread(opened.get(), &header, sizeof header, 0), sizeof header);
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_TRUE(eventually([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    churn(1);
+    return analysed().dropped_events > 0;
+  }));
+}
+
+TEST_F(TraceCap, AForkedChildDoesNotKeepTheFile) {
+  start();
+  const auto holds_trace = [] {
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+      if (std::error_code gone; read_symlink(entry, gone).extension() == ".hbmtrace") return 1;
+    }
+    return 0;
+  };
+  EXPECT_EQ(holds_trace(), 1);
+  EXPECT_EQ(in_forked_child(holds_trace), 0);
 }
 
 TEST_F(TraceCap, FollowsAFileThatWasMoved) {

@@ -102,8 +102,9 @@ def late_leak():
 
 def caught():
     job = Job()
+    job.steps(4)
     job.until_refused(lambda: torch.empty(1 << 30))
-    job.steps(2)
+    job.steps(4)
     return job.truth()
 
 

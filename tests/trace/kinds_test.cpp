@@ -73,6 +73,17 @@ TEST_F(Kinds, AnOperationWhoseTensorsDieInThePassMakesNoGradients) {
   EXPECT_EQ(make(backward_, kMiB).kind, kGradients);
 }
 
+TEST_F(Kinds, AnOperationCanMakeBothKindsFromTheFirstPassOn) {
+  make(weights_, kMiB);
+  for (int step = 0; step < 2; ++step) {
+    make(forward_);
+    rules_.gone(make(backward_, 4096));
+    Tensor& gradient = make(backward_, kMiB);
+    EXPECT_EQ(gradient.kind, kGradients);
+    rules_.gone(gradient);
+  }
+}
+
 TEST_F(Kinds, OnlyWhatOutlivesTheOptimizersStepIsItsState) {
   Site start = site({{"/p/torch/optim/adam.py", "Adam._init_group"}, step_});
   Site momentum = optimizer_;
@@ -105,6 +116,21 @@ TEST_F(Kinds, ARecomputedActivationIsNeitherAGradientNorANewStep) {
       site({call_, {"/p/torch/utils/checkpoint.py", "_checkpoint_hook.__init__.<locals>.unpack_hook"}});
   EXPECT_EQ(make(again).kind, kActivations);
   EXPECT_EQ(steps_, 1);
+}
+
+TEST_F(Kinds, WhatDistributedTrainingAndResumingMakeIsNoActivation) {
+  const trace::PythonFrame load{"/p/torch/serialization.py", "load"};
+  const trace::PythonFrame gather{"/p/torch/distributed/fsdp/_flat_param.py", "FlatParamHandle.unshard"};
+  Site buckets =
+      site({{"/p/torch/nn/parallel/distributed.py", "DistributedDataParallel._pre_forward"}, call_});
+  Site checkpoint = site({load, {"/app/train.py", "main"}});
+  Site resumed = site({load, {"/p/transformers/trainer.py", "Trainer._load_optimizer_and_scheduler"}});
+  Site gathered = site({gather, call_});
+  EXPECT_EQ(make(buckets).kind, kBuckets);
+  EXPECT_EQ(make(checkpoint).kind, kLoaded);
+  EXPECT_EQ(make(resumed).kind, kOptimizerState);
+  gathered.clues.in_backward = true;
+  EXPECT_EQ(make(gathered).kind, kWeights);
 }
 
 TEST_F(Kinds, WhatAConstructorMakesIsWeightsOnceItsClassHasRunAsAModel) {

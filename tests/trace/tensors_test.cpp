@@ -23,7 +23,7 @@ class TensorReport : public TraceTest {
   }
   void fail(std::uint64_t bytes) {
     trace_.add(trace::Refusal{.origin = cache_, .requested = bytes, .by_limit = true});
-    trace_.add(trace::Raised{model_, 0, bytes});
+    trace_.add(trace::Raised{model_, 0, bytes, true});
   }
 
   std::string text() const { return hbmshim({"report", save(trace_)}).output; }
@@ -63,7 +63,7 @@ TEST_F(TensorReport, OpensOnTheFatalRefusalAndLooksInsideTheUsersLine) {
 3 tensors, 2 allocations, 0 frees and 2 refusals in 0.0 us
 
 Out of memory: 30.0 MiB on device 0, over the limit, at 0.0 us, in step 1
-  PyTorch raised OutOfMemoryError. The process did no more work.
+  PyTorch raised OutOfMemoryError. The process got no more memory.
   asked for by <module> at /app/train.py:30
   in Mlp.forward at models/llama.py:2
     | return up(x)  # \x1b[2J
@@ -164,6 +164,38 @@ TEST_F(TensorReport, AdvisesOnASiteThatGrowsButNotOnAQueueThatIsFull) {
 TEST_F(TensorReport, AdvisesOnOneBatchFarAboveTheRest) {
   for (const std::uint64_t size : {10, 12, 11, 40, 9, 12, 10}) step(size * kMiB);
   EXPECT_THAT(text(), HasSubstr("Advice: Step 4 needed 40.0 MiB for activations"));
+}
+
+TEST_F(TensorReport, BlamesNoBatchForAnotherRequestOrForManyPassesInARow) {
+  for (int count = 0; count < 6; ++count) step(kMiB);
+  trace_.add(trace::Raised{trace_.line(7), 0, kGiB});
+  EXPECT_EQ(topics(), "");
+  for (int count = 0; count < 98; ++count) trace_.tensor(model_, kMiB, kActivations);
+  fail(kMiB);
+  EXPECT_EQ(topics(), "graphs ");
+}
+
+TEST_F(TensorReport, AdvisesOnASiteThatGrowsInEveryFourthStep) {
+  const trace::Origin origin = trace_.line(8);
+  for (int count = 0; count < 43; ++count) {
+    step(kMiB);
+    if (count % 4 == 0) trace_.tensor(origin, 4 * kMiB);
+  }
+  EXPECT_THAT(text(), HasSubstr("has grown by 1.0 MiB a step"));
+}
+
+TEST_F(TensorReport, AProbeIsSurvivedByAProcessThatEndsWellOrGoesOnMarking) {
+  trace_.add(trace::Refusal{.origin = model_, .requested = kGiB});
+  const TraceBuilder refused = trace_;
+  for (const int status : {0, 1}) {
+    (trace_ = refused).add(trace::Exit{status});
+    EXPECT_EQ(process()["last_refusal"]["survived"], status == 0);
+  }
+  for (int count = 0; count < 64; ++count) trace_.add(trace::Mark{1, trace::MarkKind::kInstant, "round"});
+  EXPECT_EQ(process()["last_refusal"]["survived"], true);
+  fail(kGiB);
+  trace_.add(trace::Exit{0});
+  EXPECT_EQ(process()["last_refusal"]["survived"], false);
 }
 
 TEST_F(TensorReport, OfManyRanksOpensOnTheFirstThatDied) {

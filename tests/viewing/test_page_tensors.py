@@ -38,7 +38,7 @@ def test_it_opens_on_the_refusal_that_ended_the_job(show):
     assert texts(page, "#moment")[0].startswith("At 10 ms · step 2 ·")
     assert texts(page, "#refused p") == [
         "Out of memory: the limit refused 60 MiB to train at train.py:2, with 130 MiB in tensors."
-        " PyTorch raised OutOfMemoryError. The process did no more work."
+        " PyTorch raised OutOfMemoryError. The process got no more memory."
         " The largest holder is load at train.py:1, with 100 MiB.",
         "In LlamaMLP.forward at modeling_llama.py:175",
     ]

@@ -124,11 +124,11 @@ class Trace:
         self.add(52)
 
     def raise_error(self, origin, size):
-        self.add(53, origin, 0, size, wait=MS)
+        self.add(53, origin, 0, size, 0, wait=MS)
 
     def end_dropped(self, records):
         self.version = 2
-        self.add(66, records, 0)
+        self.add(66, records, 0, 0)
 
     def made_up_thread(self):
         return self.add(3, 0, "NVTX ranges")

@@ -10,7 +10,8 @@ namespace hbmshim::report {
 namespace {
 
 // PyTorch answers these by emptying its cache and trying again, so one line is enough for them all.
-std::string cache_line(const analysis::ProcessSummary& process, const std::string& where) {
+std::string cache_line(const analysis::ProcessSummary& process, const analysis::LastRefusal& last,
+                       const std::string& where) {
   std::uint64_t survived = 0;
   const analysis::RefusalSummary* first = nullptr;
   for (const analysis::RefusalSummary& refusal : process.refusals) {
@@ -24,8 +25,7 @@ std::string cache_line(const analysis::ProcessSummary& process, const std::strin
   std::string text = "\nSurvived" + where + ": " + (has_all ? "" : "at least ") +
                      counted(survived, "refusal") + " of PyTorch's cache, from " +
                      size_text(first->requested) + " " + moment_text(first->moment) + " on";
-  const std::uint64_t caught =
-      process.raised_count - (process.ended_by_refusal() && process.raised_count > 0 ? 1 : 0);
+  const std::uint64_t caught = process.raised_count - (process.ended_by_refusal() && last.is_raised ? 1 : 0);
   return text + (caught > 0 ? "; " + counted(caught, "OutOfMemoryError") + " did not end the process\n"
                             : "; each time it emptied the cache, and went on\n");
 }
@@ -42,7 +42,7 @@ std::string refusal_list(const analysis::Analysis& analysis, const analysis::Pro
     if (!process.last_refusal) continue;
     const analysis::LastRefusal& last = *process.last_refusal;
     const std::string where = analysis.processes.size() > 1 ? " in " + process.label() : "";
-    text += cache_line(process, where);
+    text += cache_line(process, last, where);
 
     const std::size_t most = style.top == 0 ? SIZE_MAX : std::max<std::size_t>(1, style.top / refused);
     std::uint64_t unshown = process.refusal_count;

@@ -139,7 +139,7 @@ std::string last_refusal_text(const analysis::Analysis& analysis, const analysis
     text += *refusal.by_limit ? ", over the limit" : ", more than the card had";
   text += ", " + moment_text(refusal.moment) + "\n  ";
   if (refusal.is_raised) text += "PyTorch raised OutOfMemoryError. ";
-  text += process.ended_by_refusal() ? "The process did no more work.\n" : "The process survived it.\n";
+  text += process.ended_by_refusal() ? "The process got no more memory.\n" : "The process survived it.\n";
   text += asker_text(analysis, refusal.stack, style);
   if (!on_host) text += "\n" + card_table(refusal.card);
 

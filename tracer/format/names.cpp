@@ -14,13 +14,16 @@ std::string_view name_of(Route route) {
 
 std::string_view name_of(TensorKind kind) {
   constexpr std::array<std::string_view, kTensorKindCount> kNames = {
-      "other tensors", "weights", "gradients", "optimizer state", "activations", "cuBLAS workspaces"};
+      "other tensors",          "weights",           "gradients",
+      "optimizer state",        "activations",       "cuBLAS workspaces",
+      "DDP's gradient buckets", "read by torch.load"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
 std::string_view key_of(TensorKind kind) {
   constexpr std::array<std::string_view, kTensorKindCount> kKeys = {
-      "other", "weights", "gradients", "optimizer_state", "activations", "workspaces"};
+      "other",       "weights",    "gradients",        "optimizer_state",
+      "activations", "workspaces", "gradient_buckets", "loaded"};
   return kKeys.at(static_cast<std::size_t>(kind));
 }
 

@@ -243,4 +243,11 @@ struct Swap {
   HBMSHIM_FIELDS(device, event, duration_ns, held_ns, copied, not_copied, swapped, pinned, obstacle)
 };
 
+// The program has called exit, or returned from main.
+struct Exit {
+  static constexpr std::uint8_t kTag = 18;
+  std::int32_t status = 0;
+  HBMSHIM_FIELDS(status)
+};
+
 }  // namespace hbmshim::trace

@@ -22,8 +22,10 @@ enum class TensorKind : std::uint8_t {
   kOptimizerState,
   kActivations,
   kWorkspace,  // that PyTorch keeps for cuBLAS
+  kBuckets,    // in which DistributedDataParallel reduces gradients, and may keep them
+  kLoaded,     // by torch.load; an optimizer adopts such tensors as they are, which leaves no sign
 };
-inline constexpr std::size_t kTensorKindCount = 6;
+inline constexpr std::size_t kTensorKindCount = 8;
 
 struct Tensor {
   static constexpr std::uint8_t kTag = 49;
@@ -60,7 +62,8 @@ struct Raised {
   Origin origin;
   std::int32_t device = 0;
   std::uint64_t requested = 0;
-  HBMSHIM_FIELDS(origin, device, requested)
+  bool for_activation = false;
+  HBMSHIM_FIELDS(origin, device, requested, for_activation)
 };
 
 // The function around a NativeFrame, for a reader that lacks the module. It comes before the frame's first

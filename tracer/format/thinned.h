@@ -35,7 +35,8 @@ struct Thinned {
   static constexpr std::uint8_t kTag = 66;
   std::uint64_t records = 0;  // that were dropped
   std::uint64_t refusals = 0;
-  HBMSHIM_FIELDS(records, refusals)
+  std::uint64_t raised = 0;
+  HBMSHIM_FIELDS(records, refusals, raised)
 };
 
 }  // namespace hbmshim::trace

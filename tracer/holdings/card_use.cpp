@@ -88,6 +88,9 @@ std::vector<std::string> card_lines(const CardUse& card) {
   std::vector<std::string> lines = table.lines();
   if (card.tensors.sum() > card.tensors[trace::TensorKind::kOther])
     lines.emplace_back("  The kinds of tensors are inferred from their stacks and lifetimes.");
+  if (card.tensors[trace::TensorKind::kLoaded] > card.tensors.sum() / 100)
+    lines.emplace_back(
+        "  What torch.load has read can be a resumed optimizer's state, or a checkpoint that is still kept.");
   return lines;
 }
 

@@ -22,7 +22,8 @@ struct ByKind {
   // In the order in which they are shown.
   static constexpr std::array kKinds = {trace::TensorKind::kWeights,        trace::TensorKind::kGradients,
                                         trace::TensorKind::kOptimizerState, trace::TensorKind::kActivations,
-                                        trace::TensorKind::kOther,          trace::TensorKind::kWorkspace};
+                                        trace::TensorKind::kOther,          trace::TensorKind::kWorkspace,
+                                        trace::TensorKind::kBuckets,        trace::TensorKind::kLoaded};
   std::array<std::uint64_t, trace::kTensorKindCount> bytes{};
 
   std::uint64_t& operator[](trace::TensorKind kind) { return bytes[static_cast<std::size_t>(kind)]; }

@@ -34,6 +34,12 @@ void RefusalWatch::note_work(trace::Id thread, std::uint64_t bytes) {
     summary_.last_survived = count_;
 }
 
+// A script that catches PyTorch's error may end well, but it has still ended for that error.
+void RefusalWatch::exited(const trace::Exit& exit) {
+  if (exit.status == 0 && summary_.last_refusal && !summary_.last_refusal->is_raised)
+    summary_.last_survived = count_;
+}
+
 void RefusalWatch::finish(const Stacks& stacks) {
   if (!summary_.last_refusal || summary_.last_refusal->device == trace::kHost) return;
   summary_.last_refusal->card =

@@ -16,6 +16,9 @@ class RefusalWatch {
   void served(trace::Id thread, std::uint64_t bytes) {
     if (summary_.last_survived != count_) note_work(thread, bytes);
   }
+  // For each mark, and each range that begins.
+  void marked() { served(0, 0); }
+  void exited(const trace::Exit& exit);
   // Call before a usage's `live` changes.
   void preserve(std::size_t usage, const Amount& live) {
     if (count_ > 0) alive_.preserve(usage, live);

@@ -93,9 +93,12 @@ void ProcessReplay::note(const trace::RawRecord& record) {
     case trace::Mark::kTag: {
       const auto mark = decode<trace::Mark>(record);
       check_defined(mark.thread, summary_.threads.size(), "thread");
+      if (mark.kind != trace::MarkKind::kRangeEnd) refusal_watch_.marked();
       tensor_ranges_.add(mark, record.time_ns, summary_.tensors.live_bytes);
       return ranges_.add(mark, record.time_ns, live_bytes());
     }
+    case trace::Exit::kTag:
+      return refusal_watch_.exited(decode<trace::Exit>(record));
     case trace::Symbol::kTag:
       return definitions_.define(decode<trace::Symbol>(record));
     case trace::Cache::kTag:
@@ -282,6 +285,7 @@ void ProcessReplay::note_thinned(const trace::Thinned& thinned) {
     throw trace::TraceError("the trace says twice where its dropped events end");
   summary_.dropped_events = thinned.records;
   summary_.refusal_count += thinned.refusals;
+  summary_.raised_count += thinned.raised;
   ranges_.forget();
   tensor_ranges_.forget();
   tensors_.forget_trends();

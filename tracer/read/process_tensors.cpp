@@ -39,9 +39,9 @@ void ProcessReplay::relabel(const trace::Relabel& relabel) {
 
 void ProcessReplay::raise(const trace::Raised& raised) {
   const StackId stack = stack_of(raised.origin);
-  refusal_watch_.add(
-      {Ranges::moment(position(raised.origin.thread)), stack, raised.device, raised.requested, true},
-      raised.origin.thread, device(raised.device));
+  refusal_watch_.add({Ranges::moment(position(raised.origin.thread)), stack, raised.device, raised.requested,
+                      true, std::nullopt, raised.for_activation},
+                     raised.origin.thread, device(raised.device));
   tensors_.note_refusal();
 }
 

@@ -41,8 +41,9 @@ std::string growth(const Stacks& stacks, const TensorSummary& tensors) {
   for (const TensorUsage& usage : tensors.usages) {
     const TensorUsage::Growth& run = usage.growth;
     const std::uint64_t steps = run.last_step - run.first_step;
-    if (run.rises < kFewestRises || steps == 0 || 2 * run.rises < steps || run.last_step + 2 < tensors.steps)
-      continue;
+    if (run.rises < kFewestRises || steps == 0) continue;
+    // With accumulated gradients a site may grow only in every few steps.
+    if (tensors.steps - run.last_step > 2 * steps / (run.rises - 1)) continue;
     for (Sum* sum : {&all, &sites[stacks.stacks[usage.stack].site]}) {
       sum->each_step += saturating_sub(run.at_last.bytes, run.at_first.bytes) / steps;
       sum->held += run.at_last.bytes;
@@ -61,24 +62,37 @@ std::string growth(const Stacks& stacks, const TensorSummary& tensors) {
          "graphs.";
 }
 
-std::string batch(const ProcessSummary& process) {
+// The step of the error, or else of the peak, against the others.
+Remark outlier(const ProcessSummary& process) {
   const std::optional<LastRefusal>& refusal = process.last_refusal;
   const bool is_refused = refusal && refusal->is_raised;
   const TensorSummary& tensors = process.tensors;
   const std::uint64_t step = is_refused ? refusal->moment.step : tensors.peak.step;
-  std::vector<std::uint64_t> others = tensors.activations;
-  if (others.size() <= kFewestOtherSteps || tensors.steps - step >= others.size()) return "";
+  std::vector<Amount> others = tensors.activations;
+  if (others.size() <= kFewestOtherSteps || tensors.steps - step >= others.size()) return {};
 
-  const auto own = others.end() - 1 - static_cast<std::ptrdiff_t>(tensors.steps - step);
-  const std::uint64_t bytes = *own + (is_refused ? refusal->requested : 0);
-  others.erase(own);
-  std::ranges::sort(others);
-  const std::uint64_t usual = others[others.size() * 9 / 10];
-  if (bytes / 3 < usual / 2 || bytes - usual < tensors.peak_bytes / kWorthwhile) return "";
-  return "Step " + std::to_string(step) + " needed " + (is_refused ? "at least " : "") + size_text(bytes) +
-         " for activations, while nine in ten of the other " + std::to_string(others.size()) +
-         " needed at most " + size_text(usual) +
-         ". Look at that batch: cap the length of its samples, or batch by size.";
+  const auto place = others.end() - 1 - static_cast<std::ptrdiff_t>(tensors.steps - step);
+  Amount own = *place;
+  if (is_refused && refusal->for_activation) own.bytes += refusal->requested;
+  others.erase(place);
+  const auto usual = [&](std::uint64_t Amount::*figure) {
+    std::ranges::sort(others, {}, figure);
+    return others[others.size() * 9 / 10].*figure;
+  };
+  const std::uint64_t bytes = usual(&Amount::bytes);
+  const std::uint64_t blocks = usual(&Amount::blocks);
+  if (own.bytes / 3 < bytes / 2 || saturating_sub(own.bytes, bytes) < tensors.peak_bytes / kWorthwhile)
+    return {};
+
+  const std::string text = "Step " + std::to_string(step) + " needed " + (is_refused ? "at least " : "") +
+                           size_text(own.bytes) + " for activations, while nine in ten of the other " +
+                           std::to_string(others.size()) + " needed at most " + size_text(bytes) + ". ";
+  // Forward passes in a row are one step. A larger batch has larger tensors, and no more of them.
+  if (own.blocks <= blocks + blocks / 2)
+    return {"batch", text + "Look at that batch: cap the length of its samples, or batch by size."};
+  return {"graphs",
+          text + "They are " + std::to_string(own.blocks) + " tensors, against " + std::to_string(blocks) +
+              ". If that is an evaluation, see that it runs under torch.no_grad() and keeps no outputs."};
 }
 
 }  // namespace
@@ -113,9 +127,8 @@ std::vector<Remark> hidden_caches(const Stacks& stacks, std::span<const ProcessS
 }
 
 std::vector<Remark> advice_for(const Stacks& stacks, const ProcessSummary& process) {
-  std::vector<Remark> advice = {{"growth", growth(stacks, process.tensors)},
-                                {"batch", batch(process)},
-                                {"stranded", stranded(process)}};
+  std::vector<Remark> advice = {
+      {"growth", growth(stacks, process.tensors)}, outlier(process), {"stranded", stranded(process)}};
   std::erase_if(advice, [](const Remark& remark) { return remark.text.empty(); });
   return advice;
 }

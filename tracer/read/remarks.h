@@ -13,7 +13,7 @@ struct Remark {
 // One for each framework that may keep blocks in a cache which does not report them. Its name is the topic.
 std::vector<Remark> hidden_caches(const Stacks& stacks, std::span<const ProcessSummary> processes);
 
-// Only what the figures support. The topics are "stranded", "growth" and "batch".
+// Only what the figures support. The topics are "stranded", "growth", "batch" and "graphs".
 std::vector<Remark> advice_for(const Stacks& stacks, const ProcessSummary& process);
 
 }  // namespace hbmshim::analysis

@@ -70,6 +70,7 @@ struct LastRefusal {
   std::uint64_t requested = 0;
   bool is_raised = false;
   std::optional<bool> by_limit;  // none if PyTorch gave up without asking CUDA
+  bool for_activation = false;
   std::uint64_t number = 0;
   CardUse card;  // empty for host memory
 };
@@ -112,7 +113,7 @@ struct TensorSummary {
   std::vector<CardUse> cards_at_peak;
   std::vector<RangeSummary> ranges;
   std::uint64_t steps = 0;
-  std::vector<std::uint64_t> activations;  // how far they rose in each of the last steps; set at the end
+  std::vector<Amount> activations;  // how far they rose in each of the last steps; set at the end
   bool pytorch_is_watched = false;
 };
 

@@ -1,5 +1,7 @@
 #include "tracer/read/tensor_replay.h"
 
+#include "shim/base/units.h"
+
 namespace hbmshim::analysis {
 
 std::uint32_t TensorReplay::usage_index(StackId stack, std::int32_t device, trace::TensorKind kind) {
@@ -27,15 +29,15 @@ void TensorReplay::enter(const Block& tensor) {
   TensorUsage& usage = changing_usage(tensor.usage);
   usage.live += tensor.amount();
   summary_.live_bytes += tensor.requested;
-  if (usage.kind == trace::TensorKind::kActivations) activations_ += tensor.requested;
-  most_activations_ = std::max(most_activations_, activations_);
+  if (usage.kind == trace::TensorKind::kActivations) activations_ += tensor.amount();
+  if (activations_.bytes > most_activations_.bytes) most_activations_ = activations_;
 }
 
 void TensorReplay::leave(const Block& tensor) {
   TensorUsage& usage = changing_usage(tensor.usage);
   usage.live -= tensor.amount();
   summary_.live_bytes -= tensor.requested;
-  if (usage.kind == trace::TensorKind::kActivations) activations_ -= tensor.requested;
+  if (usage.kind == trace::TensorKind::kActivations) activations_ -= tensor.amount();
 }
 
 const Block& TensorReplay::add(const trace::Tensor& tensor, StackId stack, std::uint64_t time_ns) {
@@ -77,7 +79,9 @@ std::pair<Block, std::uint32_t> TensorReplay::relabel(const trace::Relabel& rela
 }
 
 void TensorReplay::end_step() {
-  if (is_in_step_) summary_.activations.push_back(most_activations_ - activations_at_start_);
+  if (is_in_step_)
+    summary_.activations.push_back({saturating_sub(most_activations_.blocks, activations_at_start_.blocks),
+                                    most_activations_.bytes - activations_at_start_.bytes});
   most_activations_ = activations_at_start_ = activations_;
 }
 

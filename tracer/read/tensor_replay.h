@@ -47,9 +47,9 @@ class TensorReplay {
   // Of the step under way.
   std::vector<std::uint32_t> changed_;
   std::vector<bool> has_changed_;
-  std::uint64_t activations_ = 0;
-  std::uint64_t activations_at_start_ = 0;
-  std::uint64_t most_activations_ = 0;
+  Amount activations_;
+  Amount activations_at_start_;
+  Amount most_activations_;
   bool is_in_step_ = false;
 };
 

@@ -49,6 +49,7 @@ Clues clues_in(std::span<const PythonFrame* const> frames) {
   const auto decide = [&](Clues::Maker maker) {
     if (!std::exchange(is_decided, true)) clues.maker = maker;
   };
+  if (!frames.empty() && Method(*frames.front()).is_in({"/torch/nn/parallel/distributed.py"})) decide(kDdp);
   for (const PythonFrame* frame : frames) {
     const Method method(*frame);
     const bool is_pytorchs = method.is_in({"/torch/nn/", "/torch/utils/", "/torch/autograd/"});
@@ -59,12 +60,18 @@ Clues clues_in(std::span<const PythonFrame* const> frames) {
     if (method.is({"backward", "_engine_run_backward", "unpack_hook"})) {
       clues.in_backward = true;
       decide(kUnknown);
+    } else if (method.is({"unshard", "wait_for_unshard"}) && builds_module(method)) {
+      decide(kGatherer);
     } else if (method.is({"forward", "_call_impl"})) {
       decide(kModel);
     } else if (method.is({"training_step", "compute_loss"}) || method.name.ends_with("closure")) {
       decide(kLoss);
     } else if (method.is_in({"/torch/optim/"}) && !method.is_in({"/swa_utils.py"})) {
       decide(method.is({"_init_group"}) ? kOptimizerStart : kOptimizer);
+    } else if (method.is_in({"/torch/serialization.py"})) {
+      weak = kLoader;
+    } else if (weak == kLoader && contains_any(method.name, {"load_optimizer"})) {
+      decide(kOptimizerStart);
     } else if (builds_module(method)) {
       weak = kModule;
     } else if (weak == kUnknown && method.is_in({"/torch/nn/functional.py"})) {

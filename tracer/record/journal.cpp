@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <utility>
 
 namespace hbmshim::trace {
@@ -17,8 +18,8 @@ std::uint64_t monotonic_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// In eighths of the cap. Thinning begins at kThinAt, and leaves the newest kWhole as they are. It is given up
-// once what it keeps of the rest is above kMostKept, as each round would then gain next to nothing.
+// In eighths of the cap. Thinning begins at kThinAt, and leaves the newest kWhole as they are. It fails
+// if what it keeps of the rest is above kMostKept, as each round would then gain next to nothing.
 constexpr std::uint64_t kThinAt = 6;
 constexpr std::uint64_t kWritersWaitAt = 7;
 constexpr std::uint64_t kWhole = 2;
@@ -35,28 +36,38 @@ std::uint64_t Journal::now_ns() const { return monotonic_ns() - start_ns_; }
 
 void Journal::note_exit() {
   const Lock lock(*this);
+  has_exited_ = true;
   thins_ = is_behind_ = false;
   if (draft_ != nullptr) draft_->discard();
   if (file_ != nullptr) file_->note_exit();
 }
 
 void Journal::keep_end() {
-  if (file_ == nullptr) return;
-  thins_ = start_background_thread("hbmshim-trace", [this] {
-    while (true) {
-      alarm_.sleep(std::chrono::hours(24));
-      try {
+  if (file_ != nullptr) thins_ = start_background_thread("hbmshim-trace", [this] { keep_thinning(); });
+}
+
+// A lack of descriptors, of memory or of room on the disk may pass while the file still has room. Writers do
+// not wait for that.
+void Journal::keep_thinning() {
+  for (Clock::duration rest = timeouts::kRestFromThinning;; rest *= 2) {
+    std::shared_ptr<TraceFile> draft;
+    try {
+      for (;; rest = timeouts::kRestFromThinning) {
+        alarm_.sleep(std::chrono::hours(24));
         thin_once();
-      } catch (const std::exception& error) {
-        std::shared_ptr<TraceFile> draft;
-        const std::lock_guard lock(mutex_);
-        draft.swap(draft_);
-        thins_ = is_behind_ = false;
-        if (dynamic_cast<const TraceError*>(&error) != nullptr) why_not_thinned_ = error.what();
-        return;
       }
+    } catch (const std::exception& error) {
+      const std::lock_guard lock(mutex_);
+      draft.swap(draft_);
+      thins_ = is_behind_ = false;
+      std::snprintf(why_not_thinned_.data(), why_not_thinned_.size(), "%s", error.what());
     }
-  });
+    draft.reset();
+    sleep_for(rest);
+    const std::lock_guard lock(mutex_);
+    if (file_ == nullptr || has_exited_) return;
+    thins_ = true;
+  }
 }
 
 // All but the last few records are copied without the lock, and the old file is closed without it.
@@ -79,10 +90,12 @@ void Journal::thin_once() {
     end = file->length();
     if (rounds > 1) lock.unlock();
   }
-  if (!thins_ || file_ == nullptr) throw TraceError("it has ended");
+  if (has_exited_ || file_ == nullptr) throw TraceError("it has ended");
   copy_records(file->descriptor(), copied, end, draft);
   draft.replace(*file);
   file_ = std::move(draft_);
+  why_not_thinned_ = {};
+  thins_ = true;
   is_behind_ = false;
 }
 
@@ -90,7 +103,9 @@ void Journal::wait_for_thinning() {
   const Uncancellable inside;
   if (poll_until(timeouts::kThinning, [&] { return !is_behind_; })) return;
   const std::lock_guard lock(mutex_);
+  if (!is_behind_) return;
   thins_ = is_behind_ = false;
+  why_not_thinned_ = {"that takes too long"};
 }
 
 char* Journal::begin_record(std::size_t bytes, std::uint64_t& elapsed_ns) {
@@ -100,8 +115,8 @@ char* Journal::begin_record(std::size_t bytes, std::uint64_t& elapsed_ns) {
     const std::shared_ptr<TraceFile> file = std::move(file_);
     thins_ = is_behind_ = false;
     on_end_(file->path(), file->why_ended() +
-                              (why_not_thinned_.empty() ? "" : ", and its start cannot be dropped: ") +
-                              why_not_thinned_);
+                              (why_not_thinned_[0] == 0 ? "" : ", and its start cannot be dropped: ") +
+                              why_not_thinned_.data());
     return nullptr;
   }
   if (thins_ && file_->length() >= eighths_of(*file_, kThinAt)) [[unlikely]] {

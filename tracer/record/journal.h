@@ -1,6 +1,7 @@
 // Puts the records of all threads in one order, with their times.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -55,6 +56,7 @@ class Journal {
     return mutex_;
   }
   void wait_for_thinning();
+  void keep_thinning();
   void thin_once();
   char* begin_record(std::size_t bytes, std::uint64_t& elapsed_ns);
 
@@ -64,7 +66,8 @@ class Journal {
   std::shared_ptr<TraceFile> file_;
   std::shared_ptr<TraceFile> draft_;
   bool thins_ = false;
-  std::string why_not_thinned_;
+  bool has_exited_ = false;
+  std::array<char, 128> why_not_thinned_{};  // no string, as the reason may be a lack of memory
   Alarm alarm_;
   std::atomic<bool> is_behind_ = false;
   std::uint64_t last_ns_ = 0;

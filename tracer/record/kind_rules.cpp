@@ -39,31 +39,38 @@ bool KindRules::enter(const Clues& clues, Relabelled relabelled) {
   const Pass pass = clues.pass();
   if (pass == Pass::kNone) return false;
   for (Site* site : last_deaths_) {
-    site->has_died_in_pass |= pass == pass_;
+    site->may_have_lasted |= pass != pass_;
     site->is_listed = false;
   }
   last_deaths_.clear();
   if (std::exchange(pass_, pass) == pass) return false;
+  ++passes_;
   end_pass(relabelled);
   return pass == Pass::kForward;
 }
 
 void KindRules::born(Subject& tensor) {
   using enum TensorKind;
-  const Site& site = *tensor.site;
+  Site& site = *tensor.site;
+  if (site.first_pass == 0) site.first_pass = passes_;
   const Clues& clues = site.clues;
   if (clues.maker == Maker::kWorkspace) {
     tensor.kind = kWorkspace;
+  } else if (clues.maker == Maker::kDdp) {
+    tensor.kind = kBuckets;
+  } else if (clues.maker == Maker::kLoader) {
+    tensor.kind = kLoaded;
   } else if (is_optimizers(clues)) {
     tensor.kind = clues.maker == Maker::kOptimizerStart || site.has_lasted ? kOptimizerState : kOther;
     enlist(tensor, of_pass_);
-  } else if (clues.in_backward) {
-    const bool may_last = site.has_lasted || (!site.has_died_in_pass && clues.maker != Maker::kModel);
+  } else if (clues.in_backward && clues.maker != Maker::kGatherer) {
+    const bool may_last = site.has_lasted || ((site.may_have_lasted || site.first_pass == passes_) && clues.maker != Maker::kModel);
     tensor.kind = may_last && take_vacancy(tensor.bytes) ? kGradients : kActivations;
     enlist(tensor, of_pass_);
   } else if (clues.maker == Maker::kModel || clues.maker == Maker::kLoss) {
     tensor.kind = kActivations;
-  } else if (clues.maker == Maker::kModule || model_classes_.contains(clues.constructs)) {
+  } else if (clues.maker == Maker::kModule || clues.maker == Maker::kGatherer ||
+             model_classes_.contains(clues.constructs)) {
     tensor.kind = kWeights;
     ++vacancies_[tensor.bytes];
   } else if (clues.constructs != 0) {

@@ -18,7 +18,10 @@ class KindRules {
   struct Site {
     Clues clues;
     bool has_lasted = false;
-    bool has_died_in_pass = false;
+    // One was alive at the last allocation of its pass. Plain SGD allocates nothing, so its gradients are gone by the
+    // time that the next pass shows.
+    bool may_have_lasted = false;
+    std::uint64_t first_pass = 0;
     bool is_listed = false;  // in last_deaths_
   };
 
@@ -46,6 +49,7 @@ class KindRules {
   bool take_vacancy(std::uint64_t bytes);
 
   Pass pass_ = Pass::kNone;
+  std::uint64_t passes_ = 0;
   std::vector<Subject*> of_pass_;
   std::vector<Subject*> of_constructors_;  // whose class has not run as a model
   std::unordered_set<std::uint64_t> model_classes_;

@@ -113,6 +113,7 @@ Id PythonStacks::stack_id(const PythonStack& stack, const Journal::Lock& lock) {
   texts.reserve(stack.frames.size());
   for (const Id frame : stack.frames) texts.push_back(&frames_[frame - 1]);
   stacks_.push_back({users != stack.frames.end() ? *users : 0, clues_in(texts)});
+  stacks_.back().clues.is_of_autograd_thread = stack.gap == PythonGap::kNoPythonThread;
   lock.write(stack);
   return id = static_cast<Id>(stacks_.size());
 }

@@ -146,8 +146,10 @@ void Recorder::owner_ended(const void* owner) {
 void Recorder::end(const Journal::Lock& lock, const Table::value_type& entry, Id freer, FreeCause cause) {
   const auto& [key, live] = entry;
   // An arena is freed with its blocks in it.
-  if (others_report_ && key.kind == Key::Kind::kAddress && caches_.contains(live.origin.native))
-    tensors_.free_within(lock, key.value, live.amount.bytes);
+  for (auto block = blocks_.lower_bound(key.value);
+       key.kind == Key::Kind::kAddress && block != blocks_.end() && *block - key.value < live.amount.bytes;
+       block = blocks_.erase(block))
+    tensors_.freed(lock, *block);
   *live.sum -= live.amount;
   lock.write(Free{freer, allocations() - live.number, cause});
 }

@@ -1,6 +1,7 @@
 // The recording side of a trace: who calls, and what is alive.
 #pragma once
 
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -76,7 +77,7 @@ class Recorder {
   // For PyTorch's cache, whose segments are known by their stacks.
   void tensor_allocated(std::uint64_t address, const Tensor& tensor);
   void tensor_freed(std::uint64_t address) { tensors_.freed(Journal::Lock(journal_), address); }
-  void raised(const Raised& record);
+  void raised(Raised record);
   // For any other, whose block lies in these allocations. False if none of them is alive outside PyTorch's
   // cache.
   bool block_allocated(std::uint64_t address, Tensor block, std::span<const Key> segments);
@@ -125,7 +126,7 @@ class Recorder {
   std::unordered_set<Id> caches_;  // native stacks
   // Without its cache, and with its cudaMallocAsync backend, PyTorch reports no tensors.
   bool pytorch_reports_ = false;
-  bool others_report_ = false;
+  std::set<std::uint64_t> blocks_;             // the addresses of the tensors that are not PyTorch's
   std::map<Id, bool> lanes_;                   // whether each is in use
   std::vector<Table::node_type> spare_nodes_;  // so that a program in a steady state causes no malloc
 };

@@ -14,13 +14,18 @@ bool Recorder::note_if_cache(const Journal::Lock& lock, Id native) {
 }
 
 KindRules::Site& Recorder::enter(const Journal::Lock& lock, const Origin& origin) {
-  return tensors_.enter(lock, origin, [&] {
+  // The Python frames of a hook do not say that a backward pass has called it.
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_autograd_thread = false;
+  KindRules::Site& site = tensors_.enter(lock, origin, [&] {
     const NativeStacks::Known& native = native_.known(origin.native, lock);
     Clues clues = python_.clues(origin.python, lock);
-    clues.in_backward |= native.backward != nullptr;
+    clues.is_of_autograd_thread &= native.backward != nullptr;
+    clues.in_backward |= native.backward != nullptr || is_autograd_thread;
     if (native.is_for_workspace) clues.maker = Clues::Maker::kWorkspace;
     return clues;
   });
+  is_autograd_thread |= site.clues.is_of_autograd_thread;
+  return site;
 }
 
 void Recorder::tensor_allocated(std::uint64_t address, const Tensor& tensor) {
@@ -31,9 +36,9 @@ void Recorder::tensor_allocated(std::uint64_t address, const Tensor& tensor) {
   tensors_.allocated(lock, address, tensor, enter(lock, tensor.origin));
 }
 
-void Recorder::raised(const Raised& record) {
+void Recorder::raised(Raised record) {
   const Journal::Lock lock(journal_);
-  enter(lock, record.origin);
+  record.for_activation = enter(lock, record.origin).clues.is_for_activation();
   lock.write(record);
 }
 
@@ -47,18 +52,17 @@ bool Recorder::block_allocated(std::uint64_t address, Tensor block, std::span<co
       continue;
     note_cache(lock, entry->second.origin.native);
     block.device = entry->second.device;
-    is_inside = others_report_ = true;
+    is_inside = true;
   }
-  if (is_inside) tensors_.allocated(lock, address, block, enter(lock, block.origin));
-  return is_inside;
+  if (!is_inside) return false;
+  blocks_.insert(address);
+  tensors_.allocated(lock, address, block, enter(lock, block.origin));
+  return true;
 }
 
-// A sub-allocator's first block in a tensor of PyTorch's has that tensor's address.
 bool Recorder::block_freed(std::uint64_t address) {
   const Journal::Lock lock(journal_);
-  const Tensors::Live* block = tensors_.find(address);
-  return block != nullptr && !native_.known(block->origin.native, lock).is_pytorchs_cache &&
-         tensors_.freed(lock, address);
+  return blocks_.erase(address) > 0 && tensors_.freed(lock, address);
 }
 
 analysis::CardUse Recorder::card_use(const Sample& sample, std::uint64_t pool_on_card) {

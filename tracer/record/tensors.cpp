@@ -28,7 +28,7 @@ void Tensors::allocated(const Journal::Lock& lock, std::uint64_t address, Tensor
   }
   Live& tensor = slots_[slot_by_address_.find_or(address, [&] { return free_slots_.back(); })];
   free_slots_.pop_back();
-  tensor = {{record.bytes, &site}, address, ++count_, record.origin, record.device};
+  tensor = {{record.bytes, &site}, ++count_, record.origin, record.device};
   try {
     rules_.born(tensor);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its kind then stays as first guessed
@@ -42,28 +42,16 @@ bool Tensors::freed(const Journal::Lock& lock, std::uint64_t address) {
   const std::optional<std::uint32_t> slot = slot_by_address_.take(address);
   if (!slot) return false;
   Live& tensor = slots_[*slot];
-  tensor.address = 0;
   sums_[tensor.device][tensor.kind] -= tensor.bytes;
-  lock.write(TensorFree{count_ - tensor.number});
+  lock.write(TensorFree{count_ - std::exchange(tensor.number, 0)});
   rules_.gone(tensor);
   free_slots_.push_back(*slot);
   return true;
 }
 
-void Tensors::free_within(const Journal::Lock& lock, std::uint64_t start, std::uint64_t bytes) {
-  for_each([&](const Live& tensor) {
-    if (tensor.address - start < bytes) freed(lock, tensor.address);
-  });
-}
-
-const Tensors::Live* Tensors::find(std::uint64_t address) {
-  const std::optional<std::uint32_t> slot = slot_by_address_.find(address);
-  return slot ? &slots_[*slot] : nullptr;
-}
-
 void Tensors::for_each(FunctionRef<void(const Live&)> visit) const {
   for (const Live& tensor : slots_) {
-    if (tensor.address != 0) visit(tensor);
+    if (tensor.number != 0) visit(tensor);
   }
 }
 

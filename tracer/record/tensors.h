@@ -16,8 +16,7 @@ namespace hbmshim::trace {
 class Tensors {
  public:
   struct Live : KindRules::Subject {
-    std::uint64_t address = 0;  // 0 in a slot that is free
-    std::uint64_t number = 0;
+    std::uint64_t number = 0;  // 0 in a slot that is free
     Origin origin;
     std::int32_t device = 0;
   };
@@ -29,11 +28,8 @@ class Tensors {
   void allocated(const Journal::Lock& lock, std::uint64_t address, Tensor record, KindRules::Site& site);
   // False if none is alive there.
   bool freed(const Journal::Lock& lock, std::uint64_t address);
-  void free_within(const Journal::Lock& lock, std::uint64_t start, std::uint64_t bytes);
 
   [[nodiscard]] const analysis::ByKind& on(std::int32_t device) { return sums_[device]; }
-  // Null if none is alive there.
-  [[nodiscard]] const Live* find(std::uint64_t address);
   void for_each(FunctionRef<void(const Live&)> visit) const;
 
  private:

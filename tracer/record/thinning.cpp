@@ -50,6 +50,7 @@ class ThinnedPart {
       case Thinned::kTag:
         thinned_.records += decode<Thinned>(record).records;
         thinned_.refusals += decode<Thinned>(record).refusals;
+        thinned_.raised += decode<Thinned>(record).raised;
         return;
       case Dropped::kTag:
         page_events_.records += decode<Dropped>(record).records;
@@ -76,6 +77,7 @@ class ThinnedPart {
     count(Tensor::kTag, skipped_.tensors);
     count(Step::kTag, skipped_.steps);
     count(Refusal::kTag, thinned_.refusals);
+    count(Raised::kTag, thinned_.raised);
     count(PageEvent::kTag, page_events_.records);
     ++thinned_.records;
   }

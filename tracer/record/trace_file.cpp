@@ -26,6 +26,15 @@ constexpr std::uint64_t kSmallestStep = 16 << 10;
 constexpr std::uint64_t kLargestStep = 4 << 20;
 constexpr int kMostNamesakes = 10000;
 
+// A process has its trace, and at times a draft.
+constinit std::array<std::atomic<const TraceFile*>, 2> open_files{};
+
+void replace_open_file(const TraceFile* from, const TraceFile* to) {
+  for (auto& slot : open_files) {
+    if (const TraceFile* expected = from; slot.compare_exchange_strong(expected, to)) return;
+  }
+}
+
 std::string error_text(int number) { return std::generic_category().message(number); }
 
 // Whatever goes wrong here shows when the file is opened, unless it is the folder itself that is refused.
@@ -151,6 +160,14 @@ TraceFile::TraceFile(int fd, std::uint64_t cap) : fd_(fd), cap_(cap) {
   fstat(fd, &status);
   device_ = status.st_dev;
   inode_ = status.st_ino;
+  replace_open_file(nullptr, this);
+}
+
+void TraceFile::close_inherited() noexcept {
+  for (auto& slot : open_files) {
+    if (const TraceFile* file = slot.exchange(nullptr); file != nullptr && file->descriptor_is_ours())
+      close(file->fd_);
+  }
 }
 
 TraceFile::~TraceFile() {
@@ -158,6 +175,7 @@ TraceFile::~TraceFile() {
   drop_window();
   if (header_ != nullptr) munmap(header_, sizeof(Header));
   if (descriptor_is_ours()) close(fd_);
+  replace_open_file(this, nullptr);
 }
 
 int TraceFile::begin() {

@@ -26,6 +26,9 @@ class TraceFile {
   // Removes a draft's name, unless it has replaced its trace.
   void discard();
 
+  // For a forked child, which would keep a file on the disk that its parent has replaced.
+  static void close_inherited() noexcept;
+
   TraceFile(const TraceFile&) = delete;
   TraceFile& operator=(const TraceFile&) = delete;
   ~TraceFile();

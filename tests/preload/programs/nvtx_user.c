@@ -5,6 +5,7 @@
 int main(void) {
   nvtxRangePushA("before the trace");
   if (cuInit(0) != CUDA_SUCCESS) return 1;
+  if (nvtxDomainCreateA("TSL") != NULL) return 2;
   nvtxMarkA("mark");
   nvtxRangePushW(L"wide \u00e9");
   nvtxRangePop();

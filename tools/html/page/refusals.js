@@ -90,7 +90,7 @@ export function refusalsPanel(page) {
           }, `,
           `with ${sizeText(view.heights[view.index])} ${alive}.`,
           refusal.raised ? " PyTorch raised OutOfMemoryError." : "",
-          refusal.fatal ? " The process did no more work." : "",
+          refusal.fatal ? " The process got no more memory." : "",
           largestHolderText(view),
         ),
         ...askerLines(refusal.stack),

@@ -11,7 +11,7 @@ const COLOURS = [
   "#ecd86b",
   "#78d0e3",
   "#b5d775",
-  "#d9b38f",
+  "#f2a9cf",
   "#a9b2f5",
 ];
 const REST_COLOUR = "#9aa3b1";
