@@ -4,6 +4,7 @@
 
 #include "shim/config/printable.h"
 #include "text/size.h"
+#include "tracer/holdings/card_table.h"
 
 namespace hbmshim::runtime {
 

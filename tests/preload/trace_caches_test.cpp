@@ -6,6 +6,7 @@
 #include "tests/preload/support/c_api.h"
 #include "tests/preload/support/recorded.h"
 #include "tests/preload/support/swap_test.h"
+#include "tracer/holdings/card_table.h"
 
 namespace hbmshim::test {
 namespace {

@@ -13,7 +13,10 @@ HERE = Path(__file__).parent
 BUILD = Path(os.environ["BUILD_DIR"])
 SIMULATOR = Path(os.environ["SIMULATOR"])
 PYTHONS = {"old": Path("/usr/bin/python3"), "new": HERE.parents[1] / ".deps/pytorch/bin/python"}
-FIND = "import importlib.metadata as m, importlib.util as u; print(m.version('torch'), u.find_spec('torch').origin)"
+FIND = """
+import importlib.metadata, importlib.util
+print(importlib.metadata.version("torch"), importlib.util.find_spec("torch").origin)
+"""
 
 
 @pytest.fixture(scope="session", params=PYTHONS)

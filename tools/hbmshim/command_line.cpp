@@ -165,7 +165,8 @@ void add_listing(CLI::App& command, ListingRequest& request) {
 }
 
 void add_report(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand("report", "Show from traces what held GPU memory, and why a job ran out");
+  CLI::App& command =
+      *app.add_subcommand("report", "Show from traces what held GPU memory, and why a job ran out");
   ReportRequest& request = add_request(command, trace_report, action);
   add_listing(command, request);
   add_text(command, "--html", request.html, "Also write a web page, which needs no other file")

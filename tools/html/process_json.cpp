@@ -1,6 +1,7 @@
 #include "tools/html/process_json.h"
 
 #include "tools/html/stack_table.h"
+#include "tracer/holdings/card_table.h"
 #include "tracer/read/remarks.h"
 
 namespace hbmshim::html {
@@ -17,13 +18,15 @@ void write_process(exports::JsonWriter& json, const analysis::Stacks& stacks,
   json.end_object();
 }
 
-// The text report's own lines, so that the two cannot disagree.
 void write_accounts(exports::JsonWriter& json, const analysis::ProcessSummary& process, std::int32_t device) {
   const auto write = [&](std::string_view name, const analysis::Moment& moment,
                          const analysis::CardUse& card) {
     json.begin_object().field("name", name).field("time", moment.time_ns);
-    json.list("lines", analysis::card_lines(card),
-              [&](const std::string& line) { json.value(shortened(line)); });
+    const analysis::CardTable table = card_table_of(card);
+    json.list("rows", table.rows, [&](const analysis::CardTable::Row& row) {
+      json.begin_list().value(shortened(row.holder)).value(row.size).end_list();
+    });
+    json.list("remarks", table.remarks, [&](const std::string& remark) { json.value(remark); });
     json.end_object();
   };
   json.key("accounts").begin_list();

@@ -2,6 +2,7 @@
 
 #include "tools/report/site_table.h"
 #include "tracer/format/names.h"
+#include "tracer/holdings/card_table.h"
 
 namespace hbmshim::report {
 namespace {

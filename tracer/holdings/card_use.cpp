@@ -5,9 +5,6 @@
 #include <numeric>
 
 #include "shim/base/units.h"
-#include "text/size.h"
-#include "text/table.h"
-#include "tracer/format/names.h"
 
 namespace hbmshim::analysis {
 
@@ -61,37 +58,6 @@ CardUse card_use(const trace::Sample& sample, std::uint64_t pool_on_card, std::s
   }
   std::ranges::stable_sort(card.libraries, std::greater(), &Share::bytes);
   return card;
-}
-
-std::vector<std::string> card_lines(const CardUse& card) {
-  Table table({"SIZE", "HELD BY"});
-  const auto add = [&](std::uint64_t bytes, std::string_view what) {
-    if (bytes > 0) table.add({size_text(bytes), std::string(what)});
-  };
-  for (const trace::TensorKind kind : ByKind::kKinds) add(card.tensors[kind], trace::name_of(kind));
-  add(card.free_in_cache(), "(free in the framework's cache)");
-  if (const std::uint64_t elsewhere = card.segments_elsewhere(); elsewhere > 0)
-    table.add({size_text(elsewhere).insert(0, "-"), "(the part of these that is spilled or managed)"});
-  for (const Share& library : card.libraries) {
-    add(library.bytes - library.segments, library.name + (library.segments > 0 ? ", outside its cache" : ""));
-  }
-  add(card.rounding, "(rounding)");
-  add(card.unused_pool, "(unused pool)");
-  add(card.unused_reserves, "(unused reserves of stream-ordered pools and graphs)");
-  add(card.overhead,
-      card.estimated ? "(the context and its modules, estimated)" : "(the context and its modules)");
-  table.add({size_text(card.total), "in all, as nvidia-smi counts" +
-                                        (card.limit != 0 ? "; the limit is " + size_text(card.limit) : "")});
-  add(card.managed, "besides: managed memory");
-  add(card.spilled, "besides: spilled to host memory");
-
-  std::vector<std::string> lines = table.lines();
-  if (card.tensors.sum() > card.tensors[trace::TensorKind::kOther])
-    lines.emplace_back("  The kinds of tensors are inferred from their stacks and lifetimes.");
-  if (card.tensors[trace::TensorKind::kLoaded] > card.tensors.sum() / 100)
-    lines.emplace_back(
-        "  What torch.load has read can be a resumed optimizer's state, or a checkpoint that is still kept.");
-  return lines;
 }
 
 }  // namespace hbmshim::analysis

@@ -67,8 +67,4 @@ struct Held {
 CardUse card_use(const trace::Sample& sample, std::uint64_t pool_on_card, std::span<const Held> held,
                  const ByKind& tensors);
 
-// A table whose rows add up to nvidia-smi's figure, and a remark if it has kinds of tensors. Without
-// newlines.
-std::vector<std::string> card_lines(const CardUse& card);
-
 }  // namespace hbmshim::analysis

@@ -64,7 +64,8 @@ void KindRules::born(Subject& tensor) {
     tensor.kind = clues.maker == Maker::kOptimizerStart || site.has_lasted ? kOptimizerState : kOther;
     enlist(tensor, of_pass_);
   } else if (clues.in_backward && clues.maker != Maker::kGatherer) {
-    const bool may_last = site.has_lasted || ((site.may_have_lasted || site.first_pass == passes_) && clues.maker != Maker::kModel);
+    const bool may_last = site.has_lasted || ((site.may_have_lasted || site.first_pass == passes_) &&
+                                              clues.maker != Maker::kModel);
     tensor.kind = may_last && take_vacancy(tensor.bytes) ? kGradients : kActivations;
     enlist(tensor, of_pass_);
   } else if (clues.maker == Maker::kModel || clues.maker == Maker::kLoss) {

@@ -18,8 +18,8 @@ class KindRules {
   struct Site {
     Clues clues;
     bool has_lasted = false;
-    // One was alive at the last allocation of its pass. Plain SGD allocates nothing, so its gradients are gone by the
-    // time that the next pass shows.
+    // One was alive at the last allocation of its pass. Plain SGD allocates nothing, so its gradients are
+    // gone by the time that the next pass shows.
     bool may_have_lasted = false;
     std::uint64_t first_pass = 0;
     bool is_listed = false;  // in last_deaths_

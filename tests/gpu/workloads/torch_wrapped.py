@@ -1,4 +1,4 @@
-"""Trains under one of PyTorch's ways to save or share memory, then asks for too much, and says what it holds."""
+"""Trains with checkpointing, DDP or FSDP, says what it holds, and then asks for too much."""
 
 import sys
 

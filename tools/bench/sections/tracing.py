@@ -100,7 +100,7 @@ def measure_without_cache(bench: Bench) -> None:
 
 
 def measure_cap(bench: Bench) -> None:
-    """The job ends when its file is near its largest, just before the oldest events would be dropped again."""
+    """The job ends when its file is near its largest, just before it would be thinned again."""
     sample = 100_000
     with tracing() as (traced, folder):
         bench.run(program("late_leak", sample, 0), traced)

@@ -3,17 +3,6 @@
 import { element, find, swatch } from "page/dom.js";
 import { timeText } from "page/words.js";
 
-// After its titles, each line has a size and a holder with two spaces between them, or else is a remark.
-function read({ lines }) {
-  const cells = lines.slice(1).map((line) => line.trim().split("  "));
-  return {
-    sizes: new Map(
-      cells.filter((parts) => parts.length > 1).map(([size, ...name]) => [name.join("  "), size]),
-    ),
-    remarks: cells.filter((parts) => parts.length === 1).flat(),
-  };
-}
-
 // Each account leaves out its empty rows, so a name that is new goes after the one that it followed.
 function namesOf(accounts) {
   const names = [];
@@ -30,7 +19,7 @@ function namesOf(accounts) {
 export function accountPanel(page) {
   return {
     bandsChanged(view) {
-      const accounts = view.accounts.map(read);
+      const accounts = view.accounts.map(({ rows, remarks }) => ({ sizes: new Map(rows), remarks }));
       const heading = ({ name, time }) =>
         element(
           "th",
