@@ -20,13 +20,14 @@ add_executable(trace_test
   sampling_test.cpp splits_test.cpp symbols_test.cpp tensors_test.cpp thinning_test.cpp)
 target_link_libraries(trace_test PRIVATE
   hbmshim_html hbmshim_report hbmshim_trace_record test_support GTest::gmock GTest::gtest_main)
+string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)
 target_compile_definitions(trace_test PRIVATE
   BUILT_COMMAND="$<TARGET_FILE:hbmshim_command>"
   DATA_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/data"
   LEAKY_PROGRAM="$<TARGET_FILE:leaky>"
   LEAKY_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/programs/leaky.cpp"
   NAMED_LIBRARY="${named}"
-  SANITIZED=$<BOOL:${HBMSHIM_SANITIZE}>
+  SANITIZED=${sanitized}
   SIMULATOR_FOLDER="$<TARGET_FILE_DIR:cudasim>")
 target_compile_options(trace_test PRIVATE -O0)
 hbmshim_build_as_one_unit(trace_test)

@@ -114,6 +114,6 @@ def measure_cap(bench: Bench) -> None:
         size = sum(trace.stat().st_size for trace in folder.iterdir())
     bench.report.row("past the cap", {"written": [report["frees"] * pair_bytes], "kept": [size]}, size_text)
     top = report["peak_sites"][0]
-    if not report["complete"] or size > CAP or "leak" not in top["function"] or top["blocks"] != 10:
+    if not report["complete"] or size > CAP or "::leak()" not in top["site"] or top["blocks"] != 10:
         raise RunError(f"the leak is not the top line of a whole trace; that is {top['site']}")
     bench.report.at_most(f"report after {TIMES_PAST_CAP} times the cap", seconds, 2, time_text)
