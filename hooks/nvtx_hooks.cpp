@@ -101,12 +101,23 @@ void end(std::uint64_t id) {
   });
 }
 
-// The handle is a copy of the text. NVTX has no call that ends it.
+// NVTX has no call that ends a registered text. They are linked so that a program's LeakSanitizer finds none
+// lost.
+struct Registered {
+  std::string text;
+  const Registered* next;
+};
+constinit std::atomic<const Registered*> registered = nullptr;
+
 template <typename Letter>
 const char* register_text(const Letter* text) {
-  const char* copy = nullptr;
-  guarded([&](Runtime* /*runtime*/) { copy = strdup(name_of(text).c_str()); });
-  return copy;
+  const char* handle = nullptr;
+  guarded([&](Runtime* /*runtime*/) {
+    auto* entry = new Registered{name_of(text), nullptr};
+    entry->next = registered.exchange(entry);
+    handle = entry->text.c_str();
+  });
+  return handle;
 }
 
 // All domains are one here. A caller takes a null one for a sign that no tool listens, and XLA must: it would

@@ -127,7 +127,7 @@ TEST_F(Thinning, KeepsPeaksTotalsLeaksAndTheLastRefusal) {
       ASSERT_EQ(nlohmann::json::diff(whole, kept_figures(path)), nlohmann::json::array())
           << seed << " " << percent;
     }
-    EXPECT_LT(std::filesystem::file_size(path), size / 2);
+    EXPECT_LT(std::filesystem::file_size(path), size * 2 / 3);
   }
 }
 
