@@ -5,9 +5,9 @@
 namespace hbmshim::report {
 
 Json shares_json(const std::vector<analysis::Share>& shares) {
-  Json list = Json::array();
-  for (const analysis::Share& share : shares) list.push_back({{"name", share.name}, {"bytes", share.bytes}});
-  return list;
+  return list_of(shares, [](const analysis::Share& share) -> Json {
+    return {{"name", share.name}, {"bytes", share.bytes}};
+  });
 }
 
 Json kinds_json(const analysis::ByKind& kinds) {

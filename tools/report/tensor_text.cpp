@@ -38,6 +38,10 @@ std::string_view short_path(std::string_view file) {
   return package.empty() ? file : file.substr(package.data() - file.data());
 }
 
+void add_source(const analysis::SourceText& sources, const analysis::Frame& frame, Table& table) {
+  if (const std::string source = sources.of(frame); !source.empty()) table.add_below("  | " + source);
+}
+
 class TensorTable {
  public:
   TensorTable(const analysis::Analysis& analysis, const Style& style)
@@ -76,7 +80,7 @@ class TensorTable {
     const bool is_backward = stacks_.stacks[site.stack].gap == trace::PythonGap::kNoPythonThread &&
                              frame.function.starts_with("torch::autograd::");
     add_row(site.amount, (is_backward ? operation_name(frame) : frame.short_text()) + kinds_text(site.kinds));
-    if (const std::string source = sources_.of(frame); !source.empty()) table_.add_below("  | " + source);
+    add_source(sources_, frame, table_);
     if (!is_backward || style_.whole_stacks) add_callers(stacks_, site.stack, style_, table_);
     add_groups(site.parts, kFunctionsShown, "  ", "more function", &TensorTable::add_function);
   }
@@ -112,17 +116,13 @@ std::string asker_text(const analysis::Analysis& analysis, analysis::StackId id,
   const analysis::Stacks& stacks = analysis.stacks;
   const analysis::Stack& stack = stacks.stacks[id];
   Table table({"asked for by " + stacks.own_frame(id).short_text()});
-  const auto add_source = [&](const analysis::Frame& frame) {
-    if (const std::string source = analysis.sources.of(frame); !source.empty())
-      table.add_below("  | " + source);
-  };
-  add_source(stacks.own_frame(id));
+  add_source(analysis.sources, stacks.own_frame(id), table);
   add_callers(stacks, id, style, table);
   if (stack.inner != stack.own) {
     const analysis::Frame& inner = stacks.frames[stack.folded[stack.inner]];
     table.add_below(("in " + inner.function + " at ").append(short_path(inner.file)) + ":" +
                     std::to_string(inner.line));
-    add_source(inner);
+    add_source(analysis.sources, inner, table);
   }
   return table.text();
 }

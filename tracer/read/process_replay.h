@@ -37,9 +37,6 @@ class ProcessReplay final : public Replay {
   void for_each_block(const std::function<void(const Block&)>& visit) const override {
     blocks_.for_each(visit);
   }
-  void for_each_tensor(const std::function<void(const Block&)>& visit) const override {
-    tensors_.live().for_each(visit);
-  }
   StackId stack_of(const trace::Origin& origin) override;
 
  private:

@@ -29,15 +29,12 @@ void Refusals::settle() {
   RefusalSummary& refusal = summary_.refusals.emplace_back(std::move(*latest_));
   latest_.reset();
 
-  std::vector<Usage> then;
+  const std::vector<Usage> then = alive_.of(summary_.usages);
   SiteSums sums(stacks_);
-  for (std::size_t index = 0; index < summary_.usages.size(); ++index) {
-    const Usage& usage = summary_.usages[index];
-    const Amount alive = alive_.of(index, usage.live);
-    if (usage.device != refusal.device || alive.blocks == 0) continue;
-    then.emplace_back(usage).live = alive;
-    sums.add(usage, alive);
-    refusal.alive += alive;
+  for (const Usage& usage : then) {
+    if (usage.device != refusal.device) continue;
+    sums.add(usage, usage.live);
+    refusal.alive += usage.live;
   }
   for (const RankedSite& site : sums.ranked()) {
     if (refusal.holders.size() == kMostHolders) break;

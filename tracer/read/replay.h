@@ -50,7 +50,6 @@ class Replay {
   [[nodiscard]] virtual const std::map<std::int32_t, DeviceState>& devices() const = 0;
   // Oldest first. Takes time in proportion to their number.
   virtual void for_each_block(const std::function<void(const Block&)>& visit) const = 0;
-  virtual void for_each_tensor(const std::function<void(const Block&)>& visit) const = 0;
   // Throws TraceError for ids that the trace has not defined.
   virtual StackId stack_of(const trace::Origin& origin) = 0;
 

@@ -27,8 +27,6 @@ class TensorReplay {
   void note_refusal() { at_refusal_.take(); }
   void finish();
 
-  [[nodiscard]] const LiveBlocks& live() const { return live_; }
-
  private:
   std::uint32_t usage_index(StackId stack, std::int32_t device, trace::TensorKind kind);
   void enter(const Block& tensor);
