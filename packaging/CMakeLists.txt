@@ -46,6 +46,8 @@ install(FILES ${built}/hbmshim.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-co
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/ DESTINATION ${CMAKE_INSTALL_DATADIR}/hbmshim USE_SOURCE_PERMISSIONS)
+
 include(Notices.cmake)
 # Under Debian's name for it, which is the one file in doc/ that slim images keep.
 install(FILES ${notices} TYPE DOC RENAME copyright)

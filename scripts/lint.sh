@@ -12,7 +12,7 @@ with_files() {
     shift
   done
   shift
-  mapfile -d '' files < <(find dev .ci examples hooks packaging scripts shim tests text tools tracer -type f \( "${tests[@]}" \) -print0 | sort -z)
+  mapfile -d '' files < <(find dev .ci deploy examples hooks packaging python scripts shim tests text tools tracer -type f \( "${tests[@]}" \) -print0 | sort -z)
   ((${#files[@]} == 0)) || "$@" "${files[@]}"
 }
 
@@ -28,7 +28,7 @@ lint_ruff() {
   return $status
 }
 
-lint_mypy() { with_files 'scripts/*.py' 'tools/*.py' -- "$DEPS/venv/bin/python" -m mypy --strict; }
+lint_mypy() { with_files 'python/*.py' 'scripts/*.py' 'tools/*.py' -- "$DEPS/venv/bin/python" -m mypy --strict; }
 
 lint_shellcheck() { with_files dev .ci/run packaging/prerm '*.bash' '*.sh' -- shellcheck --external-sources; }
 

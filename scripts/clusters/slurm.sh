@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+
+need_slurm() { :; }
