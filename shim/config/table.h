@@ -1,5 +1,5 @@
 // The one table of settings. Environment variables, options of `hbmshim run`, keys of config files, help
-// text and error messages all come from it, and a test holds docs/settings.md to it.
+// text and error messages all come from it, and a test holds docs/reference/settings.md to it.
 #pragma once
 
 #include <span>

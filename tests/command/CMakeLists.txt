@@ -10,7 +10,7 @@ target_compile_definitions(command_test PRIVATE
   PROJECT_VERSION="${PROJECT_VERSION}")
 target_sources(command_test PRIVATE limit_test.cpp metrics_test.cpp status_test.cpp top_test.cpp)
 target_link_libraries(command_test PRIVATE hbmshim_subcommands util)
-target_compile_definitions(command_test PRIVATE MONITORING_PAGE="${PROJECT_SOURCE_DIR}/docs/monitoring.md")
+target_compile_definitions(command_test PRIVATE MONITORING_PAGE="${PROJECT_SOURCE_DIR}/docs/reference/status.md")
 target_compile_options(command_test PRIVATE -O0)
 hbmshim_build_as_one_unit(command_test)
 add_dependencies(command_test hbmshim_command inert_library)

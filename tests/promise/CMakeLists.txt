@@ -1,4 +1,4 @@
-# Holds the product to docs/stability.md. A sanitizer's build has the same names, and so leaves this out.
+# Holds the product to docs/reference/stability.md. A sanitizer's build has the same names, and so leaves this out.
 if(NOT HBMSHIM_SANITIZE)
   add_library(promised_c_api OBJECT c_api.cpp)
   target_link_libraries(promised_c_api PRIVATE hbmshim_header)

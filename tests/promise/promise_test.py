@@ -1,7 +1,7 @@
 """The command and the library still have all that a release had. BUILD_DIR names the build.
 
-data/ holds a trace with every record of format version 1, written from docs/trace-format.md and not by the
-library, and what the commands printed. Those files are never made anew; a new key is added to them.
+data/ holds a trace with every record of format version 1, written from docs/reference/trace-format.md and not
+by the library, and what the commands printed. Those files are never made anew; a new key is added to them.
 """
 
 import json
@@ -117,7 +117,7 @@ class Names(PromiseCase):
         self.assert_same_names(re.findall(r" T (hbmshim_\w+)", exports), names.FUNCTIONS)
 
     def test_the_manual_has_them_all(self):
-        manual = "".join(page.read_text() for page in (SOURCE / "docs").glob("*.md"))
+        manual = "".join(page.read_text() for page in (SOURCE / "docs").rglob("*.md"))
         keys = set().union(*(keys_of(stored(file.stem)) for file in DATA.glob("*.json")))
         promised = {
             *(option for options in names.COMMANDS.values() for option in options.split()),

@@ -11,7 +11,7 @@ add_executable(unit_tests arena_test.cpp fence_map_test.cpp mem_pool_test.cpp re
   hook_list_test.cpp host_memory_test.cpp shared_heap_test.cpp shared_wait_test.cpp size_text_test.cpp sizing_test.cpp
   meeting_test.cpp reclaimer_test.cpp snapshot_test.cpp text_table_test.cpp turns_test.cpp waiting_test.cpp)
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/interception.md"
+target_compile_definitions(unit_tests PRIVATE INTERCEPTION_PAGE="${PROJECT_SOURCE_DIR}/docs/reference/hooks.md"
   CUDA_HEADER="${HBMSHIM_CUDA_INCLUDE}/cuda.h")
 target_link_libraries(unit_tests PRIVATE hbmshim_memory hbmshim_text hbmshim_uvm GTest::gtest_main)
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

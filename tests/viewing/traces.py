@@ -1,4 +1,4 @@
-"""Writes traces as docs/trace-format.md describes them, and a few that several tests share."""
+"""Writes traces as docs/reference/trace-format.md describes them, and a few that several tests share."""
 
 import struct
 from collections import Counter

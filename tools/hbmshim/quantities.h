@@ -1,5 +1,6 @@
 // The one table of what is reported for a process. Columns, JSON keys and metric names all come from it, and
-// a test holds docs/monitoring.md to it. Others' scripts and dashboards depend on the keys: never change one.
+// a test holds docs/reference/status.md to it. Others' scripts and dashboards depend on the keys: never
+// change one.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The managed memory of one process as JSON. docs/managed-memory.md lists the keys.
+// The managed memory of one process as JSON. docs/reference/report-json.md lists the keys.
 #pragma once
 
 #include "tools/report/site_json.h"

@@ -1,4 +1,4 @@
-// The report and the comparison as JSON. docs/report-json.md lists the keys.
+// The report and the comparison as JSON. docs/reference/report-json.md lists the keys.
 #pragma once
 
 #include <string>

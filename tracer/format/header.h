@@ -1,4 +1,4 @@
-// The start of a trace file. docs/trace-format.md describes the whole file.
+// The start of a trace file. docs/reference/trace-format.md describes the whole file.
 #pragma once
 
 #include <array>

@@ -16,7 +16,7 @@ from machines import GRACE_CDMM, GRACE_NUMA, OPEN, PROPRIETARY, params, without
 
 BUILD = Path(os.environ["BUILD_DIR"])
 HELPERS = BUILD / "tests/command/doctor"
-PAGE = Path(__file__).resolve().parents[3] / "docs/doctor.md"
+PAGE = Path(__file__).resolve().parents[3] / "docs/reference/doctor-checks.md"
 
 HMM = "88=1"
 ATS = "88=1,100=1"

@@ -21,7 +21,7 @@ add_executable(config_test
 target_include_directories(config_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(config_test PRIVATE
   JOB_MARKER="$<TARGET_FILE:job_marker>"
-  SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
+  SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/reference/settings.md")
 target_link_libraries(config_test PRIVATE hbmshim_config test_support GTest::gtest_main)
 hbmshim_build_as_one_unit(config_test)
 add_dependencies(config_test job_marker)
