@@ -1,3 +1,4 @@
 # shellcheck shell=bash
 
-need_podman() { :; }
+# With runc, as the crun of Debian 12 refuses a machine that has both versions of cgroups.
+need_podman() { need_packages command:podman:podman command:runc:runc; }
