@@ -43,7 +43,7 @@ int metrics(const MetricsRequest& request) {
   const auto page = [&] {
     Overview overview = read_overview(runtime_dir);
     // Any user can fetch the page, so it must not show more than /proc shows to them.
-    if (request.listen && proc_hides_processes()) hide_commands(overview);
+    if (request.hide_commands || (request.listen && proc_hides_processes())) hide_commands(overview);
     return metrics_text(overview);
   };
   if (!request.listen) {

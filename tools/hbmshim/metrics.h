@@ -9,6 +9,7 @@ namespace hbmshim::command {
 struct MetricsRequest {
   std::optional<std::string> runtime_dir;
   std::optional<std::string> listen;  // as for listen_on
+  bool hide_commands = false;
 };
 
 // Does not return while it serves.
