@@ -52,6 +52,9 @@ void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& lo
   const std::string group = system.group.empty() ? "user-" + std::to_string(geteuid()) : system.group;
   if (!settings.group.empty() && settings.group != group) ignore("the group " + in_quotes(settings.group));
   settings.group = group;
+  // A shared group has another ledger, and so would be a second limit.
+  if (settings.group_is_shared && !system.group_is_shared) ignore("the setting share_group");
+  settings.group_is_shared = system.group_is_shared;
 
   if (settings.runtime_dir != system.runtime_dir)
     ignore("the runtime folder " + in_quotes(settings.runtime_dir));
@@ -81,6 +84,14 @@ void hold_to_turns(const Settings& system, const std::string& path, Loaded& load
   hold(settings.swap, std::max(settings.swap, system.swap), "swap");
   hold(settings.swap_after, std::min(settings.swap_after, system.swap_after), "swap_after");
   hold(settings.turn, std::min(settings.turn, system.turn), "turn");
+}
+
+void hold_to_grant(const Settings& granted, const std::string& path, Loaded& loaded) {
+  if (loaded.settings.priority > granted.priority) {
+    loaded.settings.priority = granted.priority;
+    loaded.warnings.push_back("the setting priority is held to the one in " + printable(path));
+  }
+  hold_to_turns(granted, path, loaded);
 }
 
 }  // namespace hbmshim::config

@@ -23,4 +23,7 @@ void hold_to_ceiling(const Settings& system, const std::string& path, Loaded& lo
 // The same for what `system` says of swap and priorities, with or without a limit.
 void hold_to_turns(const Settings& system, const std::string& path, Loaded& loaded);
 
+// The same for a scheduler's grant, whose priority is also the highest that the job can have.
+void hold_to_grant(const Settings& granted, const std::string& path, Loaded& loaded);
+
 }  // namespace hbmshim::config

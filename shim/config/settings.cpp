@@ -21,6 +21,8 @@ namespace hbmshim::config {
 namespace {
 
 constexpr const char* kSystemFile = "/etc/hbmshim.conf";
+// Not a setting: a scheduler names in it a config file with all that the job may have.
+constexpr const char* kGrantVariable = "HBMSHIM_GRANT";
 
 void apply_system_file(const std::string& path, uid_t user, Loaded& loaded) {
   const TextFile file = read_text_file(path);
@@ -32,15 +34,16 @@ void apply_system_file(const std::string& path, uid_t user, Loaded& loaded) {
   loaded.settings.ceiling = choose_ceiling(std::exchange(loaded.settings.limit, {}), personal, user);
 }
 
-void apply_named_file(Loaded& loaded) {
-  const std::string path(setting_view(kConfigVariable));
-  if (path.empty() || means_off(path)) return;
+// Returns the path, which is empty if the variable names no file.
+std::string apply_named_file(const char* variable, Loaded& loaded) {
+  std::string path(setting_view(variable));
+  if (path.empty() || means_off(path)) return {};
   const TextFile file = read_text_file(path);
   if (!file.error.empty()) {
-    loaded.errors.push_back(std::string(kConfigVariable) + ": cannot read " + printable(path) + ": " +
-                            file.error);
+    loaded.errors.push_back(std::string(variable) + ": cannot read " + printable(path) + ": " + file.error);
   }
   apply_config(file.text, path, loaded);
+  return path;
 }
 
 void apply_environment(Loaded& loaded) {
@@ -59,7 +62,8 @@ void report_unknown_variables(Loaded& loaded) {
   for (const std::string& name : environment_names()) {
     std::string_view rest = name;
     const bool has_prefix = consume(rest, kVariablePrefix);
-    if ((!has_prefix && !resembles_limit_variable(name)) || name == kJobVariable) continue;
+    if ((!has_prefix && !resembles_limit_variable(name)) || name == kJobVariable || name == kGrantVariable)
+      continue;
     const SettingSpec& nearest = nearest_setting(name);
     if (name == nearest.variable) continue;
     if (!has_prefix || resembles_limit(name)) {
@@ -87,29 +91,42 @@ Loaded load_with_system_file(const std::string& path) {
   Loaded loaded;
   Settings& settings = loaded.settings;
   apply_system_file(path, geteuid(), loaded);
-  const bool may_disable = loaded.errors.empty() && settings.ceiling.empty();
   const Settings system = settings;
 
-  apply_named_file(loaded);
+  // Anybody can name a grant, so it must not loosen what the system's file says.
+  const std::string grant = apply_named_file(kGrantVariable, loaded);
+  const bool grant_is_ceiling = system.ceiling.empty();
+  if (grant_is_ceiling) settings.ceiling = std::exchange(settings.limit, {});
+  if (!system.runtime_dir.empty()) settings.runtime_dir = system.runtime_dir;
+  const Settings granted = settings;
+  const bool may_disable = loaded.errors.empty() && settings.ceiling.empty();
+
+  apply_named_file(kConfigVariable, loaded);
   apply_environment(loaded);
   report_unknown_variables(loaded);
   const bool is_container_limit = apply_hami_variables(loaded);
 
+  if (!grant.empty()) hold_to_grant(granted, grant, loaded);
   hold_to_turns(system, path, loaded);
   if (!settings.ceiling.empty()) {
-    hold_to_ceiling(system, path, loaded);
+    hold_to_ceiling(grant_is_ceiling ? granted : system, grant_is_ceiling ? grant : path, loaded);
   } else {
     if (settings.runtime_dir.empty()) settings.runtime_dir = hami_folder();
     if (settings.group.empty() && !settings.limit.empty()) {
       settings.group = is_container_limit ? std::string(kContainerGroup) : job_name();
     }
     const bool names_container = settings.group == kContainerGroup;
-    settings.group_is_shared = is_container_limit && (names_container || !settings.runtime_dir.empty());
+    if (is_container_limit && (names_container || !settings.runtime_dir.empty()))
+      settings.group_is_shared = true;
     if (names_container && settings.runtime_dir.empty()) settings.group = this_containers_group();
     if (settings.group.empty() && (!settings.trace.empty() || settings.uvm || settings.spill > 0)) {
       settings.group = job_name();
       settings.group_is_optional = true;
     }
+  }
+  if (settings.group.find(kContainerMark) != std::string::npos) {
+    settings.group = for_this_container(settings.group);
+    settings.group_is_shared = true;
   }
 
   // The switch is the way out of any trouble with the shim, a bad setting included.

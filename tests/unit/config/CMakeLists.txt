@@ -9,6 +9,7 @@ hbmshim_build_as_one_unit(job_marker)
 add_executable(config_test
   ceiling_test.cpp
   config_file_test.cpp
+  grant_test.cpp
   hami_test.cpp
   job_test.cpp
   limit_test.cpp
