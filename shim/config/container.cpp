@@ -7,17 +7,29 @@
 #include <cstdio>
 
 namespace hbmshim::config {
+namespace {
 
 // `docker exec` enters the same namespaces, and no two containers have all three in common.
-std::string this_containers_group() {
+std::string container_id() {
   constexpr std::uint32_t kOddFactor = 0x9e3779b1;
   std::uint32_t identity = 0;
   for (const char* path : {"/proc/self/ns/mnt", "/proc/self/ns/pid", "/proc/self/ns/uts"}) {
     if (struct stat status{}; stat(path, &status) == 0) identity = (identity + status.st_ino) * kOddFactor;
   }
-  std::array<char, sizeof "-12345678"> ending{};
-  (void)std::snprintf(ending.data(), ending.size(), "-%08x", identity);
-  return std::string(kContainerGroup) + ending.data();
+  std::array<char, sizeof "12345678"> digits{};
+  (void)std::snprintf(digits.data(), digits.size(), "%08x", identity);
+  return digits.data();
+}
+
+}  // namespace
+
+std::string this_containers_group() { return std::string(kContainerGroup) + "-" + container_id(); }
+
+std::string for_this_container(std::string group) {
+  for (std::size_t at = group.find(kContainerMark); at != std::string::npos;
+       at = group.find(kContainerMark, at))
+    group.replace(at, kContainerMark.size(), container_id());
+  return group;
 }
 
 }  // namespace hbmshim::config

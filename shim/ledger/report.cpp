@@ -62,6 +62,9 @@ std::optional<Visit> visit_group(const Home& home, const std::string& group, std
 std::vector<Home> homes_in_sight(const std::string& runtime_dir) {
   std::vector<Home> homes(2, Home(runtime_dir));
   homes.front().is_shared = true;
+  // Where each user has a folder, containers have only the meeting place in common with the machine.
+  if (const std::string place = meeting_place(runtime_dir); !runtime_dir.empty() && place != runtime_dir)
+    homes.emplace_back(place).is_shared = true;
   for (const uid_t user : geteuid() == 0 ? users_of(runtime_dir) : std::vector<uid_t>()) {
     if (user != 0) homes.emplace_back(runtime_dir).user = user;
   }

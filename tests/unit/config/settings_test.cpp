@@ -108,6 +108,21 @@ TEST_F(EnvironmentTest, AGroupHasAtMost64BytesAndNeedsNoLimit) {
             Strings{"HBMSHIM_GROUP: cannot read '" + name + "g'; expected a name of at most 64 bytes"});
 }
 
+TEST_F(EnvironmentTest, AGroupThatNamesTheContainerIsForAllItsUsersInAnyFolder) {
+  const std::string id = load_with({"HBMSHIM_GROUP=container"}).settings.group.substr(sizeof "container");
+  EXPECT_EQ(
+      load_with({"HBMSHIM_GROUP=a-%c-%c%", "HBMSHIM_RUNTIME_DIR=/run/gpu"}).settings,
+      (Settings{.group = "a-" + id + "-" + id + "%", .group_is_shared = true, .runtime_dir = "/run/gpu"}));
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=%c" + std::string(56, 'g')}).settings.group.size(), 64U);
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=%c" + std::string(57, 'g')}).errors.size(), 1U);
+
+  folder_.write("system.conf", "limit = 8G\ngroup = %c\n");
+  const Loaded loaded = load_with({});
+  EXPECT_EQ(loaded.settings,
+            (Settings{.ceiling = on_every_device(gibibytes(8)), .group = id, .group_is_shared = true}));
+  EXPECT_EQ(loaded.warnings, Strings{});
+}
+
 TEST_F(EnvironmentTest, NoneLiftsTheLimitOfTheNamedFile) {
   const std::string named = "HBMSHIM_CONFIG=" + folder_.write("job.conf", "limit = 1G\n");
   EXPECT_EQ(load_with({named}).settings.limit, on_every_device(gibibytes(1)));
