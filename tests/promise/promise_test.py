@@ -150,6 +150,10 @@ class Outputs(PromiseCase):
     def test_report_of_tensors_in_a_trace_of_version_2(self):
         self.compare("report", DATA / "tensors_thinned.hbmtrace", values=True, file="report_of_tensors")
 
+    def test_report_since_a_mark(self):
+        trace = DATA / "tensors_thinned.hbmtrace"
+        self.compare("report", trace, "--since=start", values=True, file="report_since")
+
     def test_diff(self):
         self.compare("diff", RECORDED, EVERY_RECORD, values=True)
 

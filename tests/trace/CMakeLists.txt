@@ -17,7 +17,7 @@ target_link_libraries(leaky PRIVATE cudasim Threads::Threads)
 
 add_executable(trace_test
   analysis_test.cpp file_test.cpp folding_test.cpp fuzz_test.cpp kinds_test.cpp recorded_test.cpp report_test.cpp
-  sampling_test.cpp splits_test.cpp symbols_test.cpp tensors_test.cpp thinning_test.cpp)
+  sampling_test.cpp since_test.cpp splits_test.cpp symbols_test.cpp tensors_test.cpp thinning_test.cpp)
 target_link_libraries(trace_test PRIVATE
   hbmshim_html hbmshim_report hbmshim_trace_record test_support GTest::gmock GTest::gtest_main)
 string(COMPARE NOTEQUAL "${HBMSHIM_SANITIZE}" "" sanitized)

@@ -13,6 +13,7 @@
 #include "tools/report/managed_text.h"
 #include "tools/report/report_json.h"
 #include "tools/report/report_text.h"
+#include "tools/report/since_report.h"
 
 namespace hbmshim::command {
 namespace {
@@ -43,11 +44,39 @@ analysis::Analysis read_into_page(const TraceInput& input, analysis::ManagedObse
   return analysis;
 }
 
+int pass_gates(const analysis::Analysis& analysis, const report::Gates& gates) {
+  const report::Judgement judgement = judge(analysis, gates);
+  for (const std::string& reason : judgement.reasons) report_error(reason);
+  return static_cast<int>(judgement.verdict);
+}
+
+int report_since(const std::string& mark, const ReportRequest& request, const report::Style& style,
+                 report::Gates gates) {
+  if (request.html || request.fail_on_leak)
+    throw Failure("--since tells only a peak, and does not go with --html or --fail-on-leak");
+  analysis::SinceObserver since(mark);
+  const analysis::Analysis analysis = read_traces(request.input, {&since});
+  for (std::size_t index = 0; index < analysis.processes.size(); ++index) {
+    const analysis::Since& one = since.processes()[index];
+    if (one.has_mark) continue;
+    const analysis::ProcessSummary& process = analysis.processes[index];
+    throw Failure("the trace of " + process.label() + " has no mark " + config::in_quotes(mark) +
+                  (process.lacks_calls() ? "; " + process.incompleteness()
+                   : one.lacks_events    ? "; if it was dropped at the size cap, raise --trace-cap"
+                                         : "; marks are recorded once CUDA is initialised"));
+  }
+  write_output(request.json ? report::since_json(analysis, since, style)
+                            : report::since_text(analysis, since, style));
+  gates.since = &since;
+  return pass_gates(analysis, gates);
+}
+
 }  // namespace
 
 int trace_report(const ReportRequest& request) {
   const report::Style style = style_of(request);
   const report::Gates gates = gates_of(request);
+  if (request.since) return report_since(*request.since, request, style, gates);
   analysis::ManagedObserver managed;
   const analysis::Analysis analysis = request.html ? read_into_page(request.input, managed, *request.html)
                                                    : read_traces(request.input, {&managed});
@@ -56,10 +85,7 @@ int trace_report(const ReportRequest& request) {
                      ? report::report_json(analysis, managed, style)
                      : report::report_text(analysis, style) + report::managed_text(analysis, managed, style));
   }
-
-  const report::Judgement judgement = judge(analysis, gates);
-  for (const std::string& reason : judgement.reasons) report_error(reason);
-  return static_cast<int>(judgement.verdict);
+  return pass_gates(analysis, gates);
 }
 
 int trace_diff(const ListingRequest& request) {

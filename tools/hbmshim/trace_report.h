@@ -17,6 +17,7 @@ struct ListingRequest {
 
 struct ReportRequest : ListingRequest {
   std::optional<std::string> html;
+  std::optional<std::string> since;
   std::optional<std::string> max_peak;
   bool fail_on_leak = false;
 };

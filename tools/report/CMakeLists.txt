@@ -11,6 +11,7 @@ hbmshim_layer(hbmshim_report
     refusal_list.cpp
     report_json.cpp
     report_text.cpp
+    since_report.cpp
     site_json.cpp
     site_table.cpp
     tensor_json.cpp

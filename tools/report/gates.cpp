@@ -42,11 +42,13 @@ Judgement judge(const analysis::Analysis& analysis, const Gates& gates) {
     if (judgement.verdict != Verdict::kFailed) judgement.verdict = verdict;
     judgement.reasons.push_back(reason);
   };
-  for (const analysis::ProcessSummary& process : analysis.processes) {
-    if (gates.max_peak && process.device.peak_bytes > *gates.max_peak) {
-      find(Verdict::kFailed, "the peak of " + process.label() + " is " +
-                                 exact_size(process.device.peak_bytes) + ", above --max-peak of " +
-                                 exact_size(*gates.max_peak));
+  for (std::size_t index = 0; index < analysis.processes.size(); ++index) {
+    const analysis::ProcessSummary& process = analysis.processes[index];
+    const analysis::Since* since = gates.since != nullptr ? &gates.since->processes()[index] : nullptr;
+    const std::uint64_t peak_bytes = since != nullptr ? since->peak_bytes : process.device.peak_bytes;
+    if (gates.max_peak && peak_bytes > *gates.max_peak) {
+      find(Verdict::kFailed, "the peak of " + process.label() + " is " + exact_size(peak_bytes) +
+                                 ", above --max-peak of " + exact_size(*gates.max_peak));
     }
     for (const analysis::Memory memory : {analysis::Memory::kDevice, analysis::Memory::kHost}) {
       const std::string reason = gates.no_leak ? leak_reason(analysis.stacks, process, memory) : "";
@@ -54,6 +56,9 @@ Judgement judge(const analysis::Analysis& analysis, const Gates& gates) {
     }
     if (process.lacks_calls()) {
       find(Verdict::kUndecided, process.label() + " cannot pass the gate: " + process.incompleteness());
+    } else if (since != nullptr && since->lacks_events) {
+      find(Verdict::kUndecided,
+           process.label() + " cannot pass the gate: events after the mark were dropped; raise --trace-cap");
     }
   }
   for (const std::string& path : analysis.left_out)

@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "tracer/read/summary.h"
+#include "tracer/read/since.h"
 
 namespace hbmshim::report {
 
 struct Gates {
   std::optional<std::uint64_t> max_peak;  // of each process
   bool no_leak = false;
+  const analysis::SinceObserver* since = nullptr;  // has the peaks, if they are not those of the whole run
 };
 
 // The values are exit statuses.

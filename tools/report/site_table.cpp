@@ -41,6 +41,10 @@ std::vector<analysis::FrameId> nearest_callers(const analysis::Stacks& stacks, c
 
 }  // namespace
 
+void add_source(const analysis::SourceText& sources, const analysis::Frame& frame, Table& table) {
+  if (const std::string source = sources.of(frame); !source.empty()) table.add_below("  | " + source);
+}
+
 void add_callers(const analysis::Stacks& stacks, analysis::StackId id, const Style& style, Table& table) {
   const analysis::Stack& stack = stacks.stacks[id];
   if (style.whole_stacks) {
@@ -61,7 +65,8 @@ void add_callers(const analysis::Stacks& stacks, analysis::StackId id, const Sty
 }
 
 std::string site_table(const analysis::Stacks& stacks, const std::vector<analysis::RankedSite>& sites,
-                       const Style& style, std::uint64_t analysis::Amount::*figure) {
+                       const Style& style, std::uint64_t analysis::Amount::*figure,
+                       const analysis::SourceText* sources) {
   Table table({"SIZE", "BLOCKS", "CALL SITE"});
   const auto add = [&](const analysis::Amount& amount, const std::string& text) {
     table.add({size_text(amount.*figure), std::to_string(amount.blocks), text});
@@ -72,6 +77,7 @@ std::string site_table(const analysis::Stacks& stacks, const std::vector<analysi
     const analysis::Stack& heaviest = stacks.stacks[site.stacks.front().stack];
     add(site.amount,
         stacks.frames[heaviest.folded[heaviest.own]].short_text() + "  " + tags_of(stacks, site));
+    if (sources != nullptr) add_source(*sources, stacks.own_frame(site.stacks.front().stack), table);
     if (style.whole_stacks && site.stacks.size() > 1) {
       for (const analysis::RankedStack& one : site.stacks) {
         add(one.amount, "  of it through:");

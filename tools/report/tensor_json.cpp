@@ -1,16 +1,14 @@
 #include "tools/report/tensor_json.h"
 
 #include "tools/report/card_json.h"
-#include "tracer/read/tensor_ranking.h"
 
 namespace hbmshim::report {
-namespace {
 
 using analysis::TensorGroup;
 using analysis::TensorUsage;
 
-Json tensor_sites(const analysis::Analysis& analysis, const std::vector<TensorGroup>& sites,
-                  const Style& style) {
+Json tensor_sites_json(const analysis::Analysis& analysis, const std::vector<TensorGroup>& sites,
+                       const Style& style) {
   const auto group_json = [&](const TensorGroup& group) {
     const analysis::Frame& frame = analysis.stacks.frames[group.frame];
     Json json = frame_json(frame);
@@ -32,8 +30,6 @@ Json tensor_sites(const analysis::Analysis& analysis, const std::vector<TensorGr
   });
 }
 
-}  // namespace
-
 Json last_refusal_json(const analysis::Analysis& analysis, const analysis::ProcessSummary& process,
                        const Style& style) {
   if (!process.last_refusal) return nullptr;
@@ -49,7 +45,7 @@ Json last_refusal_json(const analysis::Analysis& analysis, const analysis::Proce
                {"survived", !process.ended_by_refusal()},
                {"stack", stack_json(analysis.stacks, refusal.stack, style)},
                {"card", on_host ? Json() : card_json(refusal.card)},
-               {"tensor_sites", tensor_sites(analysis, sites, style)}});
+               {"tensor_sites", tensor_sites_json(analysis, sites, style)}});
   return json;
 }
 
@@ -58,7 +54,7 @@ Json tensors_json(const analysis::Analysis& analysis, const analysis::ProcessSum
   const analysis::TensorSummary& tensors = process.tensors;
   if (tensors.count == 0) return nullptr;
   const auto sites = [&](analysis::Amount TensorUsage::*measure) {
-    return tensor_sites(analysis, rank_tensors(analysis.stacks, tensors, measure), style);
+    return tensor_sites_json(analysis, rank_tensors(analysis.stacks, tensors, measure), style);
   };
   return {{"count", tensors.count},
           {"steps", tensors.steps},

@@ -3,8 +3,12 @@
 
 #include "tools/report/site_json.h"
 #include "tracer/read/remarks.h"
+#include "tracer/read/tensor_ranking.h"
 
 namespace hbmshim::report {
+
+Json tensor_sites_json(const analysis::Analysis& analysis, const std::vector<analysis::TensorGroup>& sites,
+                       const Style& style);
 
 // Each is null if the process has none.
 Json last_refusal_json(const analysis::Analysis& analysis, const analysis::ProcessSummary& process,

@@ -8,7 +8,6 @@
 #include "tools/report/wording.h"
 #include "tracer/format/names.h"
 #include "tracer/read/function_names.h"
-#include "tracer/read/tensor_ranking.h"
 
 namespace hbmshim::report {
 namespace {
@@ -36,10 +35,6 @@ std::string kinds_text(const analysis::ByKind& kinds) {
 std::string_view short_path(std::string_view file) {
   const std::string_view package = analysis::package_of(file);
   return package.empty() ? file : file.substr(package.data() - file.data());
-}
-
-void add_source(const analysis::SourceText& sources, const analysis::Frame& frame, Table& table) {
-  if (const std::string source = sources.of(frame); !source.empty()) table.add_below("  | " + source);
 }
 
 class TensorTable {
@@ -112,10 +107,13 @@ class TensorTable {
   Table table_{{"SIZE", "TENSORS", "CALL SITE"}};
 };
 
-std::string asker_text(const analysis::Analysis& analysis, analysis::StackId id, const Style& style) {
+}  // namespace
+
+std::string caller_text(const std::string& lead, const analysis::Analysis& analysis, analysis::StackId id,
+                        const Style& style) {
   const analysis::Stacks& stacks = analysis.stacks;
   const analysis::Stack& stack = stacks.stacks[id];
-  Table table({"asked for by " + stacks.own_frame(id).short_text()});
+  Table table({lead + " " + stacks.own_frame(id).short_text()});
   add_source(analysis.sources, stacks.own_frame(id), table);
   add_callers(stacks, id, style, table);
   if (stack.inner != stack.own) {
@@ -127,7 +125,10 @@ std::string asker_text(const analysis::Analysis& analysis, analysis::StackId id,
   return table.text();
 }
 
-}  // namespace
+std::string tensor_table(const analysis::Analysis& analysis, const std::vector<TensorGroup>& sites,
+                         const Style& style) {
+  return TensorTable(analysis, style).text(sites);
+}
 
 std::string last_refusal_text(const analysis::Analysis& analysis, const analysis::ProcessSummary& process,
                               const Style& style) {
@@ -140,12 +141,12 @@ std::string last_refusal_text(const analysis::Analysis& analysis, const analysis
   text += ", " + moment_text(refusal.moment) + "\n  ";
   if (refusal.is_raised) text += "PyTorch raised OutOfMemoryError. ";
   text += process.ended_by_refusal() ? "The process got no more memory.\n" : "The process survived it.\n";
-  text += asker_text(analysis, refusal.stack, style);
+  text += caller_text("asked for by", analysis, refusal.stack, style);
   if (!on_host) text += "\n" + card_table(refusal.card);
 
   const auto sites =
       rank_tensors(analysis.stacks, process.tensors, &analysis::TensorUsage::at_refusal, refusal.device);
-  if (!sites.empty()) return text + "\n" + TensorTable(analysis, style).text(sites);
+  if (!sites.empty()) return text + "\n" + tensor_table(analysis, sites, style);
   return refusal.is_raised || process.refusals.empty()
              ? text
              : text + "\n" + holders_text(analysis.stacks, process.refusals.back(), style);
@@ -158,8 +159,9 @@ std::string tensor_peak_text(const analysis::Analysis& analysis, const analysis:
     if (process.tensors.cards_at_peak.size() > 1) text += "  On " + device_text(card.device) + ":\n";
     text += card_table(card) + "\n";
   }
-  return text + TensorTable(analysis, style)
-                    .text(rank_tensors(analysis.stacks, process.tensors, &analysis::TensorUsage::at_peak));
+  return text + tensor_table(analysis,
+                             rank_tensors(analysis.stacks, process.tensors, &analysis::TensorUsage::at_peak),
+                             style);
 }
 
 }  // namespace hbmshim::report

@@ -2,9 +2,16 @@
 #pragma once
 
 #include "tools/report/style.h"
-#include "tracer/read/summary.h"
+#include "tracer/read/tensor_ranking.h"
 
 namespace hbmshim::report {
+
+// `lead` and the user's line, its callers, and the line of the model within it.
+std::string caller_text(const std::string& lead, const analysis::Analysis& analysis, analysis::StackId stack,
+                        const Style& style);
+
+std::string tensor_table(const analysis::Analysis& analysis, const std::vector<analysis::TensorGroup>& sites,
+                         const Style& style);
 
 // What follows the title of its section: who asked, the whole card, and who held it.
 std::string last_refusal_text(const analysis::Analysis& analysis, const analysis::ProcessSummary& process,

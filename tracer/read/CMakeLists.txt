@@ -25,6 +25,7 @@ hbmshim_layer(hbmshim_trace_read
     refusals.cpp
     remarks.cpp
     roles.cpp
+    since.cpp
     source_text.cpp
     stack_table.cpp
     stacks.cpp
