@@ -98,6 +98,7 @@ Loaded load_with_system_file(const std::string& path) {
   const bool grant_is_ceiling = system.ceiling.empty();
   if (grant_is_ceiling) settings.ceiling = std::exchange(settings.limit, {});
   if (!system.runtime_dir.empty()) settings.runtime_dir = system.runtime_dir;
+  settings.max_priority = system.max_priority;
   const Settings granted = settings;
   const bool may_disable = loaded.errors.empty() && settings.ceiling.empty();
 
@@ -106,8 +107,8 @@ Loaded load_with_system_file(const std::string& path) {
   report_unknown_variables(loaded);
   const bool is_container_limit = apply_hami_variables(loaded);
 
-  if (!grant.empty()) hold_to_grant(granted, grant, loaded);
   hold_to_turns(system, path, loaded);
+  if (!grant.empty()) hold_to_grant(granted, grant, loaded);
   if (!settings.ceiling.empty()) {
     hold_to_ceiling(grant_is_ceiling ? granted : system, grant_is_ceiling ? grant : path, loaded);
   } else {

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "tests/unit/config/environment_test.h"
 
 namespace hbmshim::config {
@@ -35,8 +37,7 @@ TEST_F(Grant, HoldsAgainstEverySetting) {
                                       "HBMSHIM_SWAP=none", "HBMSHIM_TURN=1h"});
   EXPECT_EQ(loaded.settings, granted_);
   EXPECT_EQ(loaded.warnings.size(), 7U);
-  for (const std::string& warning : loaded.warnings)
-    EXPECT_NE(warning.find(file_), std::string::npos) << warning;
+  EXPECT_EQ(std::ranges::count(loaded.warnings, "the setting priority is held to the one in " + file_), 1);
 }
 
 TEST_F(Grant, LetsTheJobTakeLessAndGiveMore) {
