@@ -1,5 +1,7 @@
 #include "tools/report/gates.h"
 
+#include <algorithm>
+
 #include "tools/report/wording.h"
 #include "tracer/read/ranking.h"
 #include "tracer/read/remarks.h"

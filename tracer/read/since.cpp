@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tracer/format/thinned.h"
 #include "tracer/holdings/libraries.h"
 
 namespace hbmshim::analysis {
