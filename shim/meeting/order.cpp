@@ -57,7 +57,8 @@ void sweep_orders(const std::string& place) {
   }
 }
 
-IssuedOrder::IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms)
+IssuedOrder::IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms,
+                         std::optional<uid_t> user)
     : path_(place + "/" + kOrderPrefix + std::to_string(id_)), roster_(place), terms_(terms) {
   sweep_orders(place);
   error_ = roster_.attach();
@@ -69,6 +70,8 @@ IssuedOrder::IssuedOrder(const std::string& place, std::span<const Id> processes
     error_ = errno;
     return;
   }
+  // If that is refused, it still reaches those who know root.
+  if (user && geteuid() == 0) (void)!fchown(file_.get(), *user, static_cast<gid_t>(-1));
   renew(terms.step);
   if (error_ != 0) return;
   for (const Id process : processes) roster_.set({Mark::kAddresses, process, id_}, true);

@@ -28,8 +28,10 @@ void sweep_orders(const std::string& place);
 // The command's side. The order is withdrawn when this ends, or the process does.
 class IssuedOrder {
  public:
-  // Check error() afterwards.
-  IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms);
+  // Check error() afterwards. Root gives it in the name of `user`, if all the processes have that one: in a
+  // user namespace, root's files look like any stranger's.
+  IssuedOrder(const std::string& place, std::span<const Id> processes, const Terms& terms,
+              std::optional<uid_t> user = std::nullopt);
   IssuedOrder(const IssuedOrder&) = delete;
   IssuedOrder& operator=(const IssuedOrder&) = delete;
   ~IssuedOrder();

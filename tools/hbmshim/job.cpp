@@ -73,6 +73,14 @@ std::vector<meeting::Id> Job::ids() const {
   return found;
 }
 
+std::optional<uid_t> Job::user() const {
+  const uid_t first = members_.begin()->second.seat().user;
+  for (const auto& [id, member] : members_) {
+    if (member.seat().user != first) return std::nullopt;
+  }
+  return first;
+}
+
 void Job::look() {
   std::erase_if(members_, [&](const auto& entry) {
     return !roster_.may_have(

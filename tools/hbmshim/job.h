@@ -34,6 +34,8 @@ class Job {
   const std::string& place() const { return roster_.path(); }
   const std::map<meeting::Id, Member>& members() const { return members_; }
   std::vector<meeting::Id> ids() const;
+  // Nothing if its processes are of several.
+  std::optional<uid_t> user() const;
   // Reads the seats again, and drops the processes that have ended. Throws Failure once all have, or if one
   // gives no sign of life.
   void look();

@@ -161,7 +161,8 @@ int suspend(const SuspendRequest& request) {
                       std::max<Clock::duration>(deadline - Clock::now(), timeouts::kPauseIfIdle)});
     std::optional<Refusal> refusal;
     {
-      IssuedOrder order(job.place(), job.ids(), {Step::kHold, request.until_used ? 1U : 0U, drain});
+      IssuedOrder order(job.place(), job.ids(), {Step::kHold, request.until_used ? 1U : 0U, drain},
+                        job.user());
       require_written(order, job);
       refusal = take_step(job, order, Step::kHold, std::max(deadline, Clock::now()) + timeouts::kSwapAnswer);
       if (!refusal) refusal = take_step(job, order, Step::kCopy);
@@ -190,7 +191,7 @@ int resume(const ResumeRequest& request) {
   Job job(runtime_dir, request.job);
   const std::map<meeting::Id, Member> before = job.members();
   {
-    IssuedOrder order(job.place(), job.ids(), {Step::kResume});
+    IssuedOrder order(job.place(), job.ids(), {Step::kResume}, job.user());
     require_written(order, job);
     if (const auto refusal = take_step(job, order, Step::kResume))
       throw Failure("cannot resume " + refusal->text);
