@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "shim/config/container.h"
 #include "shim/config/printable.h"
 #include "shim/config/text.h"
 #include "shim/config/values.h"
@@ -58,7 +59,7 @@ bool parse_limit_setting(std::string_view text, Settings& settings) {
 }
 
 bool parse_group(std::string_view text, Settings& settings) {
-  if (text.size() > kLongestGroup) return false;
+  if (for_this_container(std::string(text)).size() > kLongestGroup) return false;
   settings.group = text;
   return true;
 }
@@ -235,8 +236,17 @@ constexpr std::array kSettings = {
         .placeholder = "NAME",
         .forms = "a name of at most 64 bytes",
         .default_text = "the started process and its descendants",
-        .help = "Processes with the same group share one limit.",
+        .help = "Processes with the same group share one limit. %c in the name stands for the container, as "
+                "8 bytes.",
         .parse = parse_group,
+    },
+    SettingSpec{
+        .variable = "HBMSHIM_SHARE_GROUP",
+        .forms = kSwitchForms,
+        .default_text = "0",
+        .help = "Makes the group one for all users that have its runtime folder and set this, as in a pod. "
+                "Anybody can then write to its ledger.",
+        .parse = parse_switch_into<&Settings::group_is_shared>,
     },
     SettingSpec{
         .variable = "HBMSHIM_WAIT",

@@ -2,7 +2,7 @@ add_library(inert_library MODULE inert_library.c)
 target_compile_options(inert_library PRIVATE -fno-sanitize=all)
 target_link_options(inert_library PRIVATE -fno-sanitize=all)
 
-add_executable(command_test library_test.cpp options_test.cpp program_test.cpp)
+add_executable(command_test cdi_test.cpp library_test.cpp options_test.cpp program_test.cpp)
 target_link_libraries(command_test PRIVATE hbmshim_config test_support GTest::gtest_main)
 target_compile_definitions(command_test PRIVATE
   BUILT_COMMAND="$<TARGET_FILE:hbmshim_command>"

@@ -14,7 +14,8 @@ SETTINGS = {
     "rdma": ["auto", *SWITCH],
     "disable": SWITCH,
     "limit": ["20G", "25%", "0=20G,1=8G", f"4G,GPU-{UUID}=20G", f"MIG-{UUID}=5G", "none"],
-    "group": ["train"],
+    "group": ["train", "serve-%c"],
+    "share_group": SWITCH,
     "wait": ["0", "30", "500ms", "30s", "2m", "1h"],
     "spill": ["32G", "none"],
     "swap": ["32G", "none"],
@@ -41,12 +42,14 @@ COMMANDS = {
     "limit": "--runtime-dir --user",
     "suspend": "--runtime-dir --pid --user --until-used --timeout",
     "resume": "--runtime-dir --pid --user",
-    "metrics": "--runtime-dir --listen",
-    "report": "--rank --pid --symbols --top --stacks --json --html --short-lived --max-peak --fail-on-leak",
+    "metrics": "--runtime-dir --listen --hide-commands",
+    "report": "--rank --pid --symbols --top --stacks --json --html --short-lived --max-peak --fail-on-leak "
+    "--since",
     "diff": "--rank --pid --symbols --top --stacks --json",
     "export": "--rank --pid --symbols -f --format -o --output --measure --short-lived --pinned-host "
     "--every-event",
     "doctor": "--runtime-dir --json --no-self-test --timeout --root",
+    "cdi": "--cdi-dir " + " ".join("--" + key.replace("_", "-") for key in SETTINGS if key != "config"),
 }
 FORMATS = ["pprof", "chrome", "folded"]
 MEASURES = [

@@ -5,6 +5,9 @@ hbmshim_layer(hbmshim_subcommands
   SOURCES
     card_metrics.cpp
     card_table.cpp
+    cdi.cpp
+    cdi_files.cpp
+    cdi_meeting_place.cpp
     command_line.cpp
     doctor.cpp
     export.cpp
@@ -26,6 +29,7 @@ hbmshim_layer(hbmshim_subcommands
     run.cpp
     run_arguments.cpp
     run_help.cpp
+    setting_option.cpp
     status.cpp
     status_json.cpp
     status_table.cpp
@@ -51,3 +55,8 @@ target_link_libraries(hbmshim_command PRIVATE hbmshim_subcommands)
 target_link_options(hbmshim_command PRIVATE -static-libstdc++ -static-libgcc)
 # Unused parts of libstdc++ would make it need a newer glibc.
 target_link_options(hbmshim_command PRIVATE LINKER:--gc-sections)
+if(HBMSHIM_SYSROOT)
+  # Where packaging/ installs libdw.so.1.
+  set_target_properties(hbmshim_command PROPERTIES
+    INSTALL_RPATH $ORIGIN/${library_folder}/hbmshim BUILD_WITH_INSTALL_RPATH ON LINK_DEPENDS ${HBMSHIM_SYSROOT}/recipe)
+endif()

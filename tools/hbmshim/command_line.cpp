@@ -7,8 +7,10 @@
 #include <memory>
 #include <utility>
 
+#include "shim/config/names.h"
 #include "shim/config/printable.h"
 #include "tools/doctor/checkup.h"
+#include "tools/hbmshim/cdi.h"
 #include "tools/hbmshim/doctor.h"
 #include "tools/hbmshim/export.h"
 #include "tools/hbmshim/failure.h"
@@ -35,21 +37,27 @@ Action print(std::string text) {
   };
 }
 
+CLI::Option* add_setting(CLI::App& command, const config::SettingSpec& setting) {
+  return (setting.is_switch() ? command.add_flag(setting.option()) : command.add_option(setting.option()))
+      ->take_last();
+}
+
+void add_if_given(const CLI::App& command, const config::SettingSpec& setting,
+                  std::vector<SettingOption>& options) {
+  const std::vector<std::string>& values = command.get_option(setting.option())->results();
+  if (!values.empty()) options.push_back({&setting, values.back()});
+}
+
 void add_run(CLI::App& app, std::vector<std::string> program, Action& action) {
   CLI::App* command = app.add_subcommand("run", "Run a program with its GPU memory served from the pool");
   command->formatter_fn([](const CLI::App*, const std::string&, CLI::AppFormatMode) { return run_help(); });
-  for (const config::SettingSpec& setting : config::all_settings()) {
-    (setting.is_switch() ? command->add_flag(setting.option()) : command->add_option(setting.option()))
-        ->take_last();
-  }
+  for (const config::SettingSpec& setting : config::all_settings()) add_setting(*command, setting);
 
   command->callback([command, program = std::move(program), &action] {
     if (program.empty()) throw Failure("no program to run; usage: " + std::string(kRunUsage));
     RunRequest request{.program = program};
-    for (const config::SettingSpec& setting : config::all_settings()) {
-      const std::vector<std::string>& values = command->get_option(setting.option())->results();
-      if (!values.empty()) request.options.push_back({&setting, values.back()});
-    }
+    for (const config::SettingSpec& setting : config::all_settings())
+      add_if_given(*command, setting, request.options);
     action = [request] { return run(request); };
   });
 }
@@ -143,6 +151,7 @@ void add_metrics(CLI::App& app, Action& action) {
   MetricsRequest& request = add_request(command, metrics, action);
   add_text(command, "--listen", request.listen, "Serve /metrics; the address is 127.0.0.1 unless given")
       ->type_name("[ADDRESS:]PORT");
+  add_switch(command, "--hide-commands", request.hide_commands, "Leave command lines out of the labels");
 }
 
 void add_trace_input(CLI::App& command, TraceInput& input) {
@@ -174,6 +183,8 @@ void add_report(CLI::App& app, Action& action) {
   add_text(command, "--short-lived", request.input.short_lived,
            "The longest life that counts as short (10ms)")
       ->type_name("TIME");
+  add_text(command, "--since", request.since, "Only the peak of what was allocated after this mark")
+      ->type_name("MARK");
   add_text(command, "--max-peak", request.max_peak, "Fail if the peak of any process is above this")
       ->type_name("SIZE");
   add_switch(command, "--fail-on-leak", request.fail_on_leak, "Fail if any block was never freed");
@@ -223,6 +234,25 @@ void add_doctor(CLI::App& app, Action& action) {
   command.footer("The exit status is 1 if there is a problem, and 0 if there are at most warnings.");
 }
 
+void add_cdi(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("cdi", "Write a CDI device that puts containers under a limit");
+  CdiRequest& request = add_request(command, cdi, action);
+  add_text(command, "DEVICE", request.device, "Its name: letters, digits, and between them . _ and -")
+      ->required();
+  command.get_option("--runtime-dir")->description("The machine's meeting place, as HBMSHIM_RUNTIME_DIR");
+  add_text(command, "--cdi-dir", request.folder, "Where to write (/etc/cdi)")->type_name("FOLDER");
+  for (const config::SettingSpec* setting : device_settings())
+    add_setting(command, *setting)->type_name(std::string(setting->placeholder))->description("As for run");
+  command.parse_complete_callback([&command, &request] {
+    for (const config::SettingSpec* setting : device_settings())
+      add_if_given(command, *setting, request.options);
+  });
+  command.footer(
+      "podman run and docker run take it as --device hbmshim/memory=DEVICE. Each container gets the whole "
+      "limit, "
+      "unless --group names one for them to share. Paths in settings are the container's.");
+}
+
 OptionOutline outline_of(const CLI::Option& option) {
   OptionOutline outline{.help = option.get_description(), .required = option.get_required()};
   for (const std::string& name : option.get_snames()) outline.names.push_back("-" + name);
@@ -233,6 +263,9 @@ OptionOutline outline_of(const CLI::Option& option) {
   } else if (option.get_expected_min() > 0) {
     outline.placeholder = option.get_type_name().empty() ? "VALUE" : option.get_type_name();
   }
+  if (const config::SettingSpec* setting = config::find_setting(option.get_name());
+      setting && !option.get_positional())
+    outline.words = fixed_words(*setting);
   if (outline.placeholder == "FORMAT") outline.words = words_of(kFormatNames);
   if (outline.placeholder == "MEASURE") outline.words = words_of(measure_names());
   return outline;
@@ -274,6 +307,7 @@ Action parse_command_line(std::vector<std::string> arguments) {
   app.footer("`hbmshim SUBCOMMAND --help` lists the options of a subcommand.");
   app.require_subcommand(0, 1);
 
+  check_cdi_options(arguments);
   Action action;
   add_run(app, take_program(arguments), action);
   add_status(app, action);
@@ -286,6 +320,7 @@ Action parse_command_line(std::vector<std::string> arguments) {
   add_diff(app, action);
   add_export(app, action);
   add_doctor(app, action);
+  add_cdi(app, action);
   app.add_subcommand("name-sites")->group("")->callback([&action] { action = name_sites; });
   add_outlines(app, action);
 

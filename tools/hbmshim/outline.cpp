@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "shim/config/table.h"
-
 namespace hbmshim::command {
-namespace {
 
-// The words of a setting's description that the setting accepts, unless it accepts any word.
 std::vector<std::string> fixed_words(const config::SettingSpec& setting) {
   const auto accepts = [&](std::string_view word) {
     config::Settings ignored;
@@ -18,8 +14,6 @@ std::vector<std::string> fixed_words(const config::SettingSpec& setting) {
   std::erase_if(words, [&](const std::string& word) { return word.front() < 'a' || !accepts(word); });
   return words;
 }
-
-}  // namespace
 
 std::vector<std::string> words_of(std::string_view list) {
   std::vector<std::string> words;

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "shim/config/table.h"
+
 namespace hbmshim::command {
 
 struct OptionOutline {
@@ -29,6 +31,9 @@ using Outline = std::vector<SubcommandOutline>;
 
 // Splits at spaces and commas.
 std::vector<std::string> words_of(std::string_view list);
+
+// The words of a setting's description that the setting accepts, unless it accepts any word.
+std::vector<std::string> fixed_words(const config::SettingSpec& setting);
 
 // `hbmshim run`, whose options are the settings.
 SubcommandOutline run_outline(const std::string& summary);

@@ -11,7 +11,6 @@
 #include "shim/config/job.h"
 #include "shim/config/printable.h"
 #include "shim/config/surroundings.h"
-#include "shim/config/text.h"
 #include "tools/hbmshim/failure.h"
 #include "tools/hbmshim/library.h"
 #include "tools/hbmshim/preload.h"
@@ -23,18 +22,6 @@ namespace {
 void set_variable(const char* name, const std::string& value) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the command has one thread.
   if (setenv(name, value.c_str(), 1) != 0) throw std::system_error(errno, std::generic_category(), name);
-}
-
-// Checked here, ahead of the rest, so that the message names the option and not its variable.
-void export_option(const RunRequest::Option& option) {
-  const config::SettingSpec& setting = *option.setting;
-  const std::string_view value = config::unwrapped(option.value);
-  // An empty value sets nothing, but --limit "$MISSPELLED" must not mean no limit.
-  const bool is_checked = !value.empty() || setting.is_limit();
-  if (config::Settings scratch; is_checked && !setting.parse(value, scratch)) {
-    throw Failure(setting.refusal(setting.option(), value));
-  }
-  set_variable(setting.variable, option.value);
 }
 
 // The library reads a path at cuInit, when the program or its children may be in another folder.
@@ -60,7 +47,7 @@ bool settings_are_usable() {
 
 // Marked here as well as by the library, which a statically linked launcher does not load.
 void export_job(const RunRequest& request) {
-  const auto is_limit = [](const RunRequest::Option& option) { return option.setting->is_limit(); };
+  const auto is_limit = [](const SettingOption& option) { return option.setting->is_limit(); };
   if (std::any_of(request.options.begin(), request.options.end(), is_limit)) {
     unsetenv(config::kJobVariable);  // NOLINT(concurrency-mt-unsafe): the command has one thread.
   }
@@ -94,7 +81,10 @@ void export_preload() {
 }  // namespace
 
 int run(RunRequest request) {
-  for (const RunRequest::Option& option : request.options) export_option(option);
+  for (const SettingOption& option : request.options) {
+    option.check();
+    set_variable(option.setting->variable, option.value);
+  }
   make_paths_absolute();
   if (!settings_are_usable()) return kOwnFailure;
   export_job(request);

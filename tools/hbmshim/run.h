@@ -4,17 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "shim/config/table.h"
+#include "tools/hbmshim/setting_option.h"
 
 namespace hbmshim::command {
 
 struct RunRequest {
-  struct Option {
-    const config::SettingSpec* setting;
-    std::string value;
-  };
-
-  std::vector<Option> options;
+  std::vector<SettingOption> options;
   std::vector<std::string> program;  // with its arguments; not empty
 };
 

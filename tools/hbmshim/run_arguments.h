@@ -1,4 +1,4 @@
-// Finds where the options of `hbmshim run` end and the program begins.
+// Reads the options that are settings ahead of CLI11, and finds where the program of `hbmshim run` begins.
 #pragma once
 
 #include <string>
@@ -11,5 +11,8 @@ namespace hbmshim::command {
 // after `--`, or at the first word that is neither an option nor an option's value. Throws Failure for an
 // unknown option, since nothing tells whether the next word is its value.
 std::vector<std::string> take_program(std::vector<std::string>& arguments);
+
+// For the subcommand `cdi`, which takes settings too, throws Failure for the same mistakes.
+void check_cdi_options(const std::vector<std::string>& arguments);
 
 }  // namespace hbmshim::command
