@@ -4,8 +4,8 @@
         puppet = node.puppet(mounts=["/a:/b:ro"], variables={"LD_PRELOAD": "/b/libhbmshim.so"}, user=1000)
         puppet.run("allocate", 1 << 20)
 
-A node is a set of mount, pid and network namespaces with an empty /run, /dev/shm and /var/lib, and an /etc that
-can be changed. It sees the rest of the machine's files. All its processes end with it.
+A node is a set of mount, pid and network namespaces with an empty /run, /dev/shm and /var/lib, and an /etc
+that can be changed. It sees the rest of the machine's files. All its processes end with it.
 """
 
 import contextlib
@@ -109,7 +109,7 @@ class Node:
             for top in tops:
                 for folder, _, _ in os.walk(top, topdown=False):
                     with contextlib.suppress(OSError):
-                        os.rmdir(folder)
+                        Path(folder).rmdir()
             time.sleep(0.01)
 
     def path(self, path):
@@ -147,14 +147,31 @@ class Node:
         os.chown(self.path(root), owner, owner)
         return root
 
-    def podman_run(self, mounts=(), variables=None, user=None, options=()):
-        """`podman run` up to the container's command. Mounts are in the form of `--volume`."""
-        line = ["podman", "run", "--interactive", f"--cgroup-parent=/{self.cgroup}", *options]
+    def log_in(self, uid):
+        """Adds an account that can run rootless podman, and returns the words that run a command as it."""
+        home = f"/run/home/{uid}"
+        self.path(home).mkdir(parents=True)
+        os.chown(self.path(home), uid, uid)
+        with self.path("/etc/passwd").open("a") as accounts:
+            print(f"user{uid}:x:{uid}:{uid}::{home}:/bin/sh", file=accounts)
+        become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        return [*become, "env", f"HOME={home}", f"XDG_RUNTIME_DIR={home}", f"TMPDIR={home}"]
+
+    def podman_run(self, mounts=(), variables=None, user=None, options=(), rootless=None):
+        """`podman run` up to the container's command. Mounts are in the form of `--volume`.
+
+        `rootless` is the uid that runs podman, if that is not root.
+        """
+        if rootless is None:
+            line = ["podman", "run", f"--cgroup-parent=/{self.cgroup}"]
+        else:
+            line = [*self.log_in(rootless), "podman", "run"]
+        line += ["--interactive", *options]
         line += [f"--volume={mount}" for mount in ("/usr:/usr:ro", f"{TOOLS}:{TOOLS}", *mounts)]
         line += [f"--env={name}={value}" for name, value in (self.simulator | (variables or {})).items()]
         if user is not None:
             line.append(f"--user={user}")
-        return [*line, "--rootfs", self.new_root()]
+        return [*line, "--rootfs", self.new_root(rootless or 0)]
 
     def launch(self, launcher, start=True):
         """A puppet that `launcher`, a command of the node, runs."""
