@@ -53,6 +53,16 @@ TEST_F(Ceiling, OverridesEveryWayAroundIt) {
                      "the setting disable" + reason, "the limit is lowered to the one in " + file_}));
 }
 
+TEST_F(Ceiling, OnlyTheFileCanShareItsGroupBetweenUsers) {
+  const Loaded loaded = load_with({"HBMSHIM_SHARE_GROUP=1"});
+  EXPECT_FALSE(loaded.settings.group_is_shared);
+  EXPECT_EQ(loaded.warnings, Strings{"the setting share_group is ignored, since " + file_ + " sets a limit"});
+  folder_.write("system.conf", "limit = 8G\nshare_group = 1\n");
+  EXPECT_TRUE(load_with({"HBMSHIM_SHARE_GROUP=0"}).settings.group_is_shared);
+  folder_.write("system.conf", "");
+  EXPECT_TRUE(load_with({"HBMSHIM_SHARE_GROUP=1", "HBMSHIM_GROUP=pod"}).settings.group_is_shared);
+}
+
 TEST_F(Ceiling, TheFileNamesTheGroupAndAFolderForEachUser) {
   folder_.write("system.conf", "limit = 8G\ngroup = all\nruntime_dir = /run/gpu/%u\n");
   const Loaded loaded = load_with({"CUDA_DEVICE_MEMORY_LIMIT=2g", "CUDA_DEVICE_MEMORY_SHARED_CACHE=/vgpu/a"});
