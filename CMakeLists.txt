@@ -9,6 +9,7 @@ set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "The library's folder, under the prefi
 include(GNUInstallDirs)
 
 include(cmake/Options.cmake)
+include(cmake/Sysroot.cmake)
 include(cmake/CudaHeaders.cmake)
 include(cmake/Spdlog.cmake)
 if(HBMSHIM_CUDA_PROGRAMS)

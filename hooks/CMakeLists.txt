@@ -14,3 +14,9 @@ target_link_options(hbmshim PRIVATE
 if(NOT HBMSHIM_SANITIZE)
   target_link_options(hbmshim PRIVATE -static-libstdc++ -static-libgcc)
 endif()
+# Inside the library, libunwind reaches every container that the library does.
+if(HBMSHIM_SYSROOT)
+  target_link_options(hbmshim PRIVATE
+    LINKER:--require-defined=unw_backtrace,--exclude-libs=libunwind.a ${HBMSHIM_SYSROOT}/lib/libunwind.a)
+  set_property(TARGET hbmshim APPEND PROPERTY LINK_DEPENDS ${HBMSHIM_SYSROOT}/recipe)
+endif()

@@ -1,4 +1,4 @@
-# What `cmake --install` installs, and the .deb and the tarball. Nothing installed holds the prefix, so it can be moved.
+# What `cmake --install` installs, and the packages. Nothing installed holds the prefix, so it can be moved.
 
 include(CMakePackageConfigHelpers)
 
@@ -28,6 +28,9 @@ set_target_properties(hbmshim PROPERTIES EXPORT_NAME preload)
 set_target_properties(hbmshim_command PROPERTIES EXPORT_NAME command)
 install(TARGETS hbmshim hbmshim_command hbmshim_header EXPORT hbmshim INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/shim/include/hbmshim.h TYPE INCLUDE)
+if(HBMSHIM_SYSROOT)
+  install(DIRECTORY ${HBMSHIM_SYSROOT}/bundled/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/hbmshim)
+endif()
 
 install(EXPORT hbmshim NAMESPACE hbmshim:: FILE hbmshimConfig.cmake DESTINATION ${cmake_folder})
 # The API is only ever added to.

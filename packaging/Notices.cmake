@@ -4,8 +4,8 @@
 # Sets `notices` to the file, and `missing_notices` to the variables for which no text was found.
 
 set(notices ${CMAKE_CURRENT_BINARY_DIR}/third-party-notices.txt)
-set(notices_text "hbmshim contains the following work of others. glibc, NVIDIA's driver, NVML, CUPTI, libunwind and\n")
-string(APPEND notices_text "libdw are not part of it: they are loaded from the system.\n")
+set(notices_text "hbmshim contains the following work of others. What is not named here, such as glibc, NVIDIA's\n")
+string(APPEND notices_text "driver, NVML and CUPTI, is loaded from the system.\n")
 set(missing_notices "")
 
 function(append_notice title text)
@@ -53,6 +53,18 @@ append_notice("What the Chart.js bundle names, under the licence above" "${banne
 header_notice("NVIDIA's cuda.h, whose declarations are compiled against" ${HBMSHIM_CUDA_INCLUDE}/cuda.h)
 header_notice("NVIDIA's nvml.h, whose declarations are compiled against" ${HBMSHIM_NVML_INCLUDE}/nvml.h)
 header_notice("elfutils' libdw.h, whose declarations are compiled against" ${HBMSHIM_LIBDW_INCLUDE}/elfutils/libdw.h)
+
+if(HBMSHIM_SYSROOT)
+  file(READ ${HBMSHIM_SYSROOT}/notices/libunwind text)
+  append_notice("libunwind, in the library" "${text}")
+  file(READ ${CMAKE_CURRENT_LIST_DIR}/libdw_notice.txt terms)
+  file(READ ${HBMSHIM_SYSROOT}/notices/elfutils text)
+  string(CONFIGURE "${terms}" terms @ONLY)
+  append_notice("elfutils' libdw and libelf, with zlib, in lib/hbmshim/libdw.so.1" "${terms}\n${text}")
+  append_notice("glibc's start files and libc_nonshared.a"
+    "These are under the GNU Lesser General Public License, with its permission to link them into any program.\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS libdw_notice.txt ${HBMSHIM_SYSROOT}/recipe)
+endif()
 
 # Clang uses GCC's libraries too, so the version comes from their folder.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-libgcc-file-name OUTPUT_VARIABLE libgcc)

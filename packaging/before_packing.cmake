@@ -7,7 +7,7 @@ endif()
 # With DESTDIR set, tell_loader.cmake can tell that this is no installation.
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /)
-if(CPACK_GENERATOR STREQUAL DEB)
+if(NOT CPACK_GENERATOR STREQUAL TGZ)
   set(CPACK_INSTALL_PREFIX /usr)
 endif()
 
@@ -19,3 +19,4 @@ list(SORT versions COMPARE NATURAL)
 list(GET versions -1 newest)
 string(REPLACE GLIBC_ "" newest ${newest})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${newest})")
+set(CPACK_RPM_PACKAGE_REQUIRES "glibc >= ${newest}")

@@ -14,6 +14,8 @@ need_build_tools() {
 # Takes options for CMake.
 configure() {
   need_build_tools
+  local sysroot
+  if sysroot=$(grep -sPo '^HBMSHIM_SYSROOT:PATH=.*/\K.+' "$BUILD_DIR/CMakeCache.txt"); then need_sysroot "$sysroot"; fi
   # Unlike -G, the variable leaves alone a folder that was made with another generator.
   CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S "$ROOT" -B "$BUILD_DIR" --log-level=WARNING "$@"
 }
@@ -50,6 +52,7 @@ command_test() {
   selected=$(ctest --test-dir "$BUILD_DIR" --show-only "$@")
   if [[ $selected == *" viewing."* ]]; then need_viewers; fi
   if [[ $selected == *" pytorch."* ]]; then need_pytorch; fi
+  if [[ $selected == *" python."* ]]; then need_python_testers; fi
   if [[ $selected == *" ucx."* ]]; then need_ucx; fi
   if [[ $selected == *" packaging."* ]]; then need_packaging_testers; fi
   # One more than the cores, since many tests mostly wait.

@@ -1,12 +1,14 @@
 # shellcheck shell=bash
-# ./dev test-clusters: the product under real Slurm, podman, kube-apiserver and Prometheus, on the simulator.
+# ./dev test-clusters: the release packages under an old glibc, and under real Slurm, podman, kube-apiserver and Prometheus.
 
+source scripts/clusters/old_systems.sh
 source scripts/clusters/slurm.sh
 source scripts/clusters/containers.sh
 source scripts/clusters/kubernetes.sh
 
 need_cluster_servers() {
   need_python_tools "$PYTEST"
+  need_old_systems
   need_slurm
   need_podman
   need_kubernetes

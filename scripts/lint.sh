@@ -28,7 +28,7 @@ lint_ruff() {
   return $status
 }
 
-lint_mypy() { with_files 'python/*.py' 'scripts/*.py' 'tools/*.py' -- "$DEPS/venv/bin/python" -m mypy --strict; }
+lint_mypy() { with_files 'packaging/*.py' 'python/*.py' 'scripts/*.py' 'tools/*.py' -- "$DEPS/venv/bin/python" -m mypy --strict; }
 
 lint_shellcheck() { with_files dev .ci/run packaging/prerm '*.bash' '*.sh' -- shellcheck --external-sources; }
 
@@ -45,7 +45,8 @@ lint_deno() {
 need_linters() {
   need_packages command:clang-format:clang-format command:clang-tidy-22:clang-tidy-22 \
     command:shellcheck:shellcheck
-  need_python_tools "${PYTHON_LINTERS[@]}"
+  need_python_tools "${PYTHON_LINTERS[@]}" "$HATCHLING"
+  need_python_testers
 }
 
 command_lint() {

@@ -1,7 +1,15 @@
 # shellcheck shell=bash
 # ./dev install and ./dev package.
 
+HATCHLING=hatchling==1.33.0
+
+need_packers() {
+  need_packages command:rpmbuild:rpm
+  need_python_tools "$HATCHLING" auditwheel==6.8.2 patchelf==0.19.3.0
+}
+
 need_packaging_testers() {
+  need_packers
   need_packages command:git:git command:groff:groff-base command:pkg-config:pkgconf command:python3:python3 \
     file:/usr/share/bash-completion/bash_completion:bash-completion
 }
@@ -33,8 +41,45 @@ command_install() {
   "${as_root[@]}" "$(command -v cmake)" --install "$BUILD_DIR" --prefix "$prefix"
 }
 
-command_package() {
-  (($# == 0)) || die "usage: ./dev package"
+# Takes the architecture, and options for CMake.
+configure_release() {
+  need_build_tools
+  need_sysroot "$1"
+  configure -DHBMSHIM_SYSROOT="$DEPS/sysroot/$1" "${@:2}"
+}
+
+# Takes the architecture, and the folder for the wheel. auditwheel gives it the manylinux tag only if that is true.
+make_wheel() {
+  local unchecked=$BUILD_DIR/unchecked-wheel
+  rm -rf "$unchecked"
+  "$DEPS/venv/bin/python" -m hatchling build --target wheel --directory "$unchecked"
+  PATH=$DEPS/venv/bin:$PATH auditwheel repair --plat "manylinux_${OLDEST_GLIBC/./_}_$1" --only-plat --wheel-dir "$2" \
+    "$unchecked"/*.whl
+}
+
+# Takes the architecture, and the folder for the packages. A subshell, for configure_aarch64.
+make_packages() (
+  if [[ $1 == "$(uname -m)" ]]; then configure_release "$1"; else configure_aarch64; fi
   build_product
-  cpack --config "$BUILD_DIR/CPackConfig.cmake"
+  cpack --config "$BUILD_DIR/CPackConfig.cmake" -B "$2"
+  rm -rf "$2/_CPack_Packages"
+  make_wheel "$@"
+
+  # The LGPL asks for this beside the packages.
+  local version
+  version=$("$DEPS/venv/bin/python" -m hatchling version)
+  tar --create --owner=root:0 --group=root:0 --file "$2/hbmshim-$version-libdw-source.tar" scripts/sysroot.sh \
+    packaging/newer_than_glibc.c tracer/read/libdw.h --directory "$DEPS/sysroot/$1" --exclude 'libunwind*' sources
+)
+
+command_package() {
+  local architecture possible=(aarch64)
+  [[ $(uname -m) != x86_64 ]] || possible=(x86_64 aarch64)
+  (($# > 0)) || set -- "${possible[@]}"
+  for architecture in "$@"; do
+    [[ " ${possible[*]} " == *" $architecture "* ]] || die "this machine makes packages for: ${possible[*]}; not for '$architecture'"
+  done
+  need_packers
+  for architecture in "$@"; do make_packages "$architecture" "$BUILD_DIR/packages"; done
+  say "the packages are in $BUILD_DIR/packages"
 }

@@ -3,7 +3,8 @@
 
 # Debian's is the old one.
 need_pytorch() {
-  need_packages file:/usr/lib/python3/dist-packages/torch/__init__.py:python3-torch header:c10/core/Allocator.h:libtorch-dev
+  need_packages file:/usr/lib/python3/dist-packages/torch/__init__.py:python3-torch header:c10/core/Allocator.h:libtorch-dev \
+    library:libopenblas.so.0:libopenblas0-serial # or it multiplies matrices with the reference BLAS
   need_python_tools "$PYTEST"
 }
 

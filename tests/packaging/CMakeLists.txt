@@ -1,4 +1,4 @@
-foreach(suite install.Deb install.Tarball install.Clone contents.Symbols contents.Notices manual.Page manual.Completion)
+foreach(suite install.Deb install.Rpm install.Tarball install.Clone contents.Symbols contents.Notices manual.Page manual.Completion)
   string(REPLACE . ";" parts ${suite})
   list(GET parts 0 file)
   list(GET parts 1 class)
@@ -6,4 +6,4 @@ foreach(suite install.Deb install.Tarball install.Clone contents.Symbols content
   set_tests_properties(packaging.${class} PROPERTIES ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} SKIP_RETURN_CODE 77)
 endforeach()
 # CPack writes the list of what it packed into the build folder.
-set_tests_properties(packaging.Deb packaging.Tarball PROPERTIES RESOURCE_LOCK install_manifest)
+set_tests_properties(packaging.Deb packaging.Rpm packaging.Tarball PROPERTIES RESOURCE_LOCK install_manifest)

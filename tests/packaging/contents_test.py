@@ -8,7 +8,9 @@ from pathlib import Path
 
 from common import BUILD, COMMAND, LIBRARY, SOURCE, PackagingCase, main, run
 
-DEBIAN_12_GLIBC = "glibc 2.36"
+IS_RELEASE = (
+    re.search(r"^HBMSHIM_SYSROOT:PATH=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE) is not None
+)
 
 
 def needed_versions(binary):
@@ -33,11 +35,12 @@ class Symbols(PackagingCase):
 
     def test_nothing_is_sought_in_the_build_folder(self):
         for binary in (LIBRARY, COMMAND):
-            self.assertNotRegex(run("readelf", "--dynamic", binary), "RPATH|RUNPATH")
+            folders = re.findall(r"(?:RPATH|RUNPATH).*\[(.*)\]", run("readelf", "--dynamic", binary))
+            self.assertEqual(folders, ["$ORIGIN/../lib/hbmshim"] * (IS_RELEASE and binary == COMMAND))
 
     def test_the_oldest_glibc_is_the_one_in_the_manual(self):
-        if os.confstr("CS_GNU_LIBC_VERSION") != DEBIAN_12_GLIBC:
-            self.skipTest("the manual speaks of a build on Debian 12")
+        if not IS_RELEASE:
+            self.skipTest("the manual speaks of the build that ./dev package makes")
         stated = re.search(r"\*\*glibc ([\d.]+) or newer\*\*", (SOURCE / "docs/install.md").read_text())[1]
         for binary in (LIBRARY, COMMAND):
             self.assertEqual(newest_glibc([binary]), stated, binary)

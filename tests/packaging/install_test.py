@@ -97,6 +97,26 @@ class Deb(InstallCase):
         self.assertIn("cannot be preloaded", self.machine.run(self.app, LD_PRELOAD="libhbmshim.so"))
 
 
+class Rpm(InstallCase):
+    def test_installs_works_and_is_removed(self):
+        package = self.pack("RPM", "*.rpm")
+        query = ("rpm", "--query", "--package", package)
+        needs = [line for line in run(*query, "--requires").splitlines() if not line.startswith("rpmlib(")]
+        self.assertEqual(set(needs), {"/bin/sh", f"glibc >= {newest_glibc()}"})
+        self.assertNotIn(".so", run(*query, "--provides"))
+        for line in run(*query, "--list", "--verbose").splitlines():
+            self.assertRegex(line, r"^.rw.r-.r-. .* root +root .* /usr/.*hbmshim")
+
+        self.hide_checkout()
+        # Debian's glibc is not in the database.
+        rpm = ("rpm", "--dbpath", self.folder / "database", "--force-debian", "--nodeps")
+        self.machine.run(*rpm, "--install", package)
+        self.check_installation("/usr", "hbmshim")
+        self.check_bare_name()
+        self.machine.run(*rpm, "--erase", "hbmshim")
+        self.assertIn("cannot be preloaded", self.machine.run(self.app, LD_PRELOAD="libhbmshim.so"))
+
+
 class Tarball(InstallCase):
     def test_works_wherever_it_is_moved(self):
         package = self.pack("TGZ", "*.tar.gz")
@@ -145,13 +165,34 @@ class Clone(InstallCase):
                     os.utime(path, ns=(original.stat().st_atime_ns, original.stat().st_mtime_ns))
         return clone
 
-    def test_dev_install(self):
+    def enter_clone(self):
         clone = self.clone()
         if (SOURCE / ".deps").exists():
             self.machine.overlay((SOURCE / ".deps").resolve(), clone / ".deps")
         inside = BUILD.is_relative_to(SOURCE)
         self.machine.overlay(BUILD, clone / BUILD.relative_to(SOURCE) if inside else BUILD)
         self.machine.mount("--rbind", clone, SOURCE)
+        return clone
+
+    def test_pip_install(self):
+        clone = self.enter_clone()
+        prefix = self.folder / "environment"
+        python = prefix / "bin/python"
+        self.machine.run("python3", "-m", "venv", "--without-pip", prefix)
+        pip = (SOURCE / ".deps/venv/bin/python", "-m", "pip", "--disable-pip-version-check")
+        # The Python that has Hatchling builds it, so that no index is needed.
+        self.machine.run(
+            *pip, "wheel", "--no-index", "--no-build-isolation", "--wheel-dir", self.folder, SOURCE
+        )
+        self.machine.run(*pip, "--python", python, "install", "--no-index", *self.folder.glob("*.whl"))
+
+        self.hide_checkout()
+        self.machine.hide(clone)
+        self.check_installation(prefix, prefix / "bin/hbmshim", PKG_CONFIG_PATH=prefix / "lib/pkgconfig")
+        self.machine.run(python, "-c", "import hbmshim")
+
+    def test_dev_install(self):
+        clone = self.enter_clone()
         self.assertIn("Running ldconfig", self.machine.run(SOURCE / "dev", "install"))
         elsewhere = self.machine.run("cmake", "--install", BUILD, "--prefix", self.folder / "elsewhere")
         self.assertIn("The loader does not search", elsewhere)

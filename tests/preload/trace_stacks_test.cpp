@@ -31,7 +31,11 @@ TEST_F(TraceStacks, AreWholeOrSayThatTheyAreCut) {
   EXPECT_EQ(logged("libunwind"), 0);
 }
 
-TEST_F(TraceStacks, AreTheSameWithoutLibunwind) {
+TEST_F(TraceStacks, AreTheSameWithoutTheSystemsLibunwind) {
+  std::ifstream library(SHIM, std::ios::binary);
+  const bool has_own =
+      std::string(std::istreambuf_iterator<char>(library), {}).find("_local_addr_space_init") !=
+      std::string::npos;
   for (const std::string& setting : {std::string("RANK=0"), hiding("libunwind.so.8")}) {
     Puppet puppet({"RANK=1", setting});
     puppet.run("start");
@@ -43,7 +47,7 @@ TEST_F(TraceStacks, AreTheSameWithoutLibunwind) {
   const auto& found = slow.native_stacks.at(0).frames;
   ASSERT_EQ(found.size(), expected.size());
   for (size_t i = 0; i < found.size(); ++i) EXPECT_EQ(found[i].fields(), expected[i].fields());
-  EXPECT_EQ(logged("libunwind.so.8 was not found"), 1);
+  EXPECT_EQ(logged("libunwind.so.8 was not found"), has_own ? 0 : 1);
 }
 
 TEST_F(TraceStacks, FollowLibrariesThatTakeEachOthersPlace) {

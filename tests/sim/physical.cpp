@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <system_error>
 
 #include "tests/sim/error.h"
 
@@ -58,7 +59,8 @@ uint64_t inode_of(int file) {
 Stores& stores() {
   static Stores* const kStores = [] {
     const int file = memfd_create("cudasim-memory", MFD_CLOEXEC);
-    if (file < 0 || ftruncate(file, kStoreBytes) != 0) die("cannot create memory", strerrordesc_np(errno));
+    if (file < 0 || ftruncate(file, kStoreBytes) != 0)
+      die("cannot create memory", std::generic_category().message(errno).c_str());
     auto* created = new Stores{.own = std::make_shared<Store>(file)};
     created->by_inode[inode_of(file)] = created->own;
     return created;
@@ -89,13 +91,13 @@ bool held_by_others(int file, int64_t position) {
 
 void punch(int file, int64_t position, size_t bytes) {
   if (fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, position, static_cast<off_t>(bytes)) != 0) {
-    die("cannot clear memory", strerrordesc_np(errno));
+    die("cannot clear memory", std::generic_category().message(errno).c_str());
   }
 }
 
 void write_all(int file, int64_t position, const void* from, size_t bytes) {
   if (pwrite(file, from, bytes, position) != static_cast<ssize_t>(bytes)) {
-    die("cannot write memory", strerrordesc_np(errno));
+    die("cannot write memory", std::generic_category().message(errno).c_str());
   }
 }
 
@@ -190,7 +192,7 @@ Physical::Name Physical::export_name() {
 
 void Physical::read(size_t offset, void* to, size_t bytes) const {
   if (pread(store_->file, to, bytes, contents(position_, offset)) != static_cast<ssize_t>(bytes)) {
-    die("cannot read memory", strerrordesc_np(errno));
+    die("cannot read memory", std::generic_category().message(errno).c_str());
   }
 }
 

@@ -89,10 +89,11 @@ Finding check_cupti(const DriverFacts& facts) {
 }
 
 Finding check_libunwind() {
-  void* library = dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
+  void* library = HBMSHIM_HOLDS_LIBUNWIND ? nullptr : dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
   const std::string path = file_of(library != nullptr ? dlsym(library, "unw_backtrace") : nullptr);
   Finding finding{"libunwind", "libunwind"};
   finding.facts = {{"path", text_or_null(path)}};
+  if (HBMSHIM_HOLDS_LIBUNWIND) return finding.ok("inside the library");
   if (!path.empty()) return finding.ok(path);
   return finding.warning("not found, so --trace takes its stacks with a slower unwinder",
                          "Install libunwind.so.8: the package libunwind8 on Debian and Ubuntu.");

@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <cstdint>
 
+// Null unless the build has linked libunwind in, as that of a release package does.
+extern "C" [[gnu::weak, gnu::visibility("hidden")]] int unw_backtrace(void** addresses, int count);
+
 namespace hbmshim::trace {
 namespace {
 
@@ -30,7 +33,9 @@ std::span<void*> as_return_addresses(std::span<void*> addresses) {
 }  // namespace
 
 void Unwinder::open() {
-  if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL))
+  if (unw_backtrace != nullptr)
+    backtrace_ = unw_backtrace;
+  else if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL))
     backtrace_ = reinterpret_cast<Backtrace>(dlsym(library, "unw_backtrace"));
   // The program must not find our failure in dlerror.
   if (backtrace_ == nullptr) dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread

@@ -6,8 +6,9 @@
 
 namespace hbmshim::trace {
 
-// libunwind is opened at run time, and privately: linked in, it would take over the program's exceptions.
-// Without it the compiler's unwinder serves, which is about fifteen times slower.
+// The system's libunwind is opened at run time, and privately: as a dependency, it would take over the
+// program's exceptions. Without libunwind the compiler's unwinder serves, which is about fifteen times
+// slower.
 class Unwinder {
  public:
   // Calls the loader. Any number of threads may, and none waits for another.

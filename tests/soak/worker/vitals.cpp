@@ -6,6 +6,9 @@
 
 #include "tests/preload/support/c_api.h"
 
+// A release build links against a glibc that lacks it, and the soak runs on one that has it.
+#pragma weak mallinfo2
+
 namespace hbmshim::test::soak {
 namespace {
 
