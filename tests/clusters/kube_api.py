@@ -6,6 +6,7 @@ import ssl
 import urllib.error
 import urllib.request
 
+import pytest
 from node_servers import Server, fetch, program
 
 ADDRESS = "https://127.0.0.1:6443"
@@ -25,7 +26,9 @@ class Cluster:
         self.node = node
         self.token = secrets.token_hex()
         minor = int(node.run(server, "--version").stdout.split(".")[1])
-        self.policy_version = "v1" if minor >= 36 else "v1beta1" if minor >= 34 else "v1alpha1"
+        if minor < 34:
+            pytest.skip(f"{server} is 1.{minor}, and the policy needs 1.34")
+        self.policy_version = "v1" if minor >= 36 else "v1beta1"
 
         node.write(f"{FOLDER}/tokens", f"{self.token},admin,1,system:masters\n")
         signing_key = f"{FOLDER}/accounts.key"

@@ -18,7 +18,7 @@ node:
 policy:
   # Off, the chart only installs the library and the exporter, and annotations have no effect.
   enabled: true
-  # The version of MutatingAdmissionPolicy, such as v1beta1. Empty takes the newest that the cluster serves.
+  # The version of MutatingAdmissionPolicy: v1 or v1beta1. Empty takes the newest that the cluster serves.
   version: ""
   # The highest hbmshim/priority in a namespace that has no label hbmshim/max-priority.
   maxPriority: 0

@@ -24,7 +24,8 @@ seccompProfile: {type: RuntimeDefault}
 
 {{- define "hbmshim.policyVersion" -}}
 {{- $version := .Values.policy.version }}
-{{- range list "v1" "v1beta1" "v1alpha1" }}
+{{- /* Not v1alpha1: a newly started API server of 1.32 or 1.33 refuses a mutation that uses variables. */}}
+{{- range list "v1" "v1beta1" }}
   {{- $kind := printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" . }}
   {{- if and (not $version) ($.Capabilities.APIVersions.Has $kind) }}{{ $version = . }}{{ end }}
 {{- end }}
@@ -34,9 +35,9 @@ seccompProfile: {type: RuntimeDefault}
 {{- end }}
 {{- if not $version }}
   {{- fail (print
-    "this cluster does not serve MutatingAdmissionPolicy. Before 1.36, start kube-apiserver with "
-    "--feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true "
-    "(v1alpha1 on 1.32 and 1.33), or set policy.enabled=false. Without a cluster, set policy.version") }}
+    "this cluster does not serve MutatingAdmissionPolicy as v1 or v1beta1. On 1.34 and 1.35, start kube-apiserver with "
+    "--feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. "
+    "Otherwise set policy.enabled=false. Without a cluster, set policy.version") }}
 {{- end }}
 {{- $version }}
 {{- end }}
