@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hbmshim VERSION 0.1.0 LANGUAGES C CXX ASM)
+project(hbmshim VERSION 0.2.0 LANGUAGES C CXX ASM)
 
 option(HBMSHIM_TESTS "Build the simulated driver and the tests" ON)
 option(HBMSHIM_CUDA_PROGRAMS "Build the benchmarks and tests that need nvcc" OFF)

@@ -23,3 +23,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   add_link_options(-shared-libsan LINKER:-rpath,${clang_folder}/lib/linux -Wno-unused-command-line-argument)
 endif()
+
+# Precompiled headers save Clang a third of its time. Other builds do without, and so notice a missing include.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set(HBMSHIM_COMMON_HEADERS algorithm array atomic charconv chrono deque filesystem functional map memory mutex numeric
+    optional set span string system_error thread tuple unordered_map unordered_set vector)
+  list(TRANSFORM HBMSHIM_COMMON_HEADERS REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  file(CONFIGURE OUTPUT nothing.cpp CONTENT "int main() {}\n")
+  add_library(headers_of_layers OBJECT ${PROJECT_BINARY_DIR}/nothing.cpp)
+  set_target_properties(headers_of_layers PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_precompile_headers(headers_of_layers PRIVATE ${HBMSHIM_COMMON_HEADERS})
+endif()

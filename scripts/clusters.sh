@@ -18,10 +18,11 @@ command_test_clusters() {
   ((EUID == 0)) || die "these tests start servers and containers in namespaces of their own, which needs root"
   if [[ ${1:-} == --no-build ]]; then
     shift
-    need_built bin/hbmshim lib/libhbmshim.so tests/preload/preload_puppet
+    need_built bin/hbmshim lib/libhbmshim.so tests/preload/preload_puppet packages
   else
     need_cluster_servers
-    command_build
+    command_package "$(uname -m)"
+    compile all
   fi
   # Naming the folder as well as a file in it would run all of the folder.
   [[ " $*" == *" tests/clusters/"* ]] || set -- tests/clusters "$@"

@@ -21,13 +21,13 @@ make_glibc_stubs() {
   work/zig/ziglang/zig build-exe work/empty.c -target "$1-linux-gnu.$OLDEST_GLIBC" -lc -fPIE -OReleaseFast \
     -fno-compiler-rt -fno-ubsan-rt -femit-bin=work/empty --cache-dir work/cache --global-cache-dir work/cache
   cp work/cache/o/*/{lib*.so.?,libc_nonshared.a,Scrt1.o} lib/
-  for name in dl m pthread rt; do ln -s "$(basename lib/"lib$name".so.?)" "lib/lib$name.so"; done
+  for name in dl ld m pthread rt util; do ln -s "$(basename lib/"lib$name".so.?)" "lib/lib$name.so"; done
 
   "$1-linux-gnu-gcc" -O2 -fPIC -fvisibility=hidden -ffunction-sections -Wall -Wextra \
     -c "$ROOT/packaging/newer_than_glibc.c" -o work/newer.o
   "$1-linux-gnu-ar" rs lib/libc_nonshared.a work/newer.o
   # Since glibc 2.34, which Debian's static libraries assume, libc has what the others had.
-  echo 'GROUP(libc.so.6 libc_nonshared.a libpthread.so.0 AS_NEEDED(libdl.so.2 librt.so.1 libld.so.2))' >lib/libc.so
+  echo 'GROUP(libc.so.6 libc_nonshared.a libpthread.so.0 AS_NEEDED(libdl.so.2 librt.so.1 libld.so))' >lib/libc.so
 }
 
 unpack_sources() {
@@ -76,13 +76,18 @@ make_libdw() (
     libdwelf/*.o libebl/*.o libdw/libdw.a libelf/libelf.a lib/libeu.a -l:libz.a
 )
 
+need_sysroot_tools() {
+  need_packages command:dpkg-source:dpkg-dev command:m4:m4 command:bzip2:bzip2 command:pkg-config:pkgconf
+  need_venv
+}
+
 # Takes the architecture. The folder is made again when its recipe has changed.
 need_sysroot() {
   local target=$DEPS/sysroot/$1 recipe
   recipe=$(cat "$ROOT"/{scripts/sysroot.sh,packaging/newer_than_glibc.c,tracer/read/libdw.h} | sha256sum)
   [[ -r $target/recipe && $(<"$target/recipe") == "$recipe" ]] && return
   has_command apt-get || die "release packages are built on Debian 12, from its source packages; ./dev install works here"
-  need_packages command:dpkg-source:dpkg-dev command:m4:m4 command:bzip2:bzip2 command:pkg-config:pkgconf
+  need_sysroot_tools
   say "making .deps/sysroot/$1: stubs of glibc $OLDEST_GLIBC, and libunwind and libdw from Debian's sources"
   rm -rf "$target"
   mkdir -p "$target"/{bundled,lib,notices,sources,work}

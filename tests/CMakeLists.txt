@@ -15,6 +15,12 @@ if(HBMSHIM_SANITIZE MATCHES undefined)
   add_compile_options(-fno-sanitize=undefined)
 endif()
 
+if(TARGET headers_of_layers)
+  add_executable(headers_of_tests ${PROJECT_BINARY_DIR}/nothing.cpp)
+  target_precompile_headers(headers_of_tests PRIVATE ${HBMSHIM_COMMON_HEADERS} <gmock/gmock.h> <gtest/gtest.h>)
+  target_link_libraries(headers_of_tests PRIVATE GTest::gtest)
+endif()
+
 add_subdirectory(sim)
 add_subdirectory(restless)
 add_subdirectory(unit)

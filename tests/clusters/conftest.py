@@ -8,15 +8,10 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def prefix():
-    """An installation that every user can read."""
+def prefix(package):
+    """The release's tarball, unpacked where every user can read it."""
     with tempfile.TemporaryDirectory(prefix="hbmshim-") as folder:
-        subprocess.run(
-            ["cmake", "--install", os.environ["BUILD_DIR"], "--prefix", folder],
-            check=True,
-            stdout=subprocess.DEVNULL,
-            umask=0o022,
-        )
+        subprocess.run(["tar", "-xf", package("*.tar.gz"), "--strip-components=1", "-C", folder], check=True)
         Path(folder).chmod(0o755)
         yield Path(folder)
 

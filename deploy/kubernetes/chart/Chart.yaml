@@ -1,5 +1,5 @@
 apiVersion: v2
 name: hbmshim
 description: GPU memory limits, swap and priorities for annotated pods
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
