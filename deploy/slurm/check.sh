@@ -28,11 +28,12 @@ check_names() {
   done
 }
 
-# The library says what of a grant the machine's own config would override. Root is free of max_priority.
+# The library says what of a grant the machine's own config would override. Root is free of max_priority,
+# so another user asks, who may not reach root's TMPDIR.
 check_against_machine() {
   local key grant line as_user=()
   ((EUID != 0)) || as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-  grant=$(mktemp) && chmod 644 "$grant" || return
+  grant=$(mktemp -p /tmp) && chmod 644 "$grant" || return
   for key in all/ "${!site[@]}"; do
     printf '%s\n' "limit = 1%" "group = slurm-JOB" >"$grant"
     [[ " ${LIBRARY_KEYS[*]} " != *" ${key##*/} "* ]] || echo "${key##*/} = ${site[$key]}" >>"$grant"

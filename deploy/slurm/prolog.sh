@@ -38,6 +38,8 @@ main() {
   job=$(job_of_prolog)
   record=$RECORDS/$job
   mkdir -p "$record" && : >"$record/component-$SLURM_JOB_ID" || return
+  # Jobs fill /tmp, and before 5.1 bash needs a file even for a here-string.
+  export TMPDIR=$record
   # This spares the controller a question for each job without a GPU.
   [[ -n ${SLURM_JOB_GPUS-}${SLURM_HET_JOB_ID-} ]] || { conclude nothing; return; }
 

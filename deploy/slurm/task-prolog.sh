@@ -5,6 +5,10 @@
 # It runs among the user's variables. So -p keeps BASH_ENV and exported functions out, and it calls no other program.
 # It also names the folder of records itself, since finding places.sh through a link would take one.
 
+# Text is split without here-strings, for which bash before 5.1 needs room in /tmp.
+set -f
+IFS=$'\n'
+
 record=/run/hbmshim-slurm/$SLURM_JOB_ID
 preload=${LD_PRELOAD-}
 grant=${HBMSHIM_GRANT-}
@@ -15,21 +19,19 @@ if (($# > 0)); then
   status=$?
   printf '%s\n' "$output"
   ((status == 0)) || exit "$status"
-  while IFS= read -r line; do
+  for line in $output; do
     [[ $line =~ ^export\ +LD_PRELOAD\ *=(.*) ]] && preload=${BASH_REMATCH[1]}
     [[ $line =~ ^unset\ +LD_PRELOAD\ *$ ]] && preload=
-  done <<<"$output"
+  done
 fi
 
 # The library goes last, as with `hbmshim run`, and only once.
 export_preload() {
-  local entries entry kept=()
-  IFS=$' :\n' read -d '' -ra entries <<<"$preload"
-  for entry in "${entries[@]}"; do
+  local entry kept=() IFS=$': \n'
+  for entry in $preload; do
     [[ -z $entry || ${entry##*/} == libhbmshim.so* ]] || kept+=("$entry")
   done
   kept+=("$@")
-  local IFS=:
   if ((${#kept[@]} > 0)); then echo "export LD_PRELOAD=${kept[*]}"; else echo "unset LD_PRELOAD"; fi
 }
 

@@ -240,6 +240,18 @@ def test_a_config_from_windows_works(slurm):
     assert sizes(shell(slurm, "--gres=shard:big:2", SIZE)) == [1536 * MIB]
 
 
+def test_a_full_tmp_on_the_node_costs_no_job_its_limit_or_its_preloads(slurm):
+    slurm.on_node("n1", "mount", "--no-mtab", "-t", "tmpfs", "-o", "nr_inodes=1", "full", "/tmp")
+    try:
+        assert sizes(shell(slurm, "--gres=shard:big:2", SIZE)) == [GIB]
+        # At that level bash keeps here-strings in files, as RHEL 8's does.
+        inherited = {"BASH_COMPAT": "44", "LD_PRELOAD": "libm.so.6", "HBMSHIM_GRANT": "/run/hbmshim-slurm/1"}
+        output = slurm.on_node("n1", f"{SCRIPTS}/task-prolog.sh", **inherited)
+        assert output == "export LD_PRELOAD=libm.so.6\nunset HBMSHIM_GRANT\n"
+    finally:
+        slurm.on_node("n1", "umount", "--no-mtab", "--lazy", "/tmp")
+
+
 def test_the_epilog_removes_the_record(slurm):
     record = shell(slurm, "--gres=shard:big:1", 'test -f "$HBMSHIM_GRANT" && echo "$HBMSHIM_GRANT"')
     assert record.startswith("/run/hbmshim-slurm/")
@@ -254,7 +266,9 @@ def test_a_task_is_warned_if_the_prolog_has_not_run(slurm):
 
 def test_check_accepts_the_shipped_example(slurm, prefix):
     configure(slurm, (prefix / "share/hbmshim/slurm/hbmshim-slurm.conf").read_text())
-    assert LIBRARY in slurm.run("root", f"{SCRIPTS}/check.sh")
+    # As pam_tmpdir gives root one.
+    (slurm.folder / "private").mkdir(0o700)
+    assert LIBRARY in slurm.run("root", f"{SCRIPTS}/check.sh", TMPDIR="/srv/private")
 
 
 def test_check_names_each_mistake_and_its_line(slurm):
