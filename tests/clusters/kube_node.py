@@ -18,7 +18,9 @@ class VolumeMissingError(Exception):
 def build_image(node, prefix):
     """From the shipped Containerfile, on a base of this machine's shell and C library."""
     programs = [shutil.which(name, path="/usr/bin:/bin") for name in BASE_PROGRAMS]
-    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=True).stdout
+    # A release also names parts of glibc that newer programs do not, such as libdl.
+    users = [*programs, prefix / "bin/hbmshim", prefix / "lib/libhbmshim.so"]
+    listed = subprocess.run(["ldd", *users], capture_output=True, text=True, check=True).stdout
     # The simulator, which stands in for NVML, needs the C++ library.
     listed += node.run("sh", "-c", 'ldd "$LD_LIBRARY_PATH"/* | grep -v "$LD_LIBRARY_PATH"').stdout
     for file in {*programs, *re.findall(r"(/\S+) \(0x", listed)}:
@@ -27,7 +29,10 @@ def build_image(node, prefix):
     node.run(
         "sh", "-c", f"tar -C /var/lib/base -cf /var/lib/base.tar . && podman import /var/lib/base.tar {BASE}"
     )
-    recipe = prefix / "share/hbmshim/kubernetes/Containerfile"
+    # As an administrator with a strict umask has unpacked it.
+    unpacked = "/var/lib/unpacked"
+    node.run("sh", "-c", f'umask 077 && cp -r "$0" {unpacked}', prefix)
+    recipe = f"{unpacked}/share/hbmshim/kubernetes/Containerfile"
     node.run(
         "podman",
         "build",
@@ -38,7 +43,7 @@ def build_image(node, prefix):
         recipe,
         "-t",
         IMAGE,
-        prefix,
+        unpacked,
     )
 
 

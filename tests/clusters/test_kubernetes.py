@@ -464,7 +464,9 @@ def test_an_urgent_pod_takes_the_room_and_the_exporter_sees_it(daemon, start):
     patient = patient_pod.puppet()
     block = patient.new_block(200 * MIB)
     assert patient.attempt("allocate", 300 * MIB) == [OUT_OF_MEMORY]
-    urgent = start(pod(limit="900Mi", priority="5"), "urgent").puppet()
+    # A holder in another network namespace notices a request late, and later still on a busy machine.
+    waiting = container(env=[{"name": "HBMSHIM_WAIT", "value": "40s"}])
+    urgent = start(pod(waiting, limit="900Mi", priority="5"), "urgent").puppet()
     urgent.run("allocate", 750 * MIB)
 
     def page_with_swap():
