@@ -4,6 +4,8 @@ import json
 import re
 import urllib.error
 import urllib.parse
+from functools import partial
+from operator import eq
 from pathlib import Path
 
 import pytest
@@ -103,22 +105,29 @@ def test_the_variables_choose_a_node_a_card_and_a_group(prometheus):
     chosen = {"instance": TARGETS[0], "card": card}
     assert choices("group", chosen) == ["ahead", "idle", "spilling", "train", "waiting"]
 
-    def figure(name, group=".*"):
-        ((_, value),) = series(QUERIES[name]["expr"], chosen | {"group": group})
-        return value
+    def expect(name, group, is_right):
+        """A scrape that takes over its second empties every series until the next."""
 
-    assert [figure(f"{title}/A") for title in ("Cards", "Groups", "Waiting", "Off the card")] == [1, 5, 1, 1]
-    assert figure("Charge and limit/B", "train") == 512 * MIB
-    assert figure("Waited for/A", "waiting") >= 300 * MIB
-    assert figure("Swapped out/A", "idle") >= 32 * MIB
-    assert figure("Swapped out/A", "train") == 0
-    needed = figure("Kinds of memory/A", "train") + figure("Kinds of memory/B", "train")
-    assert figure("Share of the limit needed/A", "train") == pytest.approx(needed / (512 * MIB))
+        def look():
+            found = series(QUERIES[name]["expr"], chosen | {"group": group})
+            return len(found) == 1 and is_right(found[0][1]) and found
+
+        return prometheus.wait_until(f"{name} is right for {group}", look, seconds=30)[0][1]
+
+    for title, count in {"Cards": 1, "Groups": 5, "Waiting": 1, "Off the card": 1}.items():
+        expect(f"{title}/A", ".*", partial(eq, count))
+    expect("Charge and limit/B", "train", partial(eq, 512 * MIB))
+    expect("Waited for/A", "waiting", lambda value: value >= 300 * MIB)
+    expect("Swapped out/A", "idle", lambda value: value >= 32 * MIB)
+    expect("Swapped out/A", "train", partial(eq, 0))
+    needed = sum(expect(f"Kinds of memory/{kind}", "train", bool) for kind in "AB")
+    expect("Share of the limit needed/A", "train", partial(eq, pytest.approx(needed / (512 * MIB))))
 
 
 def test_the_groups_add_up_to_the_card(prometheus):
     chosen = EVERYTHING | {"instance": TARGETS[0]}
     held = QUERIES["Held by group/A"]["expr"]
-    assert "no group" in [labels["group"] for labels, _ in series(held, chosen)]
+    found = prometheus.wait_until("it has data", lambda: series(held, chosen), seconds=30)
+    assert "no group" in [labels["group"] for labels, _ in found]
     query = f'sum({held}) == sum(hbmshim_card_used_bytes{{instance="$instance"}})'
     prometheus.wait_until("they agree", lambda: series(query, chosen), seconds=30)
