@@ -190,7 +190,10 @@ def test_the_command_warns_of_a_meeting_place_that_is_too_wide_or_does_not_last(
 
 def test_the_form_without_cdi(machine, prefix):
     (library,) = prefix.glob("lib*/libhbmshim.so")
-    mounts = [f"{library}:/opt/libhbmshim.so:ro", "/dev/shm:/run/hbmshim"]
+    mounts = [
+        "--volume=/dev/shm:/run/hbmshim",
+        f"--mount=type=bind,src={library},dst=/opt/libhbmshim.so,readonly",
+    ]
     variables = {
         "LD_PRELOAD": "/opt/libhbmshim.so",
         "HBMSHIM_LIMIT": "512M",
@@ -198,5 +201,5 @@ def test_the_form_without_cdi(machine, prefix):
         "HBMSHIM_RUNTIME_DIR": "/run/hbmshim",
     }
     for _ in range(2):
-        assert card_of(machine.container(mounts=mounts, variables=variables)) == 512
+        assert card_of(machine.container(*mounts, variables=variables)) == 512
     assert list(machine.limits().values()) == [512, 512]
