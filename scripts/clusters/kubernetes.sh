@@ -15,10 +15,10 @@ need_unpacked_server() {
   }
   say "unpacking Debian's $package into .deps/kubernetes"
   folder=$(mktemp -d)
-  chmod 777 "$folder" # apt downloads as a user of its own
-  env -C "$folder" apt-get download -qq "$package" || {
+  local download=(env -C "$folder" apt-get download -qq -o APT::Sandbox::User=root "$package")
+  "${download[@]}" || {
     apt-get update -qq || true
-    env -C "$folder" apt-get download -qq "$package" || die "could not download $package"
+    "${download[@]}" || die "could not download $package"
   }
   dpkg-deb --extract "$folder"/*.deb "$folder/files"
   install -D -t "$DEPS/kubernetes/bin" "$folder/files/usr/bin/$program"
