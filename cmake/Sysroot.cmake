@@ -12,3 +12,8 @@ endif()
 # The system's shared libraries that tests link with name symbols of its own glibc.
 add_link_options("$<$<LINK_LANGUAGE:C,CXX>:-B${HBMSHIM_SYSROOT}/lib;LINKER:--allow-shlib-undefined>"
   "$<$<LINK_LANGUAGE:C,CXX>:LINKER:--wrap=_dl_find_object,--wrap=__cxa_thread_atexit_impl>")
+
+# A program's copy of glibc's `environ` must also answer to `__environ`, and the stubs do not tell that these are
+# one. With -fPIC, it makes no copies.
+set(CMAKE_C_COMPILE_OPTIONS_PIE -fPIC)
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)

@@ -14,9 +14,10 @@ target_link_options(hbmshim PRIVATE
 if(NOT HBMSHIM_SANITIZE)
   target_link_options(hbmshim PRIVATE -static-libstdc++ -static-libgcc)
 endif()
-# Inside the library, libunwind reaches every container that the library does.
-if(HBMSHIM_SYSROOT)
+if(HBMSHIM_LIBUNWIND)
   target_link_options(hbmshim PRIVATE
-    LINKER:--require-defined=unw_backtrace,--exclude-libs=libunwind.a ${HBMSHIM_SYSROOT}/lib/libunwind.a)
-  set_property(TARGET hbmshim APPEND PROPERTY LINK_DEPENDS ${HBMSHIM_SYSROOT}/recipe)
+    LINKER:--require-defined=unw_backtrace,--exclude-libs=libunwind.a ${HBMSHIM_LIBUNWIND}/libunwind.a)
 endif()
+foreach(folder IN ITEMS ${HBMSHIM_LIBUNWIND} ${HBMSHIM_SYSROOT})
+  set_property(TARGET hbmshim APPEND PROPERTY LINK_DEPENDS ${folder}/recipe)
+endforeach()

@@ -3,6 +3,7 @@
 // not be.
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <link.h>
 
 #include "hooks/cupti_hooks.h"
@@ -45,9 +46,11 @@ bool next_is_hook(const link_map* caller, const Hook& hook) {
 }
 
 // Answers as if this library were not there. When nothing is found, this sets dlerror.
-void* look_past_hook(void* /*handle*/, const char* name) {
+void* look_past_hook(void* handle, const char* name) {
   void* found = driver::glibc_dlsym()(RTLD_NEXT, name);
-  asm volatile("" : "+r"(found));  // no tail call: "next" must be relative to this library
+  // Before glibc 2.36, RTLD_NEXT fails without an error, and Python's ctypes crashes if there is none.
+  if (found == nullptr && handle != RTLD_NEXT)
+    driver::glibc_dlsym()(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
   return found;
 }
 

@@ -54,11 +54,13 @@ header_notice("NVIDIA's cuda.h, whose declarations are compiled against" ${HBMSH
 header_notice("NVIDIA's nvml.h, whose declarations are compiled against" ${HBMSHIM_NVML_INCLUDE}/nvml.h)
 header_notice("elfutils' libdw.h, whose declarations are compiled against" ${HBMSHIM_LIBDW_INCLUDE}/elfutils/libdw.h)
 
-if(HBMSHIM_SYSROOT)
-  file(READ ${HBMSHIM_SYSROOT}/notices/libunwind text)
+if(HBMSHIM_LIBUNWIND)
+  file(READ ${HBMSHIM_LIBUNWIND}/copyright text)
   append_notice("libunwind, in the library" "${text}")
+endif()
+if(HBMSHIM_SYSROOT)
   file(READ ${CMAKE_CURRENT_LIST_DIR}/libdw_notice.txt terms)
-  file(READ ${HBMSHIM_SYSROOT}/notices/elfutils text)
+  file(READ ${HBMSHIM_SYSROOT}/copyright text)
   string(CONFIGURE "${terms}" terms @ONLY)
   append_notice("elfutils' libdw and libelf, with zlib, in lib/hbmshim/libdw.so.1" "${terms}\n${text}")
   append_notice("glibc's start files and libc_nonshared.a"

@@ -18,9 +18,9 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 memory that is already mapped, holds a group of processes to a limit, and
 records who allocated what. The hbmshim command starts programs with it, shows
 the running groups and reads the traces.")
-# Opened at run time: for fast stacks, and for source lines. The driver comes in too many ways to be named.
+# Opened at run time: for source lines. The driver comes in too many ways to be named.
 if(NOT HBMSHIM_SYSROOT)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libunwind8, libdw1 | libdw1t64")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdw1 | libdw1t64")
 endif()
 set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE amd64)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -33,8 +33,8 @@ void* reallocarray(void* block, size_t count, size_t size) {
   return NULL;
 }
 
-// For std::condition_variable, whose own way before glibc 2.30 was the same: its condition has the real-time
-// clock.
+// For the tests' std::condition_variable, whose own way before glibc 2.30 was the same: its condition has the
+// real-time clock.
 int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
                            const struct timespec* deadline) {
   struct timespec now;

@@ -2,7 +2,7 @@
 # Cross-compiling for AArch64, and ./dev test-aarch64.
 
 # zlib to link; and what the emulated programs run on, `ls` among them.
-AARCH64_PACKAGES=(zlib1g-dev libc6 libgcc-s1 libstdc++6 libunwind8 liblzma5 coreutils libselinux1 libpcre2-8-0)
+AARCH64_PACKAGES=(zlib1g-dev libc6 libgcc-s1 libstdc++6 coreutils libselinux1 libpcre2-8-0)
 
 # apt gets lists of its own, so that the machine needs no second architecture.
 need_aarch64_root() {

@@ -6,7 +6,7 @@ need_build_tools() {
   need_packages "command:${CXX:-g++}:g++" command:cmake:cmake command:ninja:ninja-build \
     header:spdlog/spdlog.h:libspdlog-dev header:fmt/format.h:libfmt-dev header:CLI/CLI.hpp:libcli11-dev \
     header:gtest/gtest.h:libgtest-dev header:gmock/gmock.h:libgmock-dev header:nlohmann/json.hpp:nlohmann-json3-dev \
-    header:elfutils/libdw.h:libdw-dev command:python3:python3 library:libunwind.so.8:libunwind8 command:make:make
+    header:elfutils/libdw.h:libdw-dev command:python3:python3 command:make:make
   need_viewing_libraries
   need_cuda_headers
 }
@@ -14,6 +14,7 @@ need_build_tools() {
 # Takes options for CMake.
 configure() {
   need_build_tools
+  offer_libunwind
   local sysroot
   if sysroot=$(grep -sPo '^HBMSHIM_SYSROOT:PATH=.*/\K.+' "$BUILD_DIR/CMakeCache.txt"); then need_sysroot "$sysroot"; fi
   # Unlike -G, the variable leaves alone a folder that was made with another generator.

@@ -44,6 +44,7 @@ command_install() {
 # Takes the architecture, and options for CMake.
 configure_release() {
   need_build_tools
+  need_libunwind "$1"
   need_sysroot "$1"
   configure -DHBMSHIM_SYSROOT="$DEPS/sysroot/$1" "${@:2}"
 }
@@ -68,8 +69,8 @@ make_packages() (
   # The LGPL asks for this beside the packages.
   local version
   version=$("$DEPS/venv/bin/python" -m hatchling version)
-  tar --create --owner=root:0 --group=root:0 --file "$2/hbmshim-$version-libdw-source.tar" scripts/sysroot.sh \
-    packaging/newer_than_glibc.c tracer/read/libdw.h --directory "$DEPS/sysroot/$1" --exclude 'libunwind*' sources
+  tar --create --owner=root:0 --group=root:0 --file "$2/hbmshim-$version-libdw-source.tar" scripts/{from_source,sysroot}.sh \
+    packaging/newer_than_glibc.c tracer/read/libdw.h --directory "$DEPS/sysroot/$1" sources
 )
 
 command_package() {

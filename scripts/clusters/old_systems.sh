@@ -15,5 +15,6 @@ need_old_systems() {
   local create=(env CONDA_OVERRIDE_GLIBC=2.17 micromamba create -y -q --no-pyc --override-channels -c conda-forge)
   for version in 2.28 2.17; do "${create[@]}" --no-deps -p "$folder/$version" "sysroot_linux-64=$version"; done
   "${create[@]}" -p "$folder/programs" python=3.10 bash coreutils libstdcxx
+  ln -sf bash "$folder/programs/bin/sh"
   touch "$folder/ready"
 }

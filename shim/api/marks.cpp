@@ -14,7 +14,7 @@ struct OpenRanges {
 };
 
 OpenRanges& open_ranges(Marker marker) {
-  static constinit thread_local std::array<OpenRanges, 2> ranges;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::array<OpenRanges, 2> ranges;
   return ranges[static_cast<int>(marker)];
 }
 

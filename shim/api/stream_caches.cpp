@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint64_t kUnfencedDivisor = 16;
 constexpr std::uint64_t kTightDivisor = 4;
 
-constinit thread_local bool own_stream_has_ended = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool own_stream_has_ended = false;
 
 struct OwnStreamEnd {
   ~OwnStreamEnd() {
@@ -32,7 +32,7 @@ struct OwnStreamEnd {
 
 bool watch_own_stream() {
   if (own_stream_has_ended) return false;
-  thread_local const OwnStreamEnd kOwnStreamEnd;
+  [[gnu::tls_model("initial-exec")]] thread_local const OwnStreamEnd kOwnStreamEnd;
   return true;
 }
 

@@ -26,9 +26,8 @@ std::string container_id() {
 std::string this_containers_group() { return std::string(kContainerGroup) + "-" + container_id(); }
 
 std::string for_this_container(std::string group) {
-  for (std::size_t at = group.find(kContainerMark); at != std::string::npos;
-       at = group.find(kContainerMark, at))
-    group.replace(at, kContainerMark.size(), container_id());
+  if (group.ends_with(kContainerMark))
+    group.replace(group.size() - kContainerMark.size(), kContainerMark.size(), "-" + container_id());
   return group;
 }
 

@@ -125,7 +125,7 @@ Loaded load_with_system_file(const std::string& path) {
       settings.group_is_optional = true;
     }
   }
-  if (settings.group.find(kContainerMark) != std::string::npos) {
+  if (settings.group.ends_with(kContainerMark)) {
     settings.group = for_this_container(settings.group);
     settings.group_is_shared = true;
   }

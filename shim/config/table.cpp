@@ -236,8 +236,8 @@ constexpr std::array kSettings = {
         .placeholder = "NAME",
         .forms = "a name of at most 64 bytes",
         .default_text = "the started process and its descendants",
-        .help = "Processes with the same group share one limit. %c in the name stands for the container, as "
-                "8 bytes.",
+        .help = "Processes with the same group share one limit. A name that ends in -%c gives each "
+                "container its own.",
         .parse = parse_group,
     },
     SettingSpec{

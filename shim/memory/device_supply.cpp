@@ -6,7 +6,7 @@
 namespace hbmshim::memory {
 namespace {
 
-constinit thread_local Clock::time_point no_waiting_until;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Clock::time_point no_waiting_until;
 
 }  // namespace
 

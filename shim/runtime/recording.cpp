@@ -99,7 +99,7 @@ void open_libraries(trace::Recorder& recorder, const config::Settings& settings)
   static constinit std::atomic<bool> warned = false;
   recorder.open_libraries();
   if (!recorder.unwinds_fast() && !settings.trace.empty() && !warned.exchange(true))
-    log::warn("libunwind.so.8 was not found, so each traced allocation takes some microseconds longer");
+    log::warn("this build has no libunwind, so each traced allocation takes some microseconds longer");
   warned = true;
 }
 

@@ -22,6 +22,7 @@ class OldSystem:
         self.root += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--chmod", "1777", "/tmp"]
         self.root += ["--ro-bind", libraries, "/lib64", "--ro-bind", "/etc/passwd", "/etc/passwd"]
         self.root += ["--ro-bind", PROGRAMS, PROGRAMS, "--symlink", PROGRAMS / "bin", "/bin"]
+        self.root += ["--symlink", "/bin", "/usr/bin"]
         # The simulator and the tests need these. The product does not.
         for name in ("libstdc++.so.6", "libgcc_s.so.1"):
             self.root += ["--symlink", PROGRAMS / "lib" / name, f"/usr/lib64/{name}"]
@@ -35,5 +36,5 @@ class OldSystem:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=170,
+            timeout=60,
         )

@@ -138,6 +138,13 @@ def test_a_locked_down_container_keeps_its_gpu_device_and_its_own_preload(machin
     assert puppet.end() == ""
 
 
+def test_raising_a_container_above_its_device_gives_a_warning(machine):
+    puppet = machine.container(machine.device("small", "--limit", "512M"))
+    (group,) = machine.limits()
+    assert "still has 512.0 MiB" in machine.hbmshim("limit", group, "768M").stderr
+    assert card_of(puppet) == 512
+
+
 def test_the_containers_variables_can_only_lower_the_limit(machine):
     device = machine.device("small", "--limit", "512M")
     assert card_of(machine.container(device, variables={"HBMSHIM_LIMIT": "256M"})) == 256

@@ -59,8 +59,12 @@ def test_limit_trace_and_report(shell, tmp_path):
 
     assert shell(".local/bin/hbmshim run --trace c -- ./app") == "4 MiB from the pool\n"
     assert f"app.c:{line}" in shell(".local/bin/hbmshim report c")
-    checks = json.loads(shell(".local/bin/hbmshim doctor --json"))["checks"]
-    assert checks["libunwind"]["status"] == checks["self_test"]["status"] == "ok"
+    checkup = json.loads(shell(".local/bin/hbmshim doctor --json"))
+    assert (
+        checkup["checks"]["libunwind"]["status"]
+        == checkup["devices"][0]["checks"]["self_test"]["status"]
+        == "ok"
+    )
 
     assert (tmp_path / ".local/include/hbmshim.h").exists()
     shell("python3 -m pip uninstall --yes hbmshim")

@@ -38,6 +38,11 @@ class Symbols(PackagingCase):
             folders = re.findall(r"(?:RPATH|RUNPATH).*\[(.*)\]", run("readelf", "--dynamic", binary))
             self.assertEqual(folders, ["$ORIGIN/../lib/hbmshim"] * (IS_RELEASE and binary == COMMAND))
 
+    def test_the_command_has_no_copy_of_a_variable_with_several_names(self):
+        """cmake/Sysroot.cmake has the reason."""
+        copies = re.findall(r"_COPY +\w+ +(\w+)", run("readelf", "--relocs", "--wide", COMMAND))
+        self.assertLessEqual(set(copies), {"stdin", "stdout", "stderr", "__libc_single_threaded"})
+
     def test_the_oldest_glibc_is_the_one_in_the_manual(self):
         if not IS_RELEASE:
             self.skipTest("the manual speaks of the build that ./dev package makes")

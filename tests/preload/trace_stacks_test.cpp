@@ -31,23 +31,37 @@ TEST_F(TraceStacks, AreWholeOrSayThatTheyAreCut) {
   EXPECT_EQ(logged("libunwind"), 0);
 }
 
-TEST_F(TraceStacks, AreTheSameWithoutTheSystemsLibunwind) {
-  std::ifstream library(SHIM, std::ios::binary);
-  const bool has_own =
-      std::string(std::istreambuf_iterator<char>(library), {}).find("_local_addr_space_init") !=
-      std::string::npos;
-  for (const std::string& setting : {std::string("RANK=0"), hiding("libunwind.so.8")}) {
-    Puppet puppet({"RANK=1", setting});
-    puppet.run("start");
-    puppet.run("allocate", {1});
+TEST_F(TraceStacks, AreTheSameWithTheCompilersUnwinder) {
+  start();
+  let_keeper_run();  // it loads NVML
+  for (volatile int round = 0; round < 2; round = round + 1) {
+    allocate_at_depth(3);
+    // After one library has taken another's place, libunwind is no longer trusted.
+    for (const char* file : {SMALL_FRAME_LIBRARY, LARGE_FRAME_LIBRARY}) {
+      void* library = dlopen(file, RTLD_NOW);
+      MUST(reinterpret_cast<CUresult (*)(size_t)>(dlsym(library, "allocate_in_library"))(1));
+      dlclose(library);
+    }
   }
-  const Recorded fast(trace_files().at(0));
-  const Recorded slow(trace_files().at(1));
-  const auto& expected = fast.native_stacks.at(0).frames;
-  const auto& found = slow.native_stacks.at(0).frames;
-  ASSERT_EQ(found.size(), expected.size());
-  for (size_t i = 0; i < found.size(); ++i) EXPECT_EQ(found[i].fields(), expected[i].fields());
-  EXPECT_EQ(logged("libunwind.so.8 was not found"), has_own ? 0 : 1);
+  const Recorded now = recorded();
+  EXPECT_EQ(now.blocks.at(3).origin.native, now.blocks.at(0).origin.native);
+}
+
+[[gnu::noinline]] void allocate_on_new_pages(int pages) {
+  [[maybe_unused]] volatile char room[9000] = {};
+  pages > 0 ? allocate_on_new_pages(pages - 1) : allocate_at_depth(0);
+}
+
+// libunwind as it comes would read from a pipe of its own, and write to it.
+TEST_F(TraceStacks, NeedNoPipeThatTheProgramCouldClose) {
+  const std::vector<int> inherited = descriptors("pipe:");
+  start();
+  allocate(1);
+  EXPECT_EQ(descriptors("pipe:"), inherited);
+  allocate_on_new_pages(6);
+  EXPECT_EQ(descriptors("pipe:"), inherited);
+  const Recorded now = recorded();
+  EXPECT_EQ(now.native_stacks.at(1).frames.size(), now.native_stacks.at(0).frames.size() + 7);
 }
 
 TEST_F(TraceStacks, FollowLibrariesThatTakeEachOthersPlace) {

@@ -27,6 +27,7 @@ TEST_F(SinceMark, OlderBlocksNeitherCountNorMakeRoomByGoing) {
   trace_.free_tensor(old_tensor);
   trace_.allocate(trace_.line(2), 3 * kMiB);
   mark("another");
+  mark("start");
   trace_.free(trace_.allocate(trace_.line(3), 5 * kMiB));
   trace_.allocate(trace_.line(4), kMiB);
   trace_.allocate(trace_.line(5), kGiB, trace::Route::kPinnedHost, trace::kHost);

@@ -17,6 +17,6 @@ hbmshim_layer(hbmshim_doctor
     text.cpp
   USES hbmshim_base hbmshim_cupti hbmshim_pool hbmshim_text)
 target_link_libraries(hbmshim_doctor PRIVATE nlohmann_json::nlohmann_json)
-target_compile_definitions(hbmshim_doctor PRIVATE HBMSHIM_HOLDS_LIBUNWIND=$<BOOL:${HBMSHIM_SYSROOT}>)
+target_compile_definitions(hbmshim_doctor PRIVATE HBMSHIM_HOLDS_LIBUNWIND=$<BOOL:${HBMSHIM_LIBUNWIND}>)
 # It only waits for the driver. Optimising it would take three times as long to compile.
 target_compile_options(hbmshim_doctor PRIVATE -O0 -fno-lto)

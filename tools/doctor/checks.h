@@ -25,7 +25,7 @@ Finding check_library(const Plan& plan);
 Finding check_settings(const config::Loaded& loaded, int cuda_version);
 Finding check_runtime_dir(const config::Settings& settings);
 Finding check_cupti(const DriverFacts& facts);
-Finding check_libunwind();
+Finding check_libunwind(const Plan& plan);
 Finding check_rdma(const config::Settings& settings, const Plan& plan);
 
 // device_checks.cpp

@@ -32,7 +32,7 @@ Checkup examine(const Plan& plan) {
   Checkup checkup{.system = {check_driver(*facts, ending, host), check_kernel_module(host),
                              check_nvml(*facts), check_library(plan),
                              check_settings(loaded, facts->cuda_version), runtime_dir, check_cupti(*facts),
-                             check_libunwind(), check_rdma(settings, plan)}};
+                             check_libunwind(plan), check_rdma(settings, plan)}};
 
   const auto ledgers = runtime_dir.status == Status::kOk ? std::optional(settings.runtime_dir) : std::nullopt;
   for (CUdevice ordinal = 0; ordinal < facts->described_devices; ++ordinal) {

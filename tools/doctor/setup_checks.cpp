@@ -1,5 +1,4 @@
 // This installation of hbmshim, its settings, and the libraries that it opens at run time.
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -88,15 +87,12 @@ Finding check_cupti(const DriverFacts& facts) {
                          "To use --uvm, " + error.substr(std::min(end + 2, error.size())) + ".");
 }
 
-Finding check_libunwind() {
-  void* library = HBMSHIM_HOLDS_LIBUNWIND ? nullptr : dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
-  const std::string path = file_of(library != nullptr ? dlsym(library, "unw_backtrace") : nullptr);
+Finding check_libunwind(const Plan& plan) {
   Finding finding{"libunwind", "libunwind"};
-  finding.facts = {{"path", text_or_null(path)}};
+  finding.facts = {{"path", text_or_null(HBMSHIM_HOLDS_LIBUNWIND ? plan.library : "")}};
   if (HBMSHIM_HOLDS_LIBUNWIND) return finding.ok("inside the library");
-  if (!path.empty()) return finding.ok(path);
-  return finding.warning("not found, so --trace takes its stacks with a slower unwinder",
-                         "Install libunwind.so.8: the package libunwind8 on Debian and Ubuntu.");
+  return finding.warning("not in this build, so --trace takes its stacks with a slower unwinder",
+                         "Install a release package, or build on Debian with ./dev.");
 }
 
 Finding check_rdma(const config::Settings& settings, const Plan& plan) {

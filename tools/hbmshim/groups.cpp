@@ -34,8 +34,9 @@ std::optional<uid_t> read_user(const std::optional<std::string>& name) {
   throw Failure("--user: there is no user " + config::in_quotes(*name));
 }
 
-ledger::GroupReport find_group(const std::string& runtime_dir, const std::string& name,
+ledger::GroupReport find_group(const std::string& runtime_dir, const std::string& typed,
                                std::optional<uid_t> user) {
+  const std::string name = config::for_this_container(typed);
   Home home(runtime_dir);
   home.user = user.value_or(home.user);
   std::string why_not;

@@ -1,7 +1,10 @@
 #include "tools/hbmshim/limit.h"
 
 #include <algorithm>
+#include <set>
 
+#include "shim/base/poll.h"
+#include "shim/base/timeouts.h"
 #include "shim/config/names.h"
 #include "shim/config/printable.h"
 #include "shim/config/table.h"
@@ -57,6 +60,26 @@ std::string describe_change(const LimitChange& change) {
   return text;
 }
 
+// A grant, a container's device or a process's own limit under a ceiling is known only to that process.
+void warn_of_lower_limits(const std::string& place, const ledger::GroupReport& group,
+                          const std::vector<LimitChange>& changes) {
+  std::vector<std::string> warnings;
+  poll_until({2 * timeouts::kLookout, std::chrono::milliseconds(2)}, [&] {
+    warnings.clear();
+    for (const meeting::Seat& seat : meeting::read_all_seats(place)) {
+      if (seat.group() != group.name || (!group.home.is_shared && seat.user != group.home.user)) continue;
+      for (const LimitChange& change : changes) {
+        if (seat.uuid != change.card.uuid || seat.record.limit == 0 || seat.record.limit >= change.limit)
+          continue;
+        warnings.push_back("a process of the group still has " + size_text(seat.record.limit) + " on " +
+                           device_name(change.card) + ": it has a ceiling of its own, or is stopped");
+      }
+    }
+    return warnings.empty();
+  });
+  for (const std::string& warning : std::set(warnings.begin(), warnings.end())) report_warning(warning);
+}
+
 }  // namespace
 
 std::vector<LimitChange> plan_limit(const ledger::GroupReport& group, const config::Limit& wanted,
@@ -80,9 +103,11 @@ int limit(const LimitRequest& request) {
   const config::Limit wanted = read_limit(request.limit);
   const config::Settings settings = load_settings(request.runtime_dir);
   const ledger::GroupReport group = find_group(settings.runtime_dir, request.group, read_user(request.user));
-  const config::Limit ceiling =
-      group.home.user == geteuid() ? settings.ceiling : config::ceiling_of(group.home.user);
-  for (const LimitChange& change : plan_limit(group, wanted, ceiling)) {
+  // A shared group that is not the caller's own belongs to a container, which has another /etc/hbmshim.conf.
+  const bool is_foreign = group.home.is_shared && group.name != settings.group;
+  const std::vector<LimitChange> changes =
+      plan_limit(group, wanted, is_foreign ? config::Limit{} : config::ceiling_of(group.home.user));
+  for (const LimitChange& change : changes) {
     std::string why_not;
     if (!ledger::set_limit(group.home, group.name, change.card.uuid, change.limit, why_not)) {
       throw Failure(why_not);
@@ -92,6 +117,7 @@ int limit(const LimitRequest& request) {
   for (const meeting::Seat& seat : meeting::read_all_seats(meeting_place(settings.runtime_dir))) {
     if (seat.group() == group.name) meeting::ring(seat.id);
   }
+  warn_of_lower_limits(meeting_place(settings.runtime_dir), group, changes);
   return 0;
 }
 

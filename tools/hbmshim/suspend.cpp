@@ -88,6 +88,8 @@ std::optional<Refusal> take_step(Job& job, IssuedOrder& order, Step step,
         refusal = {member.name() + ": " + config::printable(member.swap().obstacle()), reply.may_pass != 0};
       } else if (!refusal && Clock::now() > deadline) {
         refusal = {member.name() + " has not answered in time"};
+        if (!job.user())
+          refusal->text += " (a rootless container with several users needs --pid for each process)";
       }
     }
     return are_done || refusal;
@@ -193,7 +195,7 @@ int resume(const ResumeRequest& request) {
   {
     IssuedOrder order(job.place(), job.ids(), {Step::kResume}, job.user());
     require_written(order, job);
-    if (const auto refusal = take_step(job, order, Step::kResume))
+    if (const auto refusal = take_step(job, order, Step::kResume, Clock::now() + timeouts::kSwapAnswer))
       throw Failure("cannot resume " + refusal->text);
   }
 

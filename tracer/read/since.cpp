@@ -45,7 +45,7 @@ void SinceObserver::other(Replay&, const trace::RawRecord& record) {
   if (record.tag == trace::Thinned::kTag) processes_.back().lacks_events = true;
   if (record.tag != trace::Mark::kTag) return;
   const auto mark = decode<trace::Mark>(record);
-  if (mark.kind == trace::MarkKind::kInstant && mark.name == mark_) restart(true);
+  if (mark.kind == trace::MarkKind::kInstant && mark.name == mark_ && mark_ != kStart) restart(true);
 }
 
 void SinceObserver::choose_what_counts(const Replay& replay) {

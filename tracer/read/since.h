@@ -25,7 +25,7 @@ struct Since {
 
 class SinceObserver final : public Observer {
  public:
-  // Each trace counts as beginning with this mark.
+  // Each trace counts as beginning with this mark. A program's own marks of that name do not count.
   static constexpr const char* kStart = "start";
 
   // Of several marks with that name, the last counts.

@@ -36,6 +36,8 @@ LoadedModule module_of(const dl_phdr_info& info) {
   const std::span segments(info.dlpi_phdr, info.dlpi_phnum);
   for (const auto& segment : segments) {
     if (segment.p_type != PT_LOAD) continue;
+    if (module.first_segment == 0) module.first_segment = module.bias + segment.p_vaddr;
+    if ((segment.p_flags & PF_X) == 0) continue;
     module.start = std::min(module.start, module.bias + segment.p_vaddr);
     module.end = std::max(module.end, module.bias + segment.p_vaddr + segment.p_memsz);
   }
@@ -109,7 +111,8 @@ std::vector<LoadedModule> loaded_modules() {
 
 Module record_of(const LoadedModule& module) {
   constexpr std::string_view kDeleted = " (deleted)";
-  Module record{.path = mapped_path(module.start), .build_id = module.build_id, .load_bias = module.bias};
+  Module record{
+      .path = mapped_path(module.first_segment), .build_id = module.build_id, .load_bias = module.bias};
   if (record.path.empty()) record.path = module.name;
   if (struct stat status{}; record.path.ends_with(kDeleted)) {
     record.path.resize(record.path.size() - kDeleted.size());  // what is there now is another file

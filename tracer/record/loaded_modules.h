@@ -16,8 +16,10 @@ struct LoaderCounts {
 LoaderCounts loader_counts();
 
 struct LoadedModule {
+  // Of its code. The kernel leaves a gap before the loader's own data, and other libraries are mapped there.
   std::uint64_t start = 0;
   std::uint64_t end = 0;
+  std::uint64_t first_segment = 0;  // which stays mapped from the file if the code is moved to huge pages
   std::uint64_t bias = 0;
   std::string name;  // the loader's: empty for the program, and perhaps relative
   std::string build_id;

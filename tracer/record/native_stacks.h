@@ -25,7 +25,6 @@ class NativeStacks {
 
   explicit NativeStacks(Journal& journal);
 
-  void open() { unwinder_.open(); }
   [[nodiscard]] bool is_fast() const { return unwinder_.is_fast(); }
 
   // At most `depth` frames, without those of this library. `counts` must be fresh.

@@ -28,7 +28,6 @@ Recorder::Recorder(std::unique_ptr<TraceFile> file, Journal::OnEnd on_end)
 
 void Recorder::open_libraries() {
   if (has_libraries_) return;
-  native_.open();
   python_.open();
   has_libraries_ = true;
 }

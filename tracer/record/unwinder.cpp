@@ -1,12 +1,11 @@
 #include "tracer/record/unwinder.h"
 
-#include <dlfcn.h>
 #include <unwind.h>
 
 #include <algorithm>
 #include <cstdint>
 
-// Null unless the build has linked libunwind in, as that of a release package does.
+// Null if the build has no libunwind.
 extern "C" [[gnu::weak, gnu::visibility("hidden")]] int unw_backtrace(void** addresses, int count);
 
 namespace hbmshim::trace {
@@ -32,18 +31,11 @@ std::span<void*> as_return_addresses(std::span<void*> addresses) {
 
 }  // namespace
 
-void Unwinder::open() {
-  if (unw_backtrace != nullptr)
-    backtrace_ = unw_backtrace;
-  else if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL))
-    backtrace_ = reinterpret_cast<Backtrace>(dlsym(library, "unw_backtrace"));
-  // The program must not find our failure in dlerror.
-  if (backtrace_ == nullptr) dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread
-}
+bool Unwinder::is_fast() const { return unw_backtrace != nullptr && trusts_addresses_; }
 
 std::span<void*> Unwinder::unwind(std::span<void*> addresses) const {
   if (is_fast()) {
-    const int count = backtrace_.load()(addresses.data(), static_cast<int>(addresses.size()));
+    const int count = unw_backtrace(addresses.data(), static_cast<int>(addresses.size()));
     return as_return_addresses(addresses.first(std::max(0, count)));
   }
   std::span<void*> room = addresses;

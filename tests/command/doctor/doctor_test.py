@@ -1,6 +1,5 @@
 """`hbmshim doctor` on the simulated driver and on fixtures of /proc and /sys. BUILD_DIR names the build."""
 
-import ctypes.util
 import json
 import os
 import re
@@ -103,7 +102,10 @@ class Healthy(DoctorCase):
         self.expect(checks["library"], "ok", path=str((BUILD / "lib/libhbmshim.so").resolve()))
         self.expect(checks["runtime_dir"], "ok", path=str(self.folder / "run"))
         self.expect(checks["cupti"], "ok", api_version=130001)
-        self.expect(checks["libunwind"], "ok" if ctypes.util.find_library("unwind") else "warning")
+        self.expect(
+            checks["libunwind"],
+            "ok" if b"_local_addr_space_init" in (BUILD / "lib/libhbmshim.so").read_bytes() else "warning",
+        )
         self.expect(checks["vmm"], "ok", supported=True, granularity_bytes=2 << 20)
         self.expect(checks["pool"], "ok", mode="auto")
         self.expect(checks["managed_memory"], "ok", supported=True, on_demand=True)

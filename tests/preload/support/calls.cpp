@@ -100,7 +100,7 @@ std::vector<uint64_t> export_block(CUdeviceptr block) {
 
 void* driver_symbol(const char* name) {
   static const auto kGlibcDlsym =
-      reinterpret_cast<decltype(&dlsym)>(dlsym(dlopen("libc.so.6", RTLD_LAZY), "dlsym"));
+      reinterpret_cast<decltype(&dlsym)>(dlsym(dlopen("libdl.so.2", RTLD_LAZY), "dlsym"));
   static void* const kDriver = dlopen("libcuda.so.1", RTLD_LAZY);
   return kGlibcDlsym(kDriver, name);
 }

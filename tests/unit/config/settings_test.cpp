@@ -110,16 +110,17 @@ TEST_F(EnvironmentTest, AGroupHasAtMost64BytesAndNeedsNoLimit) {
 
 TEST_F(EnvironmentTest, AGroupThatNamesTheContainerIsForAllItsUsersInAnyFolder) {
   const std::string id = load_with({"HBMSHIM_GROUP=container"}).settings.group.substr(sizeof "container");
-  EXPECT_EQ(
-      load_with({"HBMSHIM_GROUP=a-%c-%c%", "HBMSHIM_RUNTIME_DIR=/run/gpu"}).settings,
-      (Settings{.group = "a-" + id + "-" + id + "%", .group_is_shared = true, .runtime_dir = "/run/gpu"}));
-  EXPECT_EQ(load_with({"HBMSHIM_GROUP=%c" + std::string(56, 'g')}).settings.group.size(), 64U);
-  EXPECT_EQ(load_with({"HBMSHIM_GROUP=%c" + std::string(57, 'g')}).errors.size(), 1U);
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=a-%c", "HBMSHIM_RUNTIME_DIR=/run/gpu"}).settings,
+            (Settings{.group = "a-" + id, .group_is_shared = true, .runtime_dir = "/run/gpu"}));
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=50-%cap"}).settings, (Settings{.group = "50-%cap"}));
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=" + std::string(55, 'g') + "-%c"}).settings.group.size(), 64U);
+  EXPECT_EQ(load_with({"HBMSHIM_GROUP=" + std::string(56, 'g') + "-%c"}).errors.size(), 1U);
 
-  folder_.write("system.conf", "limit = 8G\ngroup = %c\n");
+  folder_.write("system.conf", "limit = 8G\ngroup = a-%c\n");
   const Loaded loaded = load_with({});
-  EXPECT_EQ(loaded.settings,
-            (Settings{.ceiling = on_every_device(gibibytes(8)), .group = id, .group_is_shared = true}));
+  EXPECT_EQ(
+      loaded.settings,
+      (Settings{.ceiling = on_every_device(gibibytes(8)), .group = "a-" + id, .group_is_shared = true}));
   EXPECT_EQ(loaded.warnings, Strings{});
 }
 

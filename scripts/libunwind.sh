@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Builds the libunwind that goes inside the library, as .deps/libunwind/ARCHITECTURE/libunwind.a, where
+# cmake/Libunwind.cmake looks. The system's own cannot be used: tracer/record/libunwind_probe.c has the reason.
+
+# Takes the architecture, and runs in the new folder.
+make_libunwind() {
+  unpack_debian_source libunwind
+  # Without its own handling of exceptions, which would take the place of GCC's.
+  env -C work/libunwind ./configure --quiet --host="$1-linux-gnu" --with-pic CFLAGS='-O2 -w' \
+    --disable-{shared,dependency-tracking,tests,documentation,cxx-exceptions,weak-backtrace,minidebuginfo,zlibdebuginfo}
+  make --silent --jobs="$JOBS" -C work/libunwind/src libunwind.la LIBTOOLFLAGS=--silent AR_FLAGS=cr
+  "$1-linux-gnu-objcopy" --redefine-sym pipe2=hbmshim_no_pipe --redefine-sym syscall=hbmshim_syscall \
+    work/libunwind/src/.libs/libunwind.a work/libunwind.a
+  "$1-linux-gnu-gcc" -O2 -fPIC -Wall -Wextra -c "$ROOT/tracer/record/libunwind_probe.c" -o work/probe.o
+  "$1-linux-gnu-ar" rs work/libunwind.a work/probe.o
+  mv work/libunwind.a .
+  rm -r sources
+}
+
+# Takes the architecture.
+need_libunwind() {
+  need_made "libunwind/$1" "libunwind, from Debian's source" make_libunwind scripts/libunwind.sh \
+    tracer/record/libunwind_probe.c
+}
+
+# In the background, since `set -e` does not hold on the left of `||`.
+offer_libunwind() {
+  has_command apt-get || return 0
+  need_source_tools
+  need_libunwind "$(uname -m)" &
+  wait $! || say "going on without libunwind"
+}
