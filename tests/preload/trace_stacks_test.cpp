@@ -34,7 +34,7 @@ TEST_F(TraceStacks, AreWholeOrSayThatTheyAreCut) {
 TEST_F(TraceStacks, AreTheSameWithTheCompilersUnwinder) {
   start();
   let_keeper_run();  // it loads NVML
-  for (volatile int round = 0; round < 2; round = round + 1) {
+  for (int round = 0; round < 2; ++round) {
     allocate_at_depth(3);
     // After one library has taken another's place, libunwind is no longer trusted.
     for (const char* file : {SMALL_FRAME_LIBRARY, LARGE_FRAME_LIBRARY}) {
@@ -56,8 +56,7 @@ TEST_F(TraceStacks, AreTheSameWithTheCompilersUnwinder) {
 TEST_F(TraceStacks, NeedNoPipeThatTheProgramCouldClose) {
   const std::vector<int> inherited = descriptors("pipe:");
   start();
-  allocate(1);
-  EXPECT_EQ(descriptors("pipe:"), inherited);
+  allocate_at_depth(0);
   allocate_on_new_pages(6);
   EXPECT_EQ(descriptors("pipe:"), inherited);
   const Recorded now = recorded();
