@@ -14,9 +14,10 @@ endif()
 # glibc is the only dependency. dpkg-shlibdeps would find the same, but not for another architecture.
 execute_process(COMMAND ${CPACK_HBMSHIM_READELF} --version-info ${CPACK_HBMSHIM_BINARIES}
   OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
-string(REGEX MATCHALL "GLIBC_[0-9.]+" versions "${listing}")
+# The versions that are needed are followed by their flags. The library also defines some.
+string(REGEX MATCHALL "GLIBC_[0-9.]+  Flags" versions "${listing}")
+list(TRANSFORM versions REPLACE "GLIBC_|  Flags" "")
 list(SORT versions COMPARE NATURAL)
 list(GET versions -1 newest)
-string(REPLACE GLIBC_ "" newest ${newest})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${newest})")
 set(CPACK_RPM_PACKAGE_REQUIRES "glibc >= ${newest}")

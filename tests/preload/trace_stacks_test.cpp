@@ -33,6 +33,7 @@ TEST_F(TraceStacks, AreWholeOrSayThatTheyAreCut) {
 
 TEST_F(TraceStacks, AreTheSameWithTheCompilersUnwinder) {
   start();
+  allocate(1);
   let_keeper_run();  // it loads NVML
   for (int round = 0; round < 2; ++round) {
     allocate_at_depth(3);
@@ -44,7 +45,7 @@ TEST_F(TraceStacks, AreTheSameWithTheCompilersUnwinder) {
     }
   }
   const Recorded now = recorded();
-  EXPECT_EQ(now.blocks.at(3).origin.native, now.blocks.at(0).origin.native);
+  EXPECT_EQ(now.blocks.at(4).origin.native, now.blocks.at(1).origin.native);
 }
 
 [[gnu::noinline]] void allocate_on_new_pages(int pages) {

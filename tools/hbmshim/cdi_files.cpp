@@ -24,7 +24,7 @@ bool is_letter_or_digit(char letter) {
 }
 
 std::string own_group(const std::string& device) {
-  return device + "-" + std::string(config::kContainerMark);
+  return device + std::string(config::kContainerMark);
 }
 
 // A config file has no escapes, so a value is put in the kind of quote that it lacks.
