@@ -105,7 +105,7 @@ def _own_trace() -> Path | None:
     for _ in range(2):
         for descriptor in Path("/proc/self/fd").iterdir():
             with contextlib.suppress(OSError):
-                path = os.readlink(descriptor)  # noqa: PTH115 - Python 3.8 has no Path.readlink
+                path = os.readlink(descriptor)
                 if re.search(rf"-{os.getpid()}(\.\d+)?\.hbmtrace$", path):
                     return Path(path)
     return None

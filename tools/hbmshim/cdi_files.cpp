@@ -23,9 +23,7 @@ bool is_letter_or_digit(char letter) {
   return is_decimal_digit(letter) || (config::to_lower(letter) >= 'a' && config::to_lower(letter) <= 'z');
 }
 
-std::string own_group(const std::string& device) {
-  return device + std::string(config::kContainerMark);
-}
+std::string own_group(const std::string& device) { return device + std::string(config::kContainerMark); }
 
 // A config file has no escapes, so a value is put in the kind of quote that it lacks.
 std::string config_line(const config::SettingSpec& setting, std::string_view value) {
