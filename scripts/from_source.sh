@@ -5,6 +5,12 @@ need_source_tools() {
   need_packages command:dpkg-source:dpkg-dev command:m4:m4 command:bzip2:bzip2 command:pkg-config:pkgconf
 }
 
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || die "failed: $*"$'\n'"$output"
+}
+
 # Takes the package. Leaves its files in sources/, its tree in work/, and its licence in `copyright`. apt gets lists
 # of its own, so that the machine's settings stay as they are.
 unpack_debian_source() {

@@ -6,7 +6,7 @@
 make_libunwind() {
   unpack_debian_source libunwind
   # Without its own handling of exceptions, which would take the place of GCC's.
-  env -C work/libunwind ./configure --quiet --host="$1-linux-gnu" --with-pic CFLAGS='-O2 -w' \
+  quietly env -C work/libunwind ./configure --host="$1-linux-gnu" --with-pic CFLAGS='-O2 -w' \
     --disable-{shared,dependency-tracking,tests,documentation,cxx-exceptions,weak-backtrace,minidebuginfo,zlibdebuginfo}
   make --silent --jobs="$JOBS" -C work/libunwind/src libunwind.la LIBTOOLFLAGS=--silent AR_FLAGS=cr
   "$1-linux-gnu-objcopy" --redefine-sym pipe2=hbmshim_no_pipe --redefine-sym syscall=hbmshim_syscall \

@@ -33,13 +33,13 @@ make_glibc_stubs() {
 make_libdw() (
   local sysroot=$PWD flags=(-B"$PWD/lib" -L"$DEPS/$1/usr/lib/$1-linux-gnu")
   cd work/elfutils || exit
-  ./configure --quiet --host="$1-linux-gnu" --disable-silent-rules --disable-{dependency-tracking,debuginfod,libdebuginfod,nls} \
+  quietly ./configure --host="$1-linux-gnu" --disable-silent-rules --disable-{dependency-tracking,debuginfod,libdebuginfod,nls} \
     --disable-symbol-versioning --without-{bzlib,lzma,zstd} CFLAGS='-O1 -fPIC -w' LDFLAGS="${flags[1]}"
   make --silent --jobs="$JOBS" -C lib libeu.a
   make --silent --jobs="$JOBS" -C libelf libelf.a
   make --silent -C libebl eblclosebackend.o
   # Link-time optimisation drops the branches for libdwfl's modules.
-  make --silent -C libdwelf dwelf_elf_gnu_{build_id,debuglink}.o dwelf_dwarf_gnu_debugaltlink.o CFLAGS='-O2 -fPIC -flto'
+  make --silent -C libdwelf dwelf_elf_gnu_{build_id,debuglink}.o dwelf_dwarf_gnu_debugaltlink.o CFLAGS='-O2 -fPIC -w -flto'
   make --silent --jobs="$JOBS" -C libdw libdw.a libdw_a_LIBADD= libdw_a_DEPENDENCIES=
   local functions
   mapfile -t functions < <(grep -oP '\bX\(\K(g?elf|dwarf|dwelf)_\w+' "$ROOT/tracer/read/libdw.h")
