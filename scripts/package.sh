@@ -49,13 +49,13 @@ configure_release() {
   configure -DHBMSHIM_SYSROOT="$DEPS/sysroot/$1" "${@:2}"
 }
 
-# Takes the architecture, and the folder for the wheel. auditwheel gives it the manylinux tag only if that is true.
+# Takes the architecture, and the folder for the wheel. auditwheel gives it the oldest manylinux tag that is true.
 make_wheel() {
-  local unchecked=$BUILD_DIR/unchecked-wheel
-  rm -rf "$unchecked"
-  "$DEPS/venv/bin/python" -m hatchling build --target wheel --directory "$unchecked"
-  PATH=$DEPS/venv/bin:$PATH auditwheel repair --plat "manylinux_${OLDEST_GLIBC/./_}_$1" --only-plat --wheel-dir "$2" \
-    "$unchecked"/*.whl
+  local work=$BUILD_DIR/wheel
+  rm -rf "$work"
+  "$DEPS/venv/bin/python" -m hatchling build --target wheel --directory "$work/unchecked"
+  PATH=$DEPS/venv/bin:$PATH auditwheel repair --plat auto --wheel-dir "$work" "$work"/unchecked/*.whl
+  mv "$work"/*"manylinux_${OLDEST_GLIBC/./_}_$1"*.whl "$2" || die "the wheel needs a newer glibc than $OLDEST_GLIBC"
 }
 
 # Takes the architecture, and the folder for the packages. A subshell, for configure_aarch64.
