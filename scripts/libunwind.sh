@@ -9,8 +9,9 @@ make_libunwind() {
   quietly env -C work/libunwind ./configure --host="$1-linux-gnu" --with-pic CFLAGS='-O2 -w' \
     --disable-{shared,dependency-tracking,tests,documentation,cxx-exceptions,weak-backtrace,minidebuginfo,zlibdebuginfo}
   make --silent --jobs="$JOBS" -C work/libunwind/src libunwind.la LIBTOOLFLAGS=--silent AR_FLAGS=cr
-  "$1-linux-gnu-objcopy" --redefine-sym pipe2=hbmshim_no_pipe --redefine-sym syscall=hbmshim_syscall \
-    work/libunwind/src/.libs/libunwind.a work/libunwind.a
+  local renames=(pipe2=hbmshim_no_pipe syscall=hbmshim_syscall)
+  [[ $1 != aarch64 ]] || renames+=(write=hbmshim_write)
+  "$1-linux-gnu-objcopy" "${renames[@]/#/--redefine-sym=}" work/libunwind/src/.libs/libunwind.a work/libunwind.a
   "$1-linux-gnu-gcc" -O2 -fPIC -Wall -Wextra -c "$ROOT/tracer/record/libunwind_probe.c" -o work/probe.o
   "$1-linux-gnu-ar" rs work/libunwind.a work/probe.o
   mv work/libunwind.a .
