@@ -34,7 +34,7 @@ set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_RPM_PACKAGE_DESCRIPTION "${CPACK_DEBIAN_PACKAGE_DESCRIPTION}")
 set(CPACK_RPM_PACKAGE_VENDOR hbmshim)
-set(CPACK_RPM_PACKAGE_RELOCATABLE OFF)
+set(CPACK_PACKAGE_RELOCATABLE OFF)
 # rpmbuild would offer the private libdw.so.1 to other packages.
 set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
 # Its own stripping knows one architecture, and its links to build ids clash between packages.
