@@ -57,7 +57,7 @@ TEST_F(Top, PrintsOnceWithoutATerminal) {
 
 TEST_F(Top, FollowsChangesUntilQ) {
   ChildProcess top = start_on_terminal(24, 80);
-  ASSERT_TRUE(shows("No group is running"));
+  ASSERT_TRUE(shows(geteuid() == 0 ? "No group is running" : "No group of yours is running"));
   EXPECT_FALSE(echoes());
   add_member("train");
   EXPECT_TRUE(shows("1024 MiB of 4096 MiB"));
