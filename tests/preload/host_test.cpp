@@ -7,6 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "tests/preload/support/quota_test.h"
 
@@ -37,6 +38,12 @@ TEST_F(Host, ReusesEveryDescriptorOfTheLibrary) {
     const std::vector<int> files = descriptors(path(name));
     taken.insert(taken.end(), files.begin(), files.end());
   }
+  // The keeper also has files open for a moment, and no program may replace one that a thread is using.
+  for (int look = 0; look < 5; ++look) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+    const std::vector<int> open = descriptors("");
+    std::erase_if(taken, [&](int fd) { return std::ranges::count(open, fd) == 0; });
+  }
   ASSERT_GE(taken.size(), 5U);
   for (const int fd : taken) ASSERT_EQ(dup2(own, fd), fd);
 
@@ -52,7 +59,7 @@ TEST_F(Host, ReusesEveryDescriptorOfTheLibrary) {
   const auto are_untouched = [&] {
     return lseek(own, 0, SEEK_END) == 0 && descriptors("the program's own").size() == taken.size() + 1;
   };
-  EXPECT_TRUE(are_untouched());
+  EXPECT_TRUE(are_untouched()) << lseek(own, 0, SEEK_END) << " bytes were written";
   EXPECT_EQ(in_forked_child([&] { return are_untouched() ? 0 : 1; }), 0);
 }
 
