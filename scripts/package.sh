@@ -69,7 +69,7 @@ make_packages() (
   # The LGPL asks for this beside the packages.
   local version
   version=$("$DEPS/venv/bin/python" -m hatchling version)
-  tar --create --owner=root:0 --group=root:0 --file "$2/hbmshim-$version-libdw-source.tar" scripts/{from_source,sysroot}.sh \
+  tar --create --owner=root:0 --group=root:0 --file "$2/hbmshim-$version-libdw-source.tar" scripts/{deps,sysroot}.sh \
     packaging/newer_than_glibc.c tracer/read/libdw.h --directory "$DEPS/sysroot/$1" sources
 )
 
