@@ -46,7 +46,7 @@ target_compile_definitions(hbmshim_subcommands PRIVATE HBMSHIM_LIBRARY_FOLDER="$
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS HBMSHIM_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cdi_files.cpp status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(hbmshim_command main.cpp)
 set_target_properties(hbmshim_command PROPERTIES OUTPUT_NAME hbmshim)

@@ -1,6 +1,7 @@
 #include "tools/hbmshim/cdi_files.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "shim/config/container.h"
 #include "shim/config/printable.h"
@@ -11,6 +12,8 @@
 
 namespace hbmshim::command {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 // In the container. The library and the command find each other as in any installation.
 constexpr const char* kLibraryInside = "/opt/hbmshim/lib/libhbmshim.so";
@@ -47,22 +50,14 @@ void refuse_relative_path(const config::SettingSpec& setting, const config::Sett
   }
 }
 
-std::string path_as_json(const std::string& path) {
-  if (config::printable(path) != path) {
-    throw Failure("a CDI file cannot name " + config::printable(path) +
+Json mount_json(const std::string& source, const char* target, std::initializer_list<const char*> options) {
+  if (config::printable(source) != source) {
+    throw Failure("a CDI file cannot name " + config::printable(source) +
                   ", as that path has control characters or is not UTF-8");
   }
-  std::string text = "\"";
-  for (const char letter : path) {
-    if (letter == '"' || letter == '\\') text += '\\';
-    text += letter;
-  }
-  return text + "\"";
-}
-
-std::string mount_as_json(const std::string& source, const char* target, const char* options) {
-  return R"(          {"hostPath": )" + path_as_json(source) + R"(, "containerPath": ")" + target +
-         R"(", "options": ["bind", "nosuid", "nodev", )" + options + "]}";
+  Json all_options = {"bind", "nosuid", "nodev"};
+  for (const char* option : options) all_options.push_back(option);
+  return {{"hostPath", source}, {"containerPath", target}, {"options", all_options}};
 }
 
 }  // namespace
@@ -108,18 +103,14 @@ std::string device_config(const std::string& device, const std::vector<SettingOp
 std::string device_spec(const std::string& device, const DeviceSources& sources) {
   // An engine passes over a file of a version that it does not know, and over one that understates its own.
   const std::string version = is_decimal_digit(device.front()) ? "0.5.0" : "0.3.0";
-  std::string text = "{\n";
-  text += R"(  "cdiVersion": ")" + version + "\",\n";
-  text += R"(  "kind": ")" + std::string(kDeviceKind) + "\",\n";
-  text += "  \"devices\": [\n    {\n";
-  text += R"(      "name": ")" + device + "\",\n";
-  text += "      \"containerEdits\": {\n        \"mounts\": [\n";
-  text += mount_as_json(sources.library, kLibraryInside, R"("ro")") + ",\n";
-  text += mount_as_json(sources.command, kCommandInside, R"("ro")") + ",\n";
-  text += mount_as_json(sources.preload, "/etc/ld.so.preload", R"("noexec", "ro")") + ",\n";
-  text += mount_as_json(sources.config, "/etc/hbmshim.conf", R"("noexec", "ro")") + ",\n";
-  text += mount_as_json(sources.meeting_place, kMeetingPlaceInside, R"("noexec", "rw")") + "\n";
-  return text + "        ]\n      }\n    }\n  ]\n}\n";
+  const Json mounts = {mount_json(sources.library, kLibraryInside, {"ro"}),
+                       mount_json(sources.command, kCommandInside, {"ro"}),
+                       mount_json(sources.preload, "/etc/ld.so.preload", {"noexec", "ro"}),
+                       mount_json(sources.config, "/etc/hbmshim.conf", {"noexec", "ro"}),
+                       mount_json(sources.meeting_place, kMeetingPlaceInside, {"noexec", "rw"})};
+  const Json entry = {{"name", device}, {"containerEdits", {{"mounts", mounts}}}};
+  const Json spec = {{"cdiVersion", version}, {"kind", kDeviceKind}, {"devices", Json::array({entry})}};
+  return spec.dump(2) + "\n";
 }
 
 }  // namespace hbmshim::command
