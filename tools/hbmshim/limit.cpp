@@ -63,7 +63,7 @@ std::string describe_change(const LimitChange& change) {
 // A grant, a container's device or a process's own limit under a ceiling is known only to that process.
 void warn_of_lower_limits(const std::string& place, const ledger::GroupReport& group,
                           const std::vector<LimitChange>& changes) {
-  std::vector<std::string> warnings;
+  std::set<std::string> warnings;
   poll_until({2 * timeouts::kLookout, std::chrono::milliseconds(2)}, [&] {
     warnings.clear();
     for (const meeting::Seat& seat : meeting::read_all_seats(place)) {
@@ -71,13 +71,13 @@ void warn_of_lower_limits(const std::string& place, const ledger::GroupReport& g
       for (const LimitChange& change : changes) {
         if (seat.uuid != change.card.uuid || seat.record.limit == 0 || seat.record.limit >= change.limit)
           continue;
-        warnings.push_back("a process of the group still has " + size_text(seat.record.limit) + " on " +
-                           device_name(change.card) + ": it has a ceiling of its own, or is stopped");
+        warnings.insert("a process of the group still has " + size_text(seat.record.limit) + " on " +
+                        device_name(change.card) + ": it has a ceiling of its own, or is stopped");
       }
     }
     return warnings.empty();
   });
-  for (const std::string& warning : std::set(warnings.begin(), warnings.end())) report_warning(warning);
+  for (const std::string& warning : warnings) report_warning(warning);
 }
 
 }  // namespace
@@ -114,10 +114,11 @@ int limit(const LimitRequest& request) {
     }
     write_output(describe_change(change));
   }
-  for (const meeting::Seat& seat : meeting::read_all_seats(meeting_place(settings.runtime_dir))) {
+  const std::string place = meeting_place(settings.runtime_dir);
+  for (const meeting::Seat& seat : meeting::read_all_seats(place)) {
     if (seat.group() == group.name) meeting::ring(seat.id);
   }
-  warn_of_lower_limits(meeting_place(settings.runtime_dir), group, changes);
+  warn_of_lower_limits(place, group, changes);
   return 0;
 }
 
