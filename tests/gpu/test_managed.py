@@ -105,8 +105,8 @@ def test_the_totals_are_those_of_cupti_alone(known):
 
 def test_a_long_storm_of_faults_is_counted_whole(tmp_path):
     _, managed = traced(tmp_path, "storm")
-    assert moved(row_at("storm", managed)) == (512 * MIB, 512 * MIB)
-    assert managed["dropped_records"] == 0
+    counted = (*moved(row_at("storm", managed)), managed["dropped_records"])
+    assert counted == (512 * MIB, 512 * MIB, 0), "CUPTI loses records if its thread waits 4 ms for a core"
 
 
 def test_each_example_gets_its_advice_and_its_fixed_form_none(tmp_path):
