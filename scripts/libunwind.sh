@@ -4,6 +4,7 @@
 
 # Takes the architecture, and runs in the new folder.
 make_libunwind() {
+  need_source_tools
   unpack_debian_source libunwind
   # Without its own handling of exceptions, which would take the place of GCC's.
   quietly env -C work/libunwind ./configure --host="$1-linux-gnu" --with-pic CFLAGS='-O2 -w' \
@@ -20,14 +21,13 @@ make_libunwind() {
 
 # Takes the architecture.
 need_libunwind() {
-  need_made "libunwind/$1" "libunwind, from Debian's source" make_libunwind scripts/libunwind.sh \
-    tracer/record/libunwind_probe.c
+  need_made "libunwind/$1" "$(digest_of scripts/libunwind.sh tracer/record/libunwind_probe.c)" \
+    "libunwind, from Debian's source" make_libunwind "$1"
 }
 
 # In the background, since `set -e` does not hold on the left of `||`.
 offer_libunwind() {
   has_command apt-get || return 0
-  need_source_tools
   need_libunwind "$(uname -m)" &
   wait $! || say "going on without libunwind"
 }

@@ -50,6 +50,7 @@ make_libdw() (
 )
 
 make_sysroot() {
+  need_source_tools
   mkdir bundled lib
   make_glibc_stubs "$1"
   unpack_debian_source elfutils
@@ -58,6 +59,6 @@ make_sysroot() {
 
 # Takes the architecture.
 need_sysroot() {
-  need_made "sysroot/$1" "stubs of glibc $OLDEST_GLIBC, and libdw from Debian's source" make_sysroot scripts/sysroot.sh \
-    packaging/newer_than_glibc.c tracer/read/libdw.h
+  need_made "sysroot/$1" "$(digest_of scripts/sysroot.sh packaging/newer_than_glibc.c tracer/read/libdw.h)" \
+    "stubs of glibc $OLDEST_GLIBC, and libdw from Debian's source" make_sysroot "$1"
 }

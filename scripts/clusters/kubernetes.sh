@@ -1,46 +1,28 @@
 # shellcheck shell=bash
-# The servers of tests/clusters/test_kubernetes.py and test_dashboard.py, which look in .deps/kubernetes/bin
+# The servers of tests/clusters/test_kubernetes.py and test_dashboard.py, which look in .deps/kubernetes
 # and then on PATH.
 
 # Debian 12 has neither. Each is one program that needs only the C library.
 KUBERNETES_FROM_CONDA=(kubernetes-server=1.34.3 kubernetes-helm=4.2.0)
 
-# Takes a program and its package, which is only unpacked: installing it would start a server on the machine.
-need_unpacked_server() {
-  local program=$1 package=$2 folder
-  if has_command "$program" || [[ -x $DEPS/kubernetes/bin/$program ]]; then return; fi
-  has_command apt-get || {
-    say "there is no $program; the tests that need it will be skipped"
-    return
-  }
-  say "unpacking Debian's $package into .deps/kubernetes"
-  folder=$(mktemp -d)
-  local download=(env -C "$folder" apt-get download -qq -o APT::Sandbox::User=root "$package")
-  "${download[@]}" || {
-    apt-get update -qq || true
-    "${download[@]}" || die "could not download $package"
-  }
-  dpkg-deb --extract "$folder"/*.deb "$folder/files"
-  install -D -t "$DEPS/kubernetes/bin" "$folder/files/usr/bin/$program"
-  rm -rf "$folder"
+# These are only unpacked: installing them would start servers on the machine.
+KUBERNETES_FROM_DEBIAN=(etcd-server prometheus)
+
+make_kubernetes() {
+  micromamba create -y -q --no-deps -p "$PWD/usr" --override-channels -c conda-forge "${KUBERNETES_FROM_CONDA[@]}"
 }
 
 need_kubernetes() {
   need_packages command:ip:iproute2 command:openssl:openssl
-  need_unpacked_server etcd etcd-server
-  need_unpacked_server prometheus prometheus
-
-  local pins=$DEPS/kubernetes/pins environment=$DEPS/kubernetes/conda
-  if [[ -f $pins && $(<"$pins") == "${KUBERNETES_FROM_CONDA[*]}" ]]; then return; fi
-  has_command micromamba || {
-    say "there is no micromamba; the tests of Kubernetes use kube-apiserver and helm from PATH, or are skipped"
-    return
-  }
-  say "installing into .deps/kubernetes with micromamba: ${KUBERNETES_FROM_CONDA[*]}"
-  rm -rf "$environment"
-  micromamba create -y -q --no-deps -p "$environment" --override-channels -c conda-forge \
-    "${KUBERNETES_FROM_CONDA[@]}" || die "micromamba could not install ${KUBERNETES_FROM_CONDA[*]}"
-  mkdir -p "$DEPS/kubernetes/bin"
-  ln -sf ../conda/bin/{kube-apiserver,helm} "$DEPS/kubernetes/bin"
-  echo "${KUBERNETES_FROM_CONDA[*]}" >"$pins"
+  if has_command apt-get; then
+    need_made kubernetes/debian "${KUBERNETES_FROM_DEBIAN[*]}" "Debian's ${KUBERNETES_FROM_DEBIAN[*]}" \
+      unpack_debian_packages "$(dpkg --print-architecture)" "${KUBERNETES_FROM_DEBIAN[@]}"
+  else
+    say "there is no apt-get; the tests use etcd and prometheus from PATH, or are skipped"
+  fi
+  if has_command micromamba; then
+    need_made kubernetes/conda "${KUBERNETES_FROM_CONDA[*]}" "${KUBERNETES_FROM_CONDA[*]}, with micromamba" make_kubernetes
+  else
+    say "there is no micromamba; the tests use kube-apiserver and helm from PATH, or are skipped"
+  fi
 }

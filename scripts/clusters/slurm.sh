@@ -3,22 +3,12 @@
 
 # The packages that hold daemons are only unpacked, into .deps/slurm, since installing them would enable their services.
 need_slurm() {
-  local folder=$DEPS/slurm plugins=slurm-wlm-basic-plugins version package
+  local plugins=slurm-wlm-basic-plugins version
   need_packages command:ip:iproute2 command:nsenter:util-linux library:libreadline.so.8:libreadline8 \
     library:liblz4.so.1:liblz4-1 library:libgcrypt.so.20:libgcrypt20 library:libpam.so.0:libpam0g
   [[ $(dpkg-query --show --showformat='${db:Status-Status}' $plugins 2>/dev/null) == installed ]] || apt_install $plugins
   # A daemon loads only plug-ins of its own version.
   version=$(dpkg-query --show --showformat='${Version}' $plugins)
-  [[ -f $folder/version && $(<"$folder/version") == "$version" ]] && return
-
-  say "unpacking Slurm $version and munge into .deps/slurm"
-  rm -rf "$folder"
-  mkdir -p "$folder"
-  (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root {slurmctld,slurmd,slurm-client}="$version" munge) ||
-    die "could not download Slurm $version. As root, run: apt-get update && apt-get install $plugins"
-  for package in "$folder"/*.deb; do
-    dpkg-deb --extract "$package" "$folder"
-    rm "$package"
-  done
-  echo "$version" >"$folder/version"
+  need_made slurm "$version" "Slurm $version and munge, from Debian's packages" \
+    unpack_debian_packages "$(dpkg --print-architecture)" {slurmctld,slurmd,slurm-client}="$version" munge
 }

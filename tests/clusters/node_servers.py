@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-DEPS = Path(__file__).resolve().parents[2] / ".deps/kubernetes/bin"
+DEPS = Path(__file__).resolve().parents[2] / ".deps/kubernetes"
 CLONE_NEWNET = 0x40000000
 
 
 def program(name):
-    found = shutil.which(name, path=f"{DEPS}:{os.environ['PATH']}")
-    return found or pytest.skip(f"{name} is neither in .deps/kubernetes/bin nor on PATH")
+    found = shutil.which(name, path=f"{DEPS}/debian/usr/bin:{DEPS}/conda/usr/bin:{os.environ['PATH']}")
+    return found or pytest.skip(f"{name} is neither in .deps/kubernetes nor on PATH")
 
 
 def wait_until(what, look, seconds=180):

@@ -14,7 +14,7 @@ PROGRAMS = SYSTEMS / "programs"
 
 class OldSystem:
     def __init__(self, version):
-        if not (SYSTEMS / "ready").exists():
+        if not (SYSTEMS / "recipe").exists():
             pytest.skip("the old systems come from conda-forge, and there was no micromamba")
         self.version = version
         libraries = SYSTEMS / version / "x86_64-conda-linux-gnu/sysroot/lib64"
