@@ -66,9 +66,9 @@ inline constexpr Wait kBacklog{20ms, 20us};
 inline constexpr Wait kGpuBeforeSpill{200ms, 20us, 1ms};
 inline constexpr Wait kGpuBeforeGraph{2s, 20us, 1ms};
 inline constexpr Wait kGpuBeforeRefusal{Wait::kForever, 20us, 1ms};
-// For the fences of StreamCaches. The work before one may be waiting for the request itself, which the driver
-// would have served or refused at once.
-inline constexpr Clock::duration kFences = 30s;
+// For what cuMemFreeAsync has freed. The work before it may be waiting for the request itself, which the
+// driver would have served or refused at once.
+inline constexpr Clock::duration kStreamFrees = 30s;
 // For the stream of an allocation that is being undone. The keeper trims later what cannot be trimmed then.
 inline constexpr Wait kUndoneStream{500ms, 100us};
 // For other threads' charges to end. The driver call inside one may be waiting for the GPU.

@@ -80,7 +80,7 @@ Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
 
 Status DeviceMemory::reclaim(const Need& need, FunctionRef<Status()> attempt) {
   const auto driver = [&](Margin /*margin*/) { return attempt(); };
-  DeviceSupply supply(*this, {.bytes = need.bytes}, driver);
+  DeviceSupply supply(*this, {.bytes = need.bytes, .may_spill = false}, driver);
   return supply.grant(reclaimer_.run(supply, need)).status;
 }
 
@@ -139,6 +139,12 @@ std::optional<pool::MemorySnapshot> DeviceMemory::snapshot_in_any_context() {
     if (snapshot(taken.emplace()) != CUDA_SUCCESS) taken.reset();
   });
   return taken;
+}
+
+std::uint64_t DeviceMemory::unused_in_caches() {
+  std::uint64_t bytes = pool() != nullptr ? pool()->usage().cached : 0;
+  shared_.contexts.in_any(ordinal(), [&] { bytes += quota_->unused_in_driver_pools().value_or(0); });
+  return bytes;
 }
 
 std::uint64_t DeviceMemory::room_after_giving_back() {

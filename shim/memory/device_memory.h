@@ -104,6 +104,8 @@ class DeviceMemory final : public quota::IdleChunks {
   }
   // Nothing if the device has no context that can tell.
   std::optional<pool::MemorySnapshot> snapshot_in_any_context();
+  // What the driver's pools and the streams' caches hold without using it. No snapshot counts that.
+  std::uint64_t unused_in_caches();
 
   std::uint64_t give_back(std::uint64_t bytes) override {
     return pool() != nullptr ? pool()->give_back(bytes) : 0;
@@ -115,8 +117,8 @@ class DeviceMemory final : public quota::IdleChunks {
   void reap();
   // The deferred frees and streams' fences that came before then, and can still be expected to pass.
   std::size_t waiting(work::Moment before) const {
-    return shared_.contexts.waiting_blocks(ordinal(), before) +
-           streams_.waiting(Clock::now() - timeouts::kFences, before);
+    return shared_.contexts.waiting_blocks(ordinal(), before).total() +
+           streams_.waiting(Clock::now() - timeouts::kStreamFrees, before);
   }
 
   // Lets another device reach the pools, whether they are there yet or not.

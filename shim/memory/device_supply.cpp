@@ -13,8 +13,7 @@ namespace {
 Grant DeviceSupply::grant(const Status& status) const {
   if (status.is_short() && device_.pool() != nullptr) device_.mover().explain(*device_.pool(), last_split_);
   static constinit log::Sparingly message;
-  if (status.is_short() && fences_until_ &&
-      device_.streams().waiting(Clock::time_point::min(), counted_at_) > 0 && message.is_due()) {
+  if (status.is_short() && free_wait_.has_timed_out() && message.is_due()) {
     log::warn(
         "device %d: memory that cudaFreeAsync has freed cannot be used yet, as the work in its stream has "
         "not ended",
@@ -196,12 +195,9 @@ void DeviceSupply::stop_asking(bool in_vain) {
 }
 
 Supply::Room DeviceSupply::room() {
-  constexpr pool::Reach kReach{.idle = true, .holes = true, .neighbours = true};
   if (std::optional<pool::MemorySnapshot> now = snapshot()) {
-    device_.shared_.contexts.in_any(
-        device_.ordinal(), [&] { now->idle += device_.quota().unused_in_driver_pools().value_or(0); });
-    if (device_.pool() != nullptr) now->idle += device_.pool()->usage().cached;
-    return {now->on_card(kReach), now->under_limit(kReach)};
+    now->idle += device_.unused_in_caches();
+    return {now->on_card(pool::kUnusedReach), now->under_limit(pool::kUnusedReach)};
   }
   // It is the context that the process waits for, and an attempt to make one is dear.
   if (!watch_) watch_ = driver::ProcessWatch::open(driver::uuid_text(device_.card().uuid));
@@ -210,8 +206,9 @@ Supply::Room DeviceSupply::room() {
       .free = saturating_sub(device_.card().bytes, used.value_or(0)),
       .allowance = device_.quota().allowance(),
       .neighbours = device_.presence().neighbours().spare(meeting::Neighbours::Count::kPossible)};
-  return {used ? std::optional(saturating_sub(now.on_card(kReach), device_.context_bytes_)) : std::nullopt,
-          now.under_limit(kReach)};
+  return {used ? std::optional(saturating_sub(now.on_card(pool::kUnusedReach), device_.context_bytes_))
+               : std::nullopt,
+          now.under_limit(pool::kUnusedReach)};
 }
 
 void DeviceSupply::begin_wait(const Shortage& shortage, Clock::duration longest) {
@@ -247,22 +244,6 @@ void DeviceSupply::end_wait() {
     --record.waiting_calls;
   });
   interrupt_.reset();
-}
-
-std::size_t DeviceSupply::count_deferred_frees() {
-  device_.streams().give_up_reserves();
-  counted_at_ = work::DeferredFrees::now();
-  const bool fences_can_help =
-      device_.streams().has_fences() &&
-      missing(request_.bytes, {.idle = true, .holes = true, .neighbours = true}) == 0;
-  if (fences_can_help && !fences_until_) fences_until_ = Clock::now() + timeouts::kFences;
-  return deferred_frees_left();
-}
-
-std::size_t DeviceSupply::deferred_frees_left() {
-  const bool counts_fences = fences_until_ && Clock::now() < *fences_until_;
-  return device_.shared_.contexts.waiting_blocks(device_.ordinal(), counted_at_) +
-         (counts_fences ? device_.streams().waiting(Clock::time_point::min(), counted_at_) : 0);
 }
 
 // What stays queued must keep the GPU busy while this thread wakes up and launches more.

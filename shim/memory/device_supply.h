@@ -4,6 +4,7 @@
 #include "shim/base/interrupt.h"
 #include "shim/meeting/request.h"
 #include "shim/memory/device_memory.h"
+#include "shim/memory/free_wait.h"
 #include "shim/memory/swap_wait.h"
 
 namespace hbmshim::memory {
@@ -42,8 +43,8 @@ class DeviceSupply final : public Supply {
   void end_wait() override;
 
   void reap() override { device_.reap(); }
-  std::size_t count_deferred_frees() override;
-  std::size_t deferred_frees_left() override;
+  std::size_t count_deferred_frees() override { return free_wait_.count(); }
+  std::size_t deferred_frees_left() override { return free_wait_.left(); }
   bool has_backlog() override;
   void note_stall() override { request_.owner->deferred_frees().note_stall(); }
 
@@ -70,8 +71,7 @@ class DeviceSupply final : public Supply {
   std::optional<Interrupt> interrupt_;
   std::uint64_t waits_for_ = 0;
   std::optional<driver::ProcessWatch> watch_;  // for a wait without a context
-  work::Moment counted_at_{};
-  std::optional<Clock::time_point> fences_until_;
+  FreeWait free_wait_{device_, *this, request_};
   Mover::Yield last_split_;
 };
 

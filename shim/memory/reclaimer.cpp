@@ -49,9 +49,6 @@ class Reclaimer::Search {
     });
   }
 
-  static constexpr pool::Reach kAll{
-      .idle = true, .holes = true, .neighbours = true, .swappable = true, .evictable = true};
-
   // A program whose frees do not wait would otherwise fill the card with blocks that it has freed.
   bool wait_for_backlog() {
     if (!supply_.has_backlog()) return false;
@@ -106,7 +103,7 @@ class Reclaimer::Search {
       return false;
     if (status_.is_over_limit() && ask(Shortage::Of::kLimit, kOffer)) return true;
     const bool is_vain =
-        kOffer == meeting::Offer::kHoles && supply_.missing(need_.bytes, kAll) > need_.spillable;
+        kOffer == meeting::Offer::kHoles && supply_.missing(need_.bytes, pool::kFullReach) > need_.spillable;
     if (!status_.is_over_limit() && !is_vain && ask(Shortage::Of::kCard, kOffer)) return true;
     rest = timer_.now() + timeouts::kRestFromAsking * (timer_.now() - start);
     return false;
@@ -139,7 +136,7 @@ class Reclaimer::Search {
   bool split_chunks() {
     const std::uint64_t margin = pool::spill_margin(supply_.capacity(), ledger::kNoLimit).card_margin;
     const std::uint64_t to_host = margin_ == Margin::kKeep ? saturating_sub(need_.spillable, margin) : 0;
-    if (supply_.missing(need_.bytes, kAll) > to_host) return false;
+    if (supply_.missing(need_.bytes, pool::kFullReach) > to_host) return false;
     const Urgency urgency = margin_ == Margin::kKeep || is_waiting_ ? Urgency::kWanted : Urgency::kNeeded;
     for (std::uint64_t least = 32 * kMiB;; least *= 2) {
       const std::uint64_t step = std::max(least, supply_.missing(need_.bytes, {.idle = true}));

@@ -68,8 +68,9 @@ class Supply {
 
   // Releases the deferred frees that the GPU is done with.
   virtual void reap() = 0;
-  // Recalls the streams' caches and counts the frees that wait now, and then how many of these are left.
+  // Recalls the streams' caches and counts the frees that wait now.
   virtual std::size_t count_deferred_frees() = 0;
+  // How many of these are left and worth waiting for.
   virtual std::size_t deferred_frees_left() = 0;
   // Whether more of them wait than is needed to keep the GPU busy. After note_stall, not until one is done.
   virtual bool has_backlog() = 0;

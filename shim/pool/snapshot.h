@@ -20,6 +20,10 @@ struct Reach {
   std::uint64_t limit_margin = 0;
 };
 
+inline constexpr Reach kUnusedReach{.idle = true, .holes = true, .neighbours = true};
+inline constexpr Reach kFullReach{
+    .idle = true, .holes = true, .neighbours = true, .swappable = true, .evictable = true};
+
 struct MemorySnapshot {
   std::uint64_t mapped = 0;  // by the pool
   std::uint64_t idle = 0;

@@ -88,10 +88,14 @@ void Contexts::reap(CUdevice device) const {
   }
 }
 
-std::size_t Contexts::waiting_blocks(CUdevice device, Moment before) const {
-  std::size_t count = 0;
-  for (Context* context : on(device)) count += context->deferred_frees().waiting(before);
-  return count;
+WaitingBlocks Contexts::waiting_blocks(CUdevice device, Moment before) const {
+  WaitingBlocks all;
+  for (Context* context : on(device)) {
+    const WaitingBlocks blocks = context->deferred_frees().waiting(before);
+    all.for_context += blocks.for_context;
+    all.for_stream += blocks.for_stream;
+  }
+  return all;
 }
 
 }  // namespace hbmshim::work

@@ -39,7 +39,7 @@ class Contexts {
   bool in_any(CUdevice device, FunctionRef<void()> work) const;
   // DeferredFrees::reap and DeferredFrees::waiting, over the contexts of the device.
   void reap(CUdevice device) const;
-  std::size_t waiting_blocks(CUdevice device, Moment before) const;
+  WaitingBlocks waiting_blocks(CUdevice device, Moment before) const;
 
  private:
   struct Lookup {

@@ -68,16 +68,16 @@ void DeferredFrees::reap() {
 
 Moment DeferredFrees::now() { return Moment{++moments}; }
 
-std::size_t DeferredFrees::waiting(Moment before) const {
-  if (context_fences_.is_failing() || stream_fences_.is_failing()) return 0;
-  std::size_t count = stream_fences_.blocks_held_before(before);
+WaitingBlocks DeferredFrees::waiting(Moment before) const {
+  if (context_fences_.is_failing() || stream_fences_.is_failing()) return {};
+  WaitingBlocks blocks{.for_stream = stream_fences_.blocks_held_before(before)};
   for (const Queue& queue : by_thread_) {
     const std::lock_guard lock(queue.lock);
     if (queue.waiters)
-      count +=
+      blocks.for_context +=
           std::ranges::count_if(*queue.waiters, [&](const Waiter& one) { return one.held.since < before; });
   }
-  return count;
+  return blocks;
 }
 
 std::uint64_t DeferredFrees::backlog() const {

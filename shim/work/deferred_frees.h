@@ -9,6 +9,14 @@
 
 namespace hbmshim::work {
 
+// Counts blocks by what they wait for: all work of their context, or that of one stream.
+struct WaitingBlocks {
+  std::size_t for_context = 0;
+  std::size_t for_stream = 0;
+
+  std::size_t total() const { return for_context + for_stream; }
+};
+
 // Belongs to one context, which must stay alive during each call. Never waits for the GPU.
 class DeferredFrees {
  public:
@@ -28,7 +36,7 @@ class DeferredFrees {
   // keeps freeing could keep it waiting for good.
   static Moment now();
   // The blocks that were freed before then, and can still be expected to be released.
-  std::size_t waiting(Moment before) const;
+  WaitingBlocks waiting(Moment before) const;
 
   // The bytes held by hold_for_context. It is 0 from a call of note_stall until one more event has passed.
   std::uint64_t backlog() const;

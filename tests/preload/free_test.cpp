@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "shim/base/timeouts.h"
-#include "tests/preload/support/shim_test.h"
+#include "tests/preload/support/quota_test.h"
 
 namespace hbmshim::test {
 namespace {
@@ -357,6 +357,63 @@ TEST_F(AsyncFree, OfASpilledBlockIsWaitedForUnderALimit) {
   ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
   ASSERT_CU(cuMemFreeAsync(block, stream));
   EXPECT_CU(try_allocate(480 * kMiB));
+}
+
+// With 500 MiB in use, a request for 600 MiB fits the card or the limit, but not the rest of it.
+class FreeThatCannotHelp : public ShimTestWith<Variant> {
+ protected:
+  void expect_refusal_before_the_kernel_ends(const char* mode, CUresult (*free)(CUdeviceptr, CUstream)) {
+    set({mode});
+    start(GetParam().settings);
+    allocate(500 * kMiB);
+    const CUdeviceptr block = allocate(16 * kMiB);
+    SpinFlag flag;
+    CUstream stream = new_stream();
+    ASSERT_CU(Kernels().spin(flag.address(), stream));
+    ASSERT_CU(free(block, stream));
+
+    auto request = on_thread([&] {
+      CUdeviceptr address = 0;
+      EXPECT_CU_EQ(try_allocate(kMostOfTheCard), CUDA_ERROR_OUT_OF_MEMORY);
+      EXPECT_CU_EQ(cuMemAllocAsync(&address, kMostOfTheCard, new_stream()), CUDA_ERROR_OUT_OF_MEMORY);
+    });
+    EXPECT_TRUE(is_done(request, kDeadline));
+    EXPECT_CU_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+    flag.release();
+    request.get();
+    EXPECT_FALSE(flag.timed_out());
+  }
+};
+
+TEST_P(FreeThatCannotHelp, InAStreamIsNotWaitedFor) {
+  expect_refusal_before_the_kernel_ends("HBMSHIM_FREE=sync", cuMemFreeAsync);
+}
+
+TEST_P(FreeThatCannotHelp, OrderedIsNotWaitedFor) {
+  expect_refusal_before_the_kernel_ends(kOrdered,
+                                        [](CUdeviceptr block, CUstream) { return cuMemFree(block); });
+}
+
+INSTANTIATE_TEST_SUITE_P(, FreeThatCannotHelp,
+                         testing::Values(Variant{"Card", {}}, Variant{"Spill", {"HBMSHIM_SPILL=32M"}},
+                                         Variant{"Limit", {"CUDASIM_DEVICES=2G", "HBMSHIM_LIMIT=1G"}},
+                                         Variant{"LimitAndSpill",
+                                                 {"CUDASIM_DEVICES=2G", "HBMSHIM_LIMIT=1G",
+                                                  "HBMSHIM_SPILL=32M"}}),
+                         kByName);
+
+// The driver refuses at once, so the kernel may be waiting for that.
+TEST_F(AsyncFree, ThatCouldHelpIsNotWaitedForForever) {
+  start({kNoProgress});
+  const CUdeviceptr block = allocate(kMostOfTheCard);
+  CUstream stream = new_stream();
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+
+  EXPECT_CU_EQ(try_allocate(kMostOfTheCard), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(logged("the work in its stream has not ended"), 1U);
+  ASSERT_CU(cuStreamSynchronize(stream));
+  EXPECT_CU(try_allocate(kMostOfTheCard));
 }
 
 // Builds with assertions check the order of the locks that this takes.

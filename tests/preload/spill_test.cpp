@@ -95,6 +95,20 @@ TEST_P(SpillWhenFull, AHopelessRequestDoesNotWaitForTheGpu) {
   EXPECT_FALSE(flag.timed_out());
 }
 
+// The card and spill add up to it, but a block that spills leaves the margin alone.
+TEST_P(SpillWhenFull, ARequestThatNeedsTheMarginAsWellDoesNotWaitForTheGpu) {
+  const CUdeviceptr block = allocate(2 * kMiB);
+  SpinFlag flag;
+  CUstream stream = new_stream();
+  MUST(Kernels().spin(flag.address(), stream));
+  MUST(cuMemFreeAsync(block, stream));
+  EXPECT_CU_EQ(try_allocate(kOnCard + 128 * kMiB + kSpillMargin / 2), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CU_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+  EXPECT_EQ(logged("has not ended"), 0U);
+  flag.release();
+  EXPECT_FALSE(flag.timed_out());
+}
+
 INSTANTIATE_TEST_SUITE_P(
     , SpillWhenFull,
     testing::Values(Variant{"Card", {"HBMSHIM_POOL=auto"}},
