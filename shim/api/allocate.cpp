@@ -10,7 +10,7 @@ namespace {
 using memory::Grant;
 using memory::Margin;
 using memory::Region;
-using Order = memory::Request::Order;
+using Preference = memory::Request::Preference;
 
 bool pool_is_off(const Runtime& runtime) {
   return runtime.settings().pool.kind == config::PoolSetting::Kind::kOff;
@@ -40,7 +40,7 @@ bool pool_is_off(const Runtime& runtime) {
     DeviceMemory& device = runtime.device_of(*owner);
     // For a small block, looking at the margin would take longer than cuMemAlloc does.
     const bool looks = bytes > heap::kSmallLimit && !runtime.captures().any();
-    grant = device.allocate({Order::kDriverOnly, bytes, owner}, [&](Margin margin) {
+    grant = device.allocate({Preference::kDriverOnly, bytes, owner}, [&](Margin margin) {
       return attempt_in_driver(runtime, looks && margin == Margin::kKeep ? &device : nullptr, address, bytes,
                                call);
     });
@@ -66,7 +66,7 @@ Grant serve_miss(Runtime& runtime, Context* context, const CUdeviceptr* address,
   if (const CUdeviceptr hit = capturing && !is_forbidden ? device->take_mapped(bytes, *context) : 0; hit != 0)
     return {CUDA_SUCCESS, Grant::Source::kPool, hit};
   const Grant grant = device->allocate(
-      {is_forbidden ? Order::kDriverFirst : Order::kPoolFirst, bytes, context}, [&](Margin margin) {
+      {is_forbidden ? Preference::kDriverFirst : Preference::kPoolFirst, bytes, context}, [&](Margin margin) {
         return attempt_in_driver(runtime, !capturing && margin == Margin::kKeep ? device : nullptr, address,
                                  bytes, call);
       });

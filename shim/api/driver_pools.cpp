@@ -74,7 +74,8 @@ memory::Grant serve_async(Runtime& runtime, DeviceMemory& device, const AsyncReq
     return {retry_on_oom(runtime, target, [&] { return attempt(Margin::kUse); })};
   }
 
-  const memory::Grant grant = device.allocate({memory::Request::Order::kDriverOnly, bytes, owner}, attempt);
+  const memory::Grant grant =
+      device.allocate({memory::Request::Preference::kDriverOnly, bytes, owner}, attempt);
   note_refusal(runtime, grant.status, bytes);
   return grant;
 }

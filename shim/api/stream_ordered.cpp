@@ -72,7 +72,7 @@ Grant find_room(Runtime& runtime, const Source& source, AsyncRequest request, Dr
     return status;
   };
   // The program may count on the size of a pool that it has made.
-  Grant grant = source.device->allocate({.order = memory::Request::Order::kPoolFirst,
+  Grant grant = source.device->allocate({.preference = memory::Request::Preference::kPoolFirst,
                                          .bytes = request.bytes,
                                          .owner = &source.cache->context(),
                                          .borrower = source.cache,

@@ -13,7 +13,7 @@
 namespace hbmshim::log {
 namespace {
 
-constexpr int kPatienceMilliseconds = 1000;
+constexpr int kTimeoutMilliseconds = 1000;
 
 // The standard streams at the start, by number. An inode of 0 stands for one that was closed.
 constinit std::array<std::optional<struct stat>, STDERR_FILENO + 1> at_start{};
@@ -100,9 +100,9 @@ void Stream::write(std::string_view text, bool is_asked_for) noexcept try {
   pollfd target{descriptor(), POLLOUT, 0};
   if (target.fd < 0) return;
   if (is_asked_for && path_.empty()) std::fflush(standard_);
-  const int patience = is_asked_for ? -1 : is_stalled_ ? 0 : kPatienceMilliseconds;
+  const int timeout = is_asked_for ? -1 : is_stalled_ ? 0 : kTimeoutMilliseconds;
   while (!text.empty()) {
-    is_stalled_ = TEMP_FAILURE_RETRY(poll(&target, 1, patience)) <= 0;
+    is_stalled_ = TEMP_FAILURE_RETRY(poll(&target, 1, timeout)) <= 0;
     const ssize_t written =
         is_stalled_ ? 0 : TEMP_FAILURE_RETRY(::write(target.fd, text.data(), text.size()));
     if (written <= 0) return;

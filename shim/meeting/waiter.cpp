@@ -118,7 +118,7 @@ bool Waiter::is_deadlocked() const {
 }
 
 // For how long it waits without any progress.
-Clock::duration Waiter::patience(std::span<const Seat> seats) const {
+Clock::duration Waiter::timeout(std::span<const Seat> seats) const {
   if (want_.takes_turns == 0) return timeouts::kLongestWaitForIdle;
   Clock::duration turn = self_.record.swap.tenure.turn;
   for (const Seat& seat : seats)
@@ -172,7 +172,7 @@ bool Waiter::advance(const Lack& lack) {
   if (const Id first = ahead != nullptr ? ahead->id : 0;
       std::exchange(behind_, first) != first && ++changes_ahead_ < kLongestLine)
     last_progress_ = now;
-  const Clock::time_point deadline = last_progress_ + patience(seats);
+  const Clock::time_point deadline = last_progress_ + timeout(seats);
   const bool waits_behind = ahead != nullptr && now < deadline;
   if_served_ = ahead != nullptr ? Standing::Outcome::kServedOutOfTurn : Standing::Outcome::kServed;
 

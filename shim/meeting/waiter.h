@@ -59,7 +59,7 @@ class Waiter {
   bool is_answered(std::span<const Seat> seats);
   std::vector<Seat> holders_among(std::vector<Seat> seats, const Lack& lack, Clock::time_point deadline);
   const Seat* first_ahead(std::span<const Seat> seats) const;
-  Clock::duration patience(std::span<const Seat> seats) const;
+  Clock::duration timeout(std::span<const Seat> seats) const;
   bool note_room(std::uint64_t room);
   void ask(const Seat& holder);
   void withdraw();

@@ -62,7 +62,7 @@ Grant DeviceMemory::allocate(const Request& request, DriverAttempt driver) {
       request.may_spill && open_spill_pool() != nullptr;
   Need need{request.bytes, can_spill ? shared_.settings.spill : 0, shared_.settings.wait};
   DeviceSupply supply(*this, request, driver);
-  if (request.order != Request::Order::kPoolFirst) {
+  if (request.preference != Request::Preference::kPoolFirst) {
     need.failure = supply.attempt(can_spill ? Margin::kKeep : Margin::kUse);
     if (!need.failure->is_short()) return supply.grant(*need.failure);
   }

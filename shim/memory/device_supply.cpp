@@ -31,11 +31,11 @@ Status DeviceSupply::attempt(Margin margin) {
 }
 
 Status DeviceSupply::attempt_once(Margin margin) {
-  const auto grows = [&](Request::Order order) {
-    return request_.order == order &&
+  const auto grows = [&](Request::Preference preference) {
+    return request_.preference == preference &&
            took(Grant::Source::kPool, device_.pool()->map_and_allocate(bytes_in_pool(), owner_in_pool()));
   };
-  if (grows(Request::Order::kPoolFirst)) return CUDA_SUCCESS;
+  if (grows(Request::Preference::kPoolFirst)) return CUDA_SUCCESS;
   if (waits_for_pool()) {
     const bool is_over_limit =
         device_.room_after_giving_back() < round_up(request_.bytes, device_.pool()->geometry().chunk_bytes);
@@ -43,15 +43,15 @@ Status DeviceSupply::attempt_once(Margin margin) {
                          : CUDA_ERROR_OUT_OF_MEMORY;
   }
   const Status status = driver_(margin);
-  return status.is_short() && grows(Request::Order::kDriverFirst) ? CUDA_SUCCESS : status;
+  return status.is_short() && grows(Request::Preference::kDriverFirst) ? CUDA_SUCCESS : status;
 }
 
 // A block of the driver's can never leave the card. So a process that takes turns has its neighbours make
 // room for whole chunks first.
 bool DeviceSupply::waits_for_pool() {
   if (!waits_for_pool_) {
-    waits_for_pool_ = request_.order == Request::Order::kPoolFirst && device_.shared_.settings.swap > 0 &&
-                      SwapWait::is_possible(device_);
+    waits_for_pool_ = request_.preference == Request::Preference::kPoolFirst &&
+                      device_.shared_.settings.swap > 0 && SwapWait::is_possible(device_);
   }
   return *waits_for_pool_;
 }

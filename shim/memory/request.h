@@ -7,7 +7,7 @@
 namespace hbmshim::memory {
 
 struct Request {
-  enum class Order : std::uint8_t {
+  enum class Preference : std::uint8_t {
     kPoolFirst,
     // During a stream capture that forbids the thread to allocate, cuMemAlloc must invalidate the
     // capture. If all that it lacks is memory, the pool may still have a hole that fits.
@@ -15,7 +15,7 @@ struct Request {
     kDriverOnly,
   };
 
-  Order order = Order::kDriverOnly;
+  Preference preference = Preference::kDriverOnly;
   std::uint64_t bytes = 0;         // 0: unknown
   work::Context* owner = nullptr;  // the current context; null if neither pool may serve the request
   // For cuMemAllocAsync. The pool then lends whole pages for this cache, in place of serving a block.

@@ -64,11 +64,11 @@ class DeferredFrees {
 
   SharedWait shared_record_;
   std::atomic<driver::Submissions::Stamp> recorded_ = 0;  // before the last of the context's fences
-  FenceTimeline context_fences_{FenceTimeline::Order::kInOrder};
+  FenceTimeline context_fences_{FenceTimeline::Passing::kInOrder};
   std::array<Queue, kThreadShards> by_thread_;
   std::atomic<std::uint64_t> stalled_before_ = 0;
 
-  FenceTimeline stream_fences_{FenceTimeline::Order::kAnyOrder};
+  FenceTimeline stream_fences_{FenceTimeline::Passing::kAnyOrder};
 };
 
 }  // namespace hbmshim::work

@@ -30,9 +30,9 @@ constexpr std::size_t kMostSpareEvents = 4096;
   // In order, one cuEventQuery can answer for two fences, so a single one is left for later.
   auto& [first, second] = space;
   const bool has_both = queries.size() == space.size();
-  if (order_ == Order::kInOrder && has_both && second.follows >= first.number) {
+  if (passing_ == Passing::kInOrder && has_both && second.follows >= first.number) {
     first.has_passed = ask(second);
-  } else if (has_both || (order_ == Order::kAnyOrder && !queries.empty())) {
+  } else if (has_both || (passing_ == Passing::kAnyOrder && !queries.empty())) {
     if (ask(first) && has_both) ask(second);
   }
   CUresult result = event != nullptr ? CUDA_SUCCESS : driver::cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
@@ -57,7 +57,7 @@ void FenceTimeline::poll() {
     std::unique_lock lock(lock_);
     const std::span<Query> queries = begin_queries(after, space);
     lock.unlock();
-    const auto is_worth_going_on = [&](Query& query) { return ask(query) || order_ == Order::kAnyOrder; };
+    const auto is_worth_going_on = [&](Query& query) { return ask(query) || passing_ == Passing::kAnyOrder; };
     const bool goes_on = !queries.empty() && std::ranges::all_of(queries, is_worth_going_on);
     lock.lock();
     finish_queries(queries);

@@ -30,8 +30,8 @@ using RecordEvent = FunctionRef<CUresult(CUevent)>;
 class FenceTimeline {
  public:
   // In order: a fence passes only after those that were recorded before it, as with cuCtxRecordEvent.
-  enum class Order : std::uint8_t { kInOrder, kAnyOrder };
-  explicit FenceTimeline(Order order) : order_(order) {}
+  enum class Passing : std::uint8_t { kInOrder, kAnyOrder };
+  explicit FenceTimeline(Passing passing) : passing_(passing) {}
 
   // Has `record` record the next fence. The context must be current.
   CUresult add(RecordEvent record, const HeldBlock& held = {});
@@ -76,7 +76,7 @@ class FenceTimeline {
   bool ask(Query& query);
   void destroy_surplus_events();
 
-  const Order order_;
+  const Passing passing_;
 
   alignas(kApart) std::atomic<std::uint64_t> last_ = 0;
   std::atomic<std::uint64_t> passed_ = 0;
