@@ -12,9 +12,11 @@ namespace hbmshim {
 // since try_lock cannot deadlock.
 //
 // Some locks need no rank. DriverPools::Turn is given up after a timeout, and DriverPools' lock of graph
-// memory is only ever tried by its writer. The locks of the ledger, shim/meeting, the trace's journal and
-// shim/uvm are innermost: no code under them knows of a lock that is listed here.
+// memory is only ever tried by its writer. The locks of the ledger, shim/meeting, the trace's journal,
+// shim/uvm, the log, the descriptors and swap::Crew are innermost: no code under them knows of a lock that is
+// listed here. Nor does the code under the once_flag of Presence.
 enum class Rank : std::uint8_t {
+  kSwapper,        // around each step of a swap
   kCleanUpRound,   // driver::retry_clean_ups
   kContextGrowth,  // GroupQuota, around cuDevicePrimaryCtxRetain; Context, to raise its limits
   kOpening,        // DeviceMemory, to open a pool or allow a peer; Runtime, to start the IPC server
@@ -38,6 +40,7 @@ enum class Rank : std::uint8_t {
   kDeferredFrees,
   kArena,  // of one StreamCache, or the Commons
   kMemPool,
+  kMemPoolShare,
   kPins,
   kHeap,
   kThreadCache,

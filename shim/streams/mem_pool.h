@@ -68,7 +68,7 @@ class MemPool {
 
   // While threads crowd, each adds to the figures only kStep at a time, so the peaks can miss that much.
   struct alignas(kApart) Share {
-    SpinLock lock;
+    Ranked<Rank::kMemPoolShare, SpinLock> lock;
     std::int64_t used = 0;
     std::int64_t taken = 0;
     bool is_active = false;

@@ -33,7 +33,7 @@ class Swapper {
   Journey journey_;
   std::atomic<bool> is_started_ = false;
 
-  std::mutex mutex_;  // for the rest. It comes before all ranked locks, or is only tried.
+  Ranked<Rank::kSwapper> mutex_;  // for the rest
   std::optional<Homecoming> homecoming_;
   bool is_resumed_ = false;
   std::set<meeting::Id> obeyed_;
