@@ -1,4 +1,4 @@
-// The one way to wait for something with a deadline.
+// Waits with a deadline. Only those at the Gate, and those that Ctrl-C can end, have loops of their own.
 #pragma once
 
 #include <chrono>

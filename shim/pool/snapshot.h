@@ -1,4 +1,4 @@
-// A device's memory at one moment, and the one formula for how much of it can be had.
+// A device's memory at one moment, and the formula for how much of it a request can have.
 #pragma once
 
 #include <cstdint>
