@@ -21,12 +21,12 @@ class FreeWait {
 
  private:
   struct Kinds {
-    bool context_frees = true;
-    bool stream_frees = true;
-    bool fences = true;
+    bool blocks = true;
+    bool fences = true;  // of StreamCaches
   };
 
   Kinds those_that_can_help() const;
+  bool blocks_can_help(pool::MemorySnapshot now) const;
   work::WaitingBlocks waiting(const Kinds& kinds) const;
 
   DeviceMemory& device_;

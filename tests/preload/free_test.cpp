@@ -402,6 +402,42 @@ INSTANTIATE_TEST_SUITE_P(, FreeThatCannotHelp,
                                                   "HBMSHIM_SPILL=32M"}}),
                          kByName);
 
+void expect_served_after(CUstream stream, size_t bytes) {
+  auto request = on_thread([=] { EXPECT_CU(try_allocate(bytes)); });
+  EXPECT_FALSE(is_done(request, std::chrono::seconds(1)));
+  EXPECT_CU(cuStreamSynchronize(stream));
+  request.get();
+}
+
+TEST_F(AsyncFree, IsWaitedForWhenItHelpsOnlyTogetherWithTheDriversPool) {
+  start({"HBMSHIM_ASYNC=driver", kNoProgress});
+  const CUdeviceptr block = allocate(200 * kMiB);
+  CUstream stream = new_stream();
+  CUdeviceptr drivers = 0;
+  ASSERT_CU(cuMemAllocAsync(&drivers, 500 * kMiB, stream));
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(drivers, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+  expect_served_after(stream, 800 * kMiB);
+}
+
+// Nothing may move, or the keeper would race the request for the hole.
+TEST_F(AsyncFree, IsWaitedForAboveALoweredLimitIfItsHoleIsEnough) {
+  start({"CUDASIM_DEVICES=4G", "HBMSHIM_LIMIT=3G", "HBMSHIM_GROUP=team", "HBMSHIM_POOL=auto",
+         "HBMSHIM_MOVE=0", kNoProgress});
+  allocate(1536 * kMiB);
+  const CUdeviceptr block = allocate(2 * kMiB);
+  ASSERT_EQ(allocate(2 * kMiB), block + 2 * kMiB);  // so that its chunk does not become idle
+  output_of({COMMAND, "limit", "team", "1G"}, {kWithoutShim});
+  let_keeper_run();
+  for (CUdeviceptr filler = 0; cuMemAlloc(&filler, 2 * kMiB) == CUDA_SUCCESS;) {
+  }
+  CUstream stream = new_stream();
+  ASSERT_CU(cuMemsetD32Async(block, 1, 1, stream));
+  ASSERT_CU(cuMemFreeAsync(block, stream));
+  expect_served_after(stream, 2 * kMiB);
+}
+
 // The driver refuses at once, so the kernel may be waiting for that.
 TEST_F(AsyncFree, ThatCouldHelpIsNotWaitedForForever) {
   start({kNoProgress});
