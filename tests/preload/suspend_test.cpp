@@ -237,6 +237,18 @@ TEST_F(Suspend, AMemberThatExitsDuringTheCopyLeavesTheRestSuspended) {
   EXPECT_FALSE(survivor.is_on_card());
 }
 
+TEST_F(Suspend, AMemberThatIsStoppedForAMomentIsStillSuspended) {
+  Job job;
+  job.run("slow_down_copies", {20});
+  const auto suspending = begin_command({"suspend", "--pid", job.id()});
+  ASSERT_TRUE(eventually([&] { return job.swap().to_move > 0; }));
+  job.stop();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  job.signal(SIGCONT);
+  EXPECT_EQ(suspending->wait(), 0) << suspending->read_rest();
+  EXPECT_FALSE(job.is_on_card());
+}
+
 TEST_F(Suspend, ASuspendedJobEndsOnSigterm) {
   for (const bool is_held : {false, true}) {
     Job job({}, kSmallJob);

@@ -1,7 +1,10 @@
 #include "tools/hbmshim/job.h"
 
+#include <algorithm>
+
 #include "shim/base/processes.h"
 #include "shim/base/runtime_dir.h"
+#include "shim/base/timeouts.h"
 #include "shim/config/printable.h"
 #include "shim/config/text.h"
 #include "shim/config/values.h"
@@ -14,6 +17,9 @@ namespace hbmshim::command {
 namespace {
 
 using meeting::Seat;
+
+// A tracer, such as strace, py-spy or LeakSanitizer, stops a process for a moment.
+constexpr Wait kForTracer{timeouts::kLookout, std::chrono::milliseconds(1)};
 
 // A seat's pids are its owner's word, so /proc must agree on the user.
 std::vector<Seat> seats_of_process(std::vector<Seat> seats, const std::string& text) {
@@ -81,7 +87,7 @@ std::optional<uid_t> Job::user() const {
   return first;
 }
 
-void Job::look() {
+void Job::read_seats() {
   std::erase_if(members_, [&](const auto& entry) {
     return !roster_.may_have(
         {meeting::Mark::kPresent, meeting::card_topic(entry.second.seat().uuid), entry.first});
@@ -89,10 +95,20 @@ void Job::look() {
   if (members_.empty()) throw Failure("the job has ended");
   for (auto& [id, member] : members_) {
     for (Seat& seat : member.seats) seat = meeting::read_seat(place(), seat.uuid, id).value_or(seat);
-    if (member.seat().is_silent)
-      throw Failure(member.name() + (member.seat().is_stopped ? " is stopped; kill -CONT lets it go on"
-                                                              : " does not answer"));
   }
+}
+
+void Job::look() {
+  auto silent = members_.end();
+  const auto all_answer = [&] {
+    read_seats();
+    silent = std::ranges::find_if(members_, [](const auto& entry) { return entry.second.seat().is_silent; });
+    return silent == members_.end();
+  };
+  if (poll_until(kForTracer, all_answer)) return;
+  const Member& member = silent->second;
+  throw Failure(member.name() +
+                (member.seat().is_stopped ? " is stopped; kill -CONT lets it go on" : " does not answer"));
 }
 
 std::string Job::neighbour(const Seat& seat, meeting::Id id) const {

@@ -43,6 +43,8 @@ class Job {
   std::string neighbour(const meeting::Seat& seat, meeting::Id id) const;
 
  private:
+  void read_seats();
+
   meeting::Roster roster_;
   std::map<meeting::Id, Member> members_;
 };
