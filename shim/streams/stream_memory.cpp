@@ -220,12 +220,6 @@ std::size_t StreamMemory::waiting(Clock::time_point after, work::Moment before) 
   return fences;
 }
 
-bool StreamMemory::has_fences() const {
-  bool any = false;
-  for (const StreamCache& cache : caches_) any |= cache.has_fences();
-  return any;
-}
-
 std::uint64_t StreamMemory::reserved_in_pool() const {
   heap::Usage usage;
   count(usage);

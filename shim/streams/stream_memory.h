@@ -63,7 +63,6 @@ class StreamMemory {
   void fence_due(CUstream stream);
 
   std::size_t waiting(Clock::time_point after, work::Moment before) const;
-  bool has_fences() const;
   // What the pools have reserved beyond the memory that is lent.
   std::uint64_t reserved_in_pool() const;
   void count(heap::Usage& usage) const;
