@@ -28,7 +28,7 @@ class Reading {
       pool::Pool* pool = device_ != nullptr ? device_->pool() : nullptr;
       const auto paused = pool != nullptr ? pool->pause_mapping() : pool::Pool::MappingLock();
       result_ = read();
-      const auto own = pool::MemorySnapshot::of(pool != nullptr ? pool->usage() : heap::Usage{}, 0, {});
+      const auto own = pool::MemorySnapshot::of(usage_of(pool), 0, {});
       own_unused_ = own.idle + own.holes;
       own_held_ = own.mapped;
       if (device_ != nullptr) device_->publish_figures(0);

@@ -103,7 +103,7 @@ CUresult DeviceMemory::snapshot(pool::MemorySnapshot& now, FunctionRef<CUresult(
   const auto paused = open != nullptr ? open->pause_mapping() : pool::Pool::MappingLock();
   std::size_t free = 0;
   HBMSHIM_TRY(read_free(free));
-  now = pool::MemorySnapshot::of(open != nullptr ? open->usage() : heap::Usage{}, free, quota_->allowance());
+  now = pool::MemorySnapshot::of(usage_of(open), free, quota_->allowance());
   now.evictable = held_by_others(free);
   now.swapped = bytes_at(pool::Place::kSwapped);
   return CUDA_SUCCESS;
@@ -142,13 +142,13 @@ std::optional<pool::MemorySnapshot> DeviceMemory::snapshot_in_any_context() {
 }
 
 std::uint64_t DeviceMemory::unused_in_caches() {
-  std::uint64_t bytes = pool() != nullptr ? pool()->usage().cached : 0;
+  std::uint64_t bytes = usage_of(pool()).cached;
   shared_.contexts.in_any(ordinal(), [&] { bytes += quota_->unused_in_driver_pools().value_or(0); });
   return bytes;
 }
 
 std::uint64_t DeviceMemory::room_after_giving_back() {
-  const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
+  const heap::Usage usage = usage_of(pool());
   return pool::MemorySnapshot::of(usage, 0, quota_->allowance()).under_limit({.idle = true});
 }
 
@@ -311,7 +311,7 @@ void DeviceMemory::context_ended(const work::Context& ended) {
 }
 
 void DeviceMemory::publish_figures(std::uint64_t peak_busy) {
-  const heap::Usage usage = pool() != nullptr ? pool()->usage() : heap::Usage{};
+  const heap::Usage usage = usage_of(pool());
   const std::uint64_t on_card = pool() != nullptr ? pool()->backing().bytes(pool::Place::kCard) : 0;
   quota_->publish({std::min(usage.live, on_card), driver::Gate::is_away() ? 0 : usage.idle, peak_busy});
   trace_.note_limit(*quota_);

@@ -1,11 +1,6 @@
 #include "shim/memory/free_wait.h"
 
 namespace hbmshim::memory {
-namespace {
-
-heap::Usage usage_of(const pool::Pool* pool) { return pool != nullptr ? pool->usage() : heap::Usage{}; }
-
-}  // namespace
 
 std::size_t FreeWait::count() {
   device_.streams().give_up_reserves();

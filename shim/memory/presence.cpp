@@ -143,7 +143,7 @@ void Presence::settle(const Activity& activity, bool has_context) {
   device_.shared_.contexts.in_any(device_.ordinal(),
                                   [&] { in_driver_pools = device_.quota().unused_in_driver_pools(); });
   const pool::Pool* pool = device_.pool();
-  const heap::Usage usage = pool != nullptr ? pool->usage() : heap::Usage{};
+  const heap::Usage usage = usage_of(pool);
   if (usage.cached > 0) in_driver_pools = in_driver_pools.value_or(0) + usage.cached;
   neighbours_->publish([&](meeting::SeatRecord& record) {
     record.limit = limit != ledger::kNoLimit ? limit : 0;

@@ -148,4 +148,7 @@ class Pool {
   std::atomic<Clock::time_point> hold_until_{};
 };
 
+// Of a pool that may not be open.
+inline heap::Usage usage_of(const Pool* pool) { return pool != nullptr ? pool->usage() : heap::Usage{}; }
+
 }  // namespace hbmshim::pool
