@@ -86,7 +86,8 @@ def test_the_kinds_hold_with_checkpointing_ddp_and_fsdp(tmp_path):
         for way, process in processes.items():
             outcome = process.wait(PYTHON_SECONDS)
             assert "OutOfMemoryError" in outcome.stderr, outcome.stderr
-            kinds = only_process(tmp_path / way)["last_refusal"]["card"]["kinds"]
+            card = only_process(tmp_path / way)["last_refusal"]["card"]
+            assert outcome.lines("held") == [("tensors", str(card["tensor_bytes"]))], way
             for kind, size in outcome.lines("result"):
-                found[way, kind], truth[way, kind] = kinds[kind], int(size)
+                found[way, kind], truth[way, kind] = card["kinds"][kind], int(size)
     assert found == pytest.approx(truth, rel=0.02)

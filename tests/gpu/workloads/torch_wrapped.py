@@ -45,10 +45,14 @@ for _ in range(3):
     scaler.scale(loss).backward()
     scaler.step(optimizer)
     scaler.update()
+    # DDP replaces its buckets after the first step. ProcessGroupNCCL keeps the old ones alive until its
+    # watchdog has seen their all-reduce end and another collective has begun.
+    torch.distributed.group.WORLD._wait_for_pending_works()
 
 say(f"result weights {bytes_of(model.parameters())}")
 say(f"result gradients {bytes_of(weight.grad for weight in model.parameters())}")
 say(f"result optimizer_state {bytes_of(value for one in optimizer.state.values() for value in one.values())}")
 say(f"result gradient_buckets {bytes_of(model.parameters()) if way == 'ddp' else 0}")
 torch.distributed.destroy_process_group()
+say(f"held tensors {torch.cuda.memory_allocated()}")
 torch.empty(1 << 40, device="cuda")
