@@ -20,7 +20,12 @@ class SharedHeapTest : public testing::Test {
     for (Slot slot = 0; slot < 512; ++slot) heap_.while_locked().add_chunk(slot);
   }
 
-  static auto elsewhere(const auto& work) { return std::async(std::launch::async, work).get(); }
+  // Skips a number if thread_shard would otherwise give the new thread the caller's own cache.
+  static auto elsewhere(const auto& work) {
+    const std::size_t own = thread_shard();
+    if (numbered_threads % kThreadShards == own) ++numbered_threads;
+    return std::async(std::launch::async, work).get();
+  }
 
   void free(std::uint64_t offset) { heap_.release(heap_.retire(offset).value()); }
 
