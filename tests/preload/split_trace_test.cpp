@@ -32,13 +32,9 @@ class SplitTrace : public TraceTest {
     }
   }
 
-  [[nodiscard]] analysis::ProcessSummary summary() const {
-    return analysis::analyse(trace_files()).processes.at(0);
-  }
-
   // The trace's sample of the overhead follows with the keeper's next round.
   [[nodiscard]] testing::AssertionResult trace_agrees_with_card() const {
-    const auto traced = [&] { return summary().cards_at_end.at(0).total; };
+    const auto traced = [&] { return analysed().cards_at_end.at(0).total; };
     if (eventually([&] { return traced() == cudasim_card_bytes(0); })) return testing::AssertionSuccess();
     return testing::AssertionFailure()
            << "the trace has " << traced() << ", the card " << cudasim_card_bytes(0);
@@ -62,7 +58,7 @@ TEST_F(SplitTrace, TheTraceTheMetricsAndTheStatusHaveWhatTheCardGotBack) {
   const CUdeviceptr large = allocate(kLarge);
   ASSERT_TRUE(in_pool(large));
 
-  const analysis::Pauses pauses = summary().pauses;
+  const analysis::Pauses pauses = analysed().pauses;
   const size_t chunk = recorded().pool.chunk_bytes;
   EXPECT_GT(pauses.splits, 0);
   EXPECT_EQ(pauses.moved + pauses.freed, pauses.splits * chunk);
@@ -84,7 +80,7 @@ TEST_F(SplitTrace, TheTraceFollowsThePoolBackToWholeChunks) {
   start();
   make_holes();
   MUST(cuMemFree(allocate(kLarge)));
-  ASSERT_GT(summary().pauses.splits, 0);
+  ASSERT_GT(analysed().pauses.splits, 0);
   for (const CUdeviceptr block : kept_) MUST(cuMemFree(block));
   EXPECT_TRUE(trace_agrees_with_card());
 
@@ -96,7 +92,7 @@ TEST_F(SplitTrace, NothingIsCountedWithMovingOff) {
   start({"HBMSHIM_MOVE=0"});
   make_holes();
   EXPECT_EQ(try_allocate(kLarge), CUDA_ERROR_OUT_OF_MEMORY);
-  EXPECT_EQ(summary().pauses.count, 0);
+  EXPECT_EQ(analysed().pauses.count, 0);
   EXPECT_EQ(metric("pause_seconds_total"), 0);
 }
 

@@ -49,8 +49,10 @@ class TraceTest : public ShimTest {
   [[nodiscard]] std::vector<std::string> trace_files() const;
   // Throws unless there is exactly one.
   [[nodiscard]] Recorded recorded() const;
+  // Reads the folder, as a user does. trace_files also lists the draft that is there while a trace is
+  // thinned.
   [[nodiscard]] analysis::ProcessSummary analysed() const {
-    return analysis::analyse(trace_files()).processes.at(0);
+    return analysis::analyse({path("deep/traces")}).processes.at(0);
   }
 };
 
