@@ -31,6 +31,8 @@ class Users(ServerTest):
     def test_one_gets_the_idle_memory_of_another(self):
         alice = self.job(ALICE, HBMSHIM_POOL="7G")
         alice.run("free", alice.run("allocate", 7 * GIB))
+        # Alone on the card, she leaves her figures to the keeper's next round.
+        self.assertTrue(eventually(lambda: self.processes(BOB)[alice.process.pid]["idle_bytes"] == 7 * GIB))
         bob = self.job(BOB, HBMSHIM_LIMIT="6G")
         self.assertGreater(bob.run("card_size")[2], 5 * GIB)
         bob.run("allocate", 5 * GIB)
